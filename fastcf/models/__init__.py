@@ -1,0 +1,1 @@
+"""Detectors, landmark localisers and patch classifiers."""

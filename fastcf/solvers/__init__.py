@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: statistics, structured solves and correlation."""
