@@ -4,6 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fastcf import simd_variant
+from fastcf._cpu import variants
+
 
 @pytest.fixture
 def rng():
@@ -16,3 +19,12 @@ def data():
     if not os.environ.get("FASTCF_DATA"):
         pytest.skip("FASTCF_DATA does not name the folder of evaluation data")
     return Path(os.environ["FASTCF_DATA"]).resolve()
+
+
+@pytest.fixture(params=variants())
+def simd(request, monkeypatch):
+    """Run a test once for each SIMD variant that this CPU supports."""
+    monkeypatch.setenv("FASTCF_SIMD", request.param)
+    simd_variant.cache_clear()
+    yield request.param
+    simd_variant.cache_clear()

@@ -1,0 +1,6 @@
+import numpy as np
+
+TILE: tuple[int, int]
+
+def slide(x: np.ndarray, h: np.ndarray, out: np.ndarray, start: int, stop: int) -> None: ...
+def sum_products(x: np.ndarray, h: np.ndarray, out: np.ndarray) -> None: ...

@@ -1,0 +1,144 @@
+"""pyFFTW plans in a bounded cache.
+
+Every plan is a batch of complex 2-D transforms, each of which carries two real planes: FFTW runs those at
+twice the speed of its real transforms.
+"""
+
+import math
+import os
+import threading
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcf._checks import number
+from fastcf._memory import aligned
+
+LANES = 16  # rows are padded so that a kernel may run this far past their end
+_MAX_PLANS, _MAX_BYTES = 64, 64 << 20
+# FFTW has straight-line code for these lengths. Down the rows, its estimated plans for others are 2-4x slower.
+_CODELETS = (*range(1, 17), 20, 25, 32, 64, 128)
+
+_lock = threading.Lock()
+_idle: list["Plan"] = []  # least recently used first
+_planning_seconds = 0.0
+
+
+def fast_length(least: int) -> int:
+    """The smallest quick transform length of at least `least`."""
+    if least <= 32:
+        return next(length for length in _CODELETS if length >= least)
+    unit = 1 << (least - 1).bit_length() - 3
+    return next(unit * factor for factor in (5, 6, 8) if unit * factor >= least)
+
+
+@cache
+def _coprime_factors(length: int) -> tuple[int, int]:
+    """Two codelet lengths whose 2-D transform is a permutation of this one (Good and Thomas), if any."""
+    for a in _CODELETS:
+        if length % a == 0 and length // a in _CODELETS and math.gcd(a, length // a) == 1:
+            return a, length // a
+    return 1, length
+
+
+class Plan:
+    """Transforms between its own two buffers. Use it in a ``with`` block, which returns it to the cache.
+
+    `space` and `frequency` are (batch, rows, pitch) complex arrays; columns from ``shape[1]`` on are slack.
+    Row y of a plane lives in row ``space_rows[y]``, and frequency k in row ``frequency_rows[k]``.
+    Either transform may destroy its input, and neither is normalised.
+    """
+
+    def __init__(self, batch: int, shape: tuple[int, int], dtype: type, permuted: bool) -> None:
+        self.key = (batch, shape, dtype, permuted)
+        rows, columns = shape
+        self.pitch = -(-columns // LANES) * LANES + 2
+        a, b = _coprime_factors(rows) if permuted else (1, rows)
+        index = np.arange(rows)
+        self.space_rows = index % a * b + index % b
+        self.frequency_rows = np.argsort((index // b * b + index % b * a) % rows)
+        complex_type = np.result_type(dtype, np.complex64)
+        memory = aligned((2, batch * rows * self.pitch + 2 * LANES), complex_type, zeroed=True)
+        self.space, self.frequency = (half[LANES:-LANES].reshape(batch, rows, self.pitch) for half in memory)
+        self.space_reals, self.frequency_reals = self.space.view(dtype), self.frequency.view(dtype)
+        self.nbytes = memory.nbytes
+        self._views = [x.reshape(batch, a, b, -1)[..., :columns] for x in (self.space, self.frequency)]
+
+    def _plan(self, source: np.ndarray, target: np.ndarray, direction: str) -> Any:
+        import pyfftw  # slow to import, and detection never needs it
+
+        effort = "FFTW_MEASURE" if _planning_seconds else "FFTW_ESTIMATE"
+        saved = source.copy() if _planning_seconds else source  # measuring overwrites the arrays
+        flags = (effort, "FFTW_DESTROY_INPUT")
+        plan = pyfftw.FFTW(source, target, (1, 2, 3), direction, flags, 1, _planning_seconds or None)
+        source[...] = saved
+        return plan.execute
+
+    @cached_property
+    def forward(self) -> Any:
+        """Call it to transform `space` into `frequency`."""
+        return self._plan(self._views[0], self._views[1], "FFTW_FORWARD")
+
+    @cached_property
+    def backward(self) -> Any:
+        """Call it to transform `frequency` into `space`."""
+        return self._plan(self._views[1], self._views[0], "FFTW_BACKWARD")
+
+    def __enter__(self) -> "Plan":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with _lock:
+            _idle.append(self)
+            if not hasattr(self, "_counted"):  # only a new plan can push the cache over its bounds
+                self._counted = True
+                while len(_idle) > _MAX_PLANS or sum(plan.nbytes for plan in _idle) > _MAX_BYTES:
+                    del _idle[0]
+
+
+def borrow_plan(batch: int, shape: tuple[int, int], dtype: type, *, permuted: bool = False) -> Plan:
+    """A plan that no other thread holds. If `permuted`, it may reorder rows for speed."""
+    key = (batch, shape, dtype, permuted)
+    with _lock:
+        for position in range(len(_idle) - 1, -1, -1):
+            if _idle[position].key == key:
+                return _idle.pop(position)
+    return Plan(*key)
+
+
+def set_fft_planning(seconds: float) -> None:
+    """Let FFTW measure for up to `seconds` a transform size; 0, the default, estimates at once.
+
+    Measured plans can be faster, but they vary between runs, and with them the last bits of results.
+    """
+    global _planning_seconds
+    _planning_seconds = number("seconds", seconds)
+    with _lock:
+        _idle.clear()
+
+
+def export_wisdom() -> str:
+    """Return FFTW's measured plans as text. Call it while no other thread is in fastcf."""
+    import pyfftw
+
+    return "\f".join(part.decode() for part in pyfftw.export_wisdom())
+
+
+def import_wisdom(wisdom: str) -> None:
+    """Restore what `export_wisdom` returned on this machine. Call it while no other thread is in fastcf."""
+    import pyfftw
+
+    parts = wisdom.encode().split(b"\f")
+    if len(parts) != 3 or not all(pyfftw.import_wisdom(parts)[:2]):
+        raise ValueError("wisdom must be text from export_wisdom(), made with this build of FFTW")
+    set_fft_planning(_planning_seconds)
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)

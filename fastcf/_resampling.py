@@ -1,0 +1,66 @@
+"""Views of an image at any position and scale."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcf._simd import hog_kernels
+from fastcf._threads import run_ranges
+
+
+class Grid(NamedTuple):
+    """Equal boxes laid over an image: box (i, j) has its corner at ``(x + j * x_step, y + i * y_step)``."""
+
+    rows: int
+    columns: int
+    x: float
+    y: float
+    x_step: float
+    y_step: float
+
+    def grown(self, boxes: int) -> "Grid":
+        """With `boxes` more on each side."""
+        rows, columns, x, y, x_step, y_step = self
+        return Grid(rows + 2 * boxes, columns + 2 * boxes, x - boxes * x_step, y - boxes * y_step, x_step, y_step)
+
+    def divided(self, parts: int) -> "Grid":
+        """With each box cut into `parts` by `parts`."""
+        rows, columns, x, y, x_step, y_step = self
+        return Grid(rows * parts, columns * parts, x, y, x_step / parts, y_step / parts)
+
+
+class Octaves:
+    """A checked image and its halvings, made on demand. Sampling from the right one avoids aliasing."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.height, self.width, self.colours = pixels.shape
+        self._halvings = {0: pixels}
+
+    def source(self, grid: Grid) -> tuple[np.ndarray, Grid]:
+        """The halving in which the steps of `grid` are at most 2, and the grid in its coordinates."""
+        rows, columns, x, y, x_step, y_step = grid
+        octave = max(0, math.ceil(math.log2(max(x_step, y_step)) - 1 + 1e-9))
+        shrink = 0.5**octave
+        return self._halving(octave), Grid(rows, columns, x * shrink, y * shrink, x_step * shrink, y_step * shrink)
+
+    def sample(self, grid: Grid) -> np.ndarray:
+        """A float32 (rows, columns, colours) image from 0 to 1. Past the border, edge pixels repeat."""
+        return _resample(*self.source(grid))
+
+    def _halving(self, octave: int) -> np.ndarray:
+        if octave not in self._halvings:  # two threads may both get here, and will store equal images
+            larger = self._halving(octave - 1)
+            grid = Grid((larger.shape[0] + 1) // 2, (larger.shape[1] + 1) // 2, 0, 0, 2, 2)
+            self._halvings[octave] = _resample(larger, grid)
+        return self._halvings[octave]
+
+
+def _resample(pixels: np.ndarray, grid: Grid) -> np.ndarray:
+    planes = np.empty((pixels.shape[2], grid.rows, grid.columns), np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        hog_kernels.resample(hog_kernels.Rows(pixels, grid), planes, start, stop)
+
+    run_ranges(fill, grid.rows, 0.4 * planes.size)
+    return planes.transpose(1, 2, 0)

@@ -1,0 +1,39 @@
+"""Run-time choice among the compiled variants of the Cython kernels."""
+
+import os
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fastcf._cpu import variants
+
+
+@cache
+def simd_variant() -> str:
+    """Return the instruction set in use: ``"baseline"``, ``"avx2"`` or ``"avx512"``.
+
+    It is the widest that the CPU supports, unless the environment variable ``FASTCF_SIMD`` names another.
+    """
+    usable = variants()
+    chosen = os.environ.get("FASTCF_SIMD") or usable[-1]
+    if chosen not in usable:
+        raise ValueError(f"FASTCF_SIMD is {chosen!r}, but this CPU runs only {', '.join(usable)}")
+    return chosen
+
+
+class _Dispatch:
+    """Stands for whichever build of a kernel module `simd_variant` names."""
+
+    def __init__(self, module: str) -> None:
+        self._build = cache(lambda name: import_module(module if name == "baseline" else f"{module}_{name}"))
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._build(simd_variant()), name)
+
+
+if TYPE_CHECKING:
+    from fastcf import _correlate, _hog
+
+    hog_kernels, correlate_kernels = _hog, _correlate
+else:
+    hog_kernels, correlate_kernels = _Dispatch("fastcf._hog"), _Dispatch("fastcf._correlate")

@@ -1,0 +1,162 @@
+"""The one thread pool. Kernels release the GIL and run on it over index ranges."""
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 1024
+_WORTH_A_THREAD = 150_000  # nanoseconds of work; waking a thread costs a good part of this
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, v1
+
+
+class _Local(threading.local):
+    serial = False
+
+
+_local = _Local()
+_lock = threading.Lock()
+_count: int | None = None
+_pool: ThreadPoolExecutor | None = None
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may run on, capped by its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _thread_count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= MAX_THREADS:
+        raise ValueError(f"{name} must be a whole number from 1 to {MAX_THREADS}, got {value!r}")
+    return int(value)
+
+
+def get_num_threads() -> int:
+    """Return how many threads one call may use.
+
+    The default is ``FASTCF_NUM_THREADS``, else the cores this process may use, container quota included.
+    """
+    global _count
+    if _count is None:
+        text = os.environ.get("FASTCF_NUM_THREADS", "").strip() or str(usable_cores())
+        _count = _thread_count("FASTCF_NUM_THREADS", int(text) if text.isdecimal() else text)
+    return _count
+
+
+def set_num_threads(n: int) -> None:
+    """Set how many threads one call may use. Results do not depend on it."""
+    global _count, _pool
+    count = _thread_count("n", n)
+    with _lock:
+        if count != _count:
+            _count, _pool = count, None  # the old workers exit when their queue is empty
+
+
+def _forget_pool() -> None:
+    global _pool, _lock
+    _pool, _lock = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_pool)
+
+
+def _submit(function: Callable[..., Result], *arguments: object) -> Future[Result]:
+    global _pool
+    with _lock:
+        if _pool is None:
+            _pool = ThreadPoolExecutor(get_num_threads(), "fastcf", lambda: setattr(_local, "serial", True))
+        return _pool.submit(function, *arguments)
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Keep the calls made in this block on the calling thread."""
+    before, _local.serial = _local.serial, True
+    try:
+        yield
+    finally:
+        _local.serial = before
+
+
+def threads_for(nanoseconds: float) -> int:
+    """How many threads a job of roughly this length should get."""
+    if nanoseconds < 2 * _WORTH_A_THREAD or _local.serial:
+        return 1
+    return int(min(get_num_threads(), nanoseconds / _WORTH_A_THREAD))
+
+
+def _abandon(futures: Iterable[Future]) -> None:
+    wait([future for future in futures if not future.cancel()])
+
+
+def run_ranges(task: Callable[[int, int], object], count: int, nanoseconds: float) -> None:
+    """Call ``task(start, stop)`` over ``range(count)``, split if the job is long enough to gain."""
+    parts = min(count, threads_for(nanoseconds))
+    if parts <= 1:
+        task(0, count)
+        return
+    ranges = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+    futures = [_submit(task, *span) for span in ranges[1:]]
+    try:
+        with serial():
+            task(*ranges[0])
+            for future, span in zip(futures, ranges[1:], strict=True):
+                if future.cancel():  # the pool is busy, so waiting would be slower
+                    task(*span)
+                else:
+                    future.result()
+    except BaseException:
+        _abandon(futures)
+        raise
+
+
+def run_each(function: Callable[[Item], Result], items: list[Item], nanoseconds: float) -> list[Result]:
+    """Map over items of uneven cost, which threads take as they come free. Put the longest first."""
+    waiting, results = deque(enumerate(items)), {}
+
+    def drain(start: int, stop: int) -> None:
+        try:
+            while True:
+                try:
+                    position, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            waiting.clear()  # an error or Ctrl-C stops the other threads too
+
+    run_ranges(drain, len(items), nanoseconds)
+    return [results[position] for position in range(len(items))]
+
+
+def stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map lazily and in order, working only a few items ahead so that memory stays flat."""
+    threads, remaining = threads_for(math.inf), iter(items)
+    if threads == 1:
+        yield from map(function, remaining)
+        return
+    ahead = deque(_submit(function, item) for item in islice(remaining, 3 * threads))
+    try:
+        while ahead:
+            result = ahead.popleft().result()
+            ahead.extend(_submit(function, item) for item in islice(remaining, 1))
+            yield result
+    finally:
+        _abandon(ahead)

@@ -1,0 +1,73 @@
+/* One SIMD register of the instruction set being compiled for, and the operations that C's operators lack.
+   The types need no alignment, so a pointer cast is a load or a store. */
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define LANES 8
+#define X86(name) _mm256_##name
+#else
+#define LANES 4
+#endif
+
+#define REGISTER __attribute__((vector_size(4 * LANES), aligned(4), may_alias))
+typedef float vec REGISTER;
+typedef double dvec REGISTER;
+typedef int32_t ivec REGISTER;
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+#define INLINE static inline __attribute__((always_inline))
+#define EACH_LANE(value) vec result; for (int i = 0; i < LANES; i++) result[i] = (value); return result
+
+/* Kernels rely on inlining to turn their tile sizes and strides into constants. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
+INLINE vec splat(float x) { return x - (vec){0}; }
+INLINE vec vabs(vec a) { return (vec)((ivec)a & 0x7fffffff); }
+INLINE ivec to_int(vec a) { return __builtin_convertvector(a, ivec); }
+INLINE vec blend(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+#ifdef X86
+#include <immintrin.h>
+INLINE vec vmin(vec a, vec b) { return X86(min_ps)(a, b); }
+INLINE vec vsqrt(vec a) { return X86(sqrt_ps)(a); }
+#else
+INLINE vec vmin(vec a, vec b) { return blend(a < b, a, b); }
+INLINE vec vsqrt(vec a) { EACH_LANE(__builtin_sqrtf(a[i])); }
+#endif
+
+/* if_greater and if_equal choose lane by lane; pick indexes the lanes of low followed by high. */
+#if LANES == 16
+#define CHOOSE(test) _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, test), no, yes)
+INLINE vec if_greater(vec a, vec b, vec yes, vec no) { return CHOOSE(_CMP_GT_OQ); }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return CHOOSE(_CMP_EQ_OQ); }
+INLINE vec pick(vec low, vec high, ivec index) { return _mm512_permutex2var_ps(low, (__m512i)index, high); }
+#else
+INLINE vec if_greater(vec a, vec b, vec yes, vec no) { return blend(a > b, yes, no); }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(a == b, yes, no); }
+#if LANES == 8
+#define PERMUTE(a) _mm256_permutevar8x32_ps(a, (__m256i)index)
+INLINE vec pick(vec low, vec high, ivec index) { return blend(index > 7, PERMUTE(high), PERMUTE(low)); }
+#else
+INLINE vec pick(vec low, vec high, ivec index) {
+    vec both[2] = {low, high};
+    EACH_LANE(((float *)both)[index[i]]);
+}
+#endif
+#endif
+
+/* Store only the lanes that fit in the `room` floats left in a row. */
+INLINE void store_within(float *to, vec a, ptrdiff_t room) {
+    if (room >= LANES) *(vec *)to = a;
+#if LANES == 16
+    else _mm512_mask_storeu_ps(to, (1 << room) - 1, a);
+#elif LANES == 8
+    else _mm256_maskstore_ps(to, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int)room), a);
+#else
+    else memcpy(to, &a, room * sizeof(float));
+#endif
+}

@@ -1,0 +1,61 @@
+# The vector types of _vector.h. Cython takes them for scalars, and so emits C's operators for them.
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
+
+cdef extern from "_vector.h" nogil:
+    enum: LANES
+    ctypedef float vec
+    ctypedef double dvec
+    ctypedef int ivec
+    ctypedef float quad
+    vec splat(float x)
+    vec vabs(vec a)
+    vec vmin(vec a, vec b)
+    vec vsqrt(vec a)
+    ivec to_int(vec a)
+    vec if_greater(vec a, vec b, vec yes, vec no)
+    vec if_equal(vec a, vec b, vec yes, vec no)
+    vec pick(vec low, vec high, ivec index)
+    void store_within(float* to, vec a, Py_ssize_t room)
+
+ctypedef Py_ssize_t index
+
+
+cdef inline vec load(const float* source) noexcept nogil:
+    return (<const vec*> source)[0]
+
+
+cdef inline void store(float* to, vec a) noexcept nogil:
+    (<vec*> to)[0] = a
+
+
+cdef inline index vectors(index count) noexcept nogil:
+    return (count + LANES - 1) // LANES
+
+
+cdef inline index padded(index count) noexcept nogil:
+    """A row length that lets whole vectors run past the last of `count` values."""
+    return (vectors(count) + 2) * LANES
+
+
+@cython.final
+cdef class Scratch:
+    """Owns zeroed work arrays of 4-byte items, aligned to a cache line."""
+
+    cdef void* blocks[12]
+    cdef int used
+
+    cdef float* take(self, index count) except NULL:
+        cdef void* block = calloc(count + 16, sizeof(float))
+        if block == NULL:
+            raise MemoryError()
+        self.blocks[self.used] = block
+        self.used += 1
+        return <float*> ((<size_t> block + 63) & ~(<size_t> 63))
+
+    def __dealloc__(self):
+        for i in range(self.used):
+            free(self.blocks[i])

@@ -1,0 +1,118 @@
+"""Images to channels."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcf._checks import as_image, check_memory, whole_number
+from fastcf._memory import aligned
+from fastcf._resampling import Grid
+from fastcf._simd import hog_kernels
+from fastcf._threads import run_ranges
+
+FHOG_CHANNELS = 31
+MAX_CELL_SIZE = 256
+_DIRECTIONS = np.arange(18)
+# Channel k of a mirrored image is this channel of the original, mirrored.
+FHOG_MIRROR = np.concatenate([(9 - _DIRECTIONS) % 18, 18 + (9 - _DIRECTIONS[:9]) % 9, [29, 30, 27, 28]])
+
+
+def fhog(image: ArrayLike, cell_size: int = 8) -> np.ndarray:
+    """Compute Felzenszwalb's 31 channels of oriented gradients.
+
+    Parameters
+    ----------
+    image : array, (H, W) or (H, W, 1|3|4)
+        Unsigned integers span their type's range; floats nominally span 0 to 1. Alpha is ignored.
+    cell_size : int
+        Side of a cell in pixels.
+
+    Returns
+    -------
+    float32 array, (31, ny - 2, nx - 2)
+        There are ``n = floor(size / cell_size + 0.5)`` cells along an axis, and the outer ring is dropped.
+        Channels 0-17 are signed directions, 18-26 unsigned ones and 27-30 texture.
+    """
+    pixels = as_image(image)
+    cell_size = whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
+    height, width = pixels.shape[:2]
+    least = max(3, (5 * cell_size + 1) // 2)
+    if min(height, width) < least:
+        raise ValueError(
+            f"image must be at least {least}x{least} pixels (three cells of {cell_size}), got {height}x{width}"
+        )
+    rows, columns = ((2 * size + cell_size) // (2 * cell_size) - 2 for size in (height, width))
+    check_memory("the channels of this image", 4 * FHOG_CHANNELS * rows * columns)
+    channels = np.empty((FHOG_CHANNELS, rows, columns), np.float32)
+    fill_fhog(pixels, None, cell_size, channels)
+    return channels
+
+
+def fill_fhog(pixels: np.ndarray, grid: Grid | None, cell_size: int, out: np.ndarray) -> None:
+    """Write the FHOG of a checked image, resampled on the way if there is a `grid`."""
+
+    def fill(start: int, stop: int) -> None:
+        hog_kernels.fhog(hog_kernels.Rows(pixels, grid), cell_size, out, start, stop)
+
+    run_ranges(fill, out.shape[1], out.shape[1] * out.shape[2] * (cell_size**2 + 16))
+
+
+def dense_hog(
+    image: ArrayLike, orientations: int = 9, cell_size: int = 6, block_size: int = 3, signed: bool = False
+) -> np.ndarray:
+    """Compute Kiani's oriented gradients, one value a pixel and direction.
+
+    Parameters
+    ----------
+    image : array, (H, W) or (H, W, 1|3|4)
+        Colour becomes grey as ``0.2125 R + 0.7154 G + 0.0721 B``.
+    orientations : int
+        Number of directions. A gradient half-way between two goes to the smaller angle.
+    cell_size : int
+        Side in pixels of the sliding window over which each channel is averaged.
+    block_size : int
+        Side in cells of the sliding window that normalises contrast.
+    signed : bool
+        Spread the directions over 360 degrees rather than 180.
+
+    Returns
+    -------
+    float32 array, (orientations, H, W)
+    """
+    pixels = as_image(image)
+    orientations = whole_number("orientations", orientations, most=360)
+    cell_size = whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
+    window = cell_size * whole_number("block_size", block_size, most=64)
+    height, width = pixels.shape[:2]
+    check_memory("the channels of this image", 4 * orientations * height * width)
+    channels = aligned((orientations, height, width), np.float32)
+    energy = aligned((height, -(-width // 16) * 16), np.float32)
+    row_magnitude = np.empty(height)
+    boundaries = _boundaries(orientations, bool(signed))
+
+    def pool(start: int, stop: int) -> None:
+        rows = hog_kernels.Rows(pixels)
+        hog_kernels.dense_cells(rows, boundaries, cell_size, channels, energy, row_magnitude, start, stop)
+
+    def normalise(start: int, stop: int) -> None:
+        hog_kernels.dense_normalise(channels, energy, window, floor, start, stop)
+
+    run_ranges(pool, height, 0.3 * channels.size)
+    floor = max(0.1 * row_magnitude.sum() / (height * width), 1e-30)  # a constant image gives 0, not 0 / 0
+    run_ranges(normalise, height, 0.15 * channels.size)
+    return channels
+
+
+@lru_cache(16)
+def _boundaries(orientations: int, signed: bool) -> np.ndarray:
+    """The table of angles between directions that `_hog.dense_cells` describes."""
+    degrees = (np.arange(orientations) + 0.5) * (360 if signed else 180) / orientations
+    if not signed:
+        angles, for_unfolded, for_folded = degrees, np.ones_like(degrees), np.ones_like(degrees)
+        always = 0 * degrees
+    else:
+        angles, for_unfolded, for_folded = degrees % 180, degrees < 180, degrees > 180
+        always = ~for_folded
+    cosines, sines = np.round([np.cos(np.radians(angles)), np.sin(np.radians(angles))], 12)
+    return np.column_stack([cosines, sines, for_unfolded, for_folded, always]).astype(np.float32)

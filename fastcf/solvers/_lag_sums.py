@@ -1,0 +1,114 @@
+"""Sums of products at every lag, for maps of any size, from transforms of only a few sizes."""
+
+from collections import defaultdict
+from itertools import product
+
+import numpy as np
+
+from fastcf._fft import fast_length
+from fastcf._threads import run_each
+from fastcf.solvers._kernels import accumulate, triangle_size
+from fastcf.solvers._spectra import forward, frequency_count, inverse, new_spectra
+
+Shape = tuple[int, int]
+
+_SPECTRA_BYTES = 32 << 20  # one batch of transformed maps
+_SUMS_BYTES = 128 << 20  # spectral sums of all sizes together
+_MOST_MAPS = 64
+
+
+def largest_transform(max_shape: Shape) -> Shape:
+    rows, columns = (fast_length(max(128, 4 * (size - 1))) for size in max_shape)
+    return rows, columns
+
+
+def _spans(length: int, reach: int, limit: int) -> list[tuple[slice, int]]:
+    """Overlapping runs, and their overlaps with sign -1. Every pair up to `reach` apart counts once."""
+    if length <= limit:
+        return [(slice(0, length), 1)]
+    count = -(-(length - reach) // (limit - reach))
+    cuts = [(length - reach) * i // count for i in range(count + 1)]
+    runs = [(slice(cuts[i], cuts[i + 1] + reach), 1) for i in range(count)]
+    return runs + [(slice(cut, cut + reach), -1) for cut in cuts[1:-1] if reach]
+
+
+class LagSums:
+    """``lags[(i, j), M-1+dy, N-1+dx]`` is the sum of ``x[j, u] * x[i, u + (dy, dx)]``, for j <= i."""
+
+    def __init__(self, channels: int, max_shape: Shape) -> None:
+        self._channels, self._max_shape = channels, max_shape
+        self._lags = np.zeros((triangle_size(channels), 2 * max_shape[0] - 1, 2 * max_shape[1] - 1))
+        self._spectral: dict[Shape, np.ndarray] = {}
+
+    def add(self, maps: list[np.ndarray]) -> None:
+        """Add (K, H, W) maps of one dtype."""
+        groups: dict[Shape, list[tuple[np.ndarray, int]]] = defaultdict(list)
+        for channels in maps:
+            for piece, sign in self._pieces(channels):
+                groups[self._transform_size(piece.shape[1:])].append((piece, sign))
+        for shape, pieces in self._fewer_sizes(groups).items():
+            for sign in (1, -1):
+                self._accumulate(shape, [piece for piece, its_sign in pieces if its_sign == sign], sign)
+
+    def lags(self) -> np.ndarray:
+        """The sums so far. This is the working array, not a copy."""
+        while self._spectral:
+            shape, sums = self._spectral.popitem()
+            # A short transform held only maps too small to have the longer lags.
+            dy, dx = (min(size - 1, (length - 1) // 2) for size, length in zip(self._max_shape, shape, strict=True))
+            y, x = self._max_shape[0] - 1, self._max_shape[1] - 1
+            window = self._lags[:, y - dy : y + dy + 1, x - dx : x + dx + 1]
+            window += inverse(sums, shape, window.shape[1:], (dy, dx))
+        return self._lags
+
+    def _pieces(self, channels: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        axes = zip(channels.shape[1:], self._max_shape, largest_transform(self._max_shape), strict=True)
+        spans = [_spans(length, size - 1, limit - size + 1) for length, size, limit in axes]
+        return [(channels[:, ys, xs], y_sign * x_sign) for (ys, y_sign), (xs, x_sign) in product(*spans)]
+
+    def _transform_size(self, shape: tuple[int, ...]) -> Shape:
+        """Enough zeros that no wanted lag wraps around."""
+        padded = (length + min(length, size) - 1 for length, size in zip(shape, self._max_shape, strict=True))
+        rows, columns = (fast_length(-(-length // 16) * 16) for length in padded)
+        return rows, columns
+
+    def _fewer_sizes(self, groups: dict[Shape, list]) -> dict[Shape, list]:
+        """Merge sizes while the extra padding costs less than one more set of sums would."""
+
+        def cost(shape: Shape, count: int) -> int:
+            upkeep = self._channels // 4 if shape in self._spectral else self._channels
+            return shape[0] * shape[1] * (count + upkeep) if count else 0
+
+        def saving(a: Shape, b: Shape) -> tuple[int, Shape, Shape, Shape]:
+            both = (max(a[0], b[0]), max(a[1], b[1]))
+            counts = {shape: len(groups.get(shape, ())) for shape in (a, b, both)}
+            apart = sum(cost(shape, count) for shape, count in counts.items())
+            return apart - cost(both, sum(counts.values())), a, b, both
+
+        while groups:
+            gain, a, b, both = max(saving(a, b) for a in groups for b in {*groups, *self._spectral})
+            if gain <= 0:
+                break
+            groups[both] = [piece for shape in sorted({a, b, both}) for piece in groups.pop(shape, ())]
+        return groups
+
+    def _sums(self, shape: Shape) -> np.ndarray:
+        if shape not in self._spectral:
+            needed = 16 * len(self._lags) * frequency_count(shape)
+            if needed + sum(sums.nbytes for sums in self._spectral.values()) > _SUMS_BYTES:
+                self.lags()
+            self._spectral[shape] = new_spectra(shape, len(self._lags), np.float64, zeroed=True)
+        return self._spectral[shape]
+
+    def _accumulate(self, shape: Shape, maps: list[np.ndarray], sign: int) -> None:
+        if not maps:
+            return
+        channels, dtype = self._channels, maps[0].dtype
+        map_bytes = 2 * dtype.itemsize * channels * frequency_count(shape)
+        batches = -(-len(maps) // min(max(_SPECTRA_BYTES // map_bytes, 8), _MOST_MAPS))
+        size = -(-len(maps) // batches)
+        spectra = new_spectra(shape, size * channels | 1, dtype)
+        for first in range(0, len(maps), size):
+            batch = list(enumerate(maps[first : first + size]))
+            run_each(lambda item: forward(item[1], shape, spectra, item[0] * channels), batch, 0.2 * spectra.nbytes)
+            accumulate(self._sums(shape), spectra, len(batch), channels, products=dtype.type, sign=sign)

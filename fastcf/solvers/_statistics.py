@@ -1,0 +1,38 @@
+"""What the two kinds of streaming statistics share: locking, merging and pickling."""
+
+import threading
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+
+class Statistics(ABC):
+    """Running sums. Subclasses give their plain state, and add another's to their own."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # reading flushes buffers, so even readers must take turns
+
+    @abstractmethod
+    def __getstate__(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def __setstate__(self, state: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def _absorb(self, state: dict[str, Any]) -> None: ...
+
+    def __add__(self, other: Self) -> Self:
+        """Return the statistics of both parts' data. Neither part changes."""
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        total = type(self).__new__(type(self))
+        total.__setstate__(self.__getstate__())
+        total._absorb(other.__getstate__())
+        return total
+
+    def __radd__(self, other: int) -> Self:
+        """Let the built-in `sum` start from 0."""
+        if not isinstance(other, int) or other != 0:
+            return NotImplemented
+        copy = type(self).__new__(type(self))
+        copy.__setstate__(self.__getstate__())
+        return copy

@@ -1,0 +1,247 @@
+"""One SIMD register as a Numba type, and the decorator for kernels.
+
+Numba's auto-vectoriser will not keep a tile of sums in registers; with this type a kernel says so itself.
+Loads and stores take a flat index into a C-contiguous array, and are not bounds-checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
+_INT = ir.IntType(32)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, to run without the GIL, with a disk cache wherever one can be written."""
+    try:
+        return njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # no writable folder
+        return njit(function, nogil=True, error_model="numpy")
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a helper into the kernels that call it."""
+    return njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.width = dtype, REGISTER_BITS // dtype.bitwidth
+        self.llvm = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.width)
+        super().__init__(f"Vector({dtype}x{self.width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
+    """A pointer to `lanes` items of the first argument, at the flat index in the second."""
+    array = signature.args[0]
+    item = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+    return builder.bitcast(item, ir.VectorType(context.get_value_type(array.dtype), lanes).as_pointer())
+
+
+def _convert(builder: Any, value: Any, dtype: Any) -> Any:
+    target = ir.VectorType(Vector(dtype).llvm.element, value.type.count)
+    if value.type == target:
+        return value
+    return builder.fpext(value, target) if dtype.bitwidth == 64 else builder.fptrunc(value, target)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, _INT(0))
+    return _shuffle(builder, first, first, [0] * lanes)
+
+
+def _call(builder: Any, name: str, vector: Vector, *arguments: Any, result: Any = None) -> Any:
+    function_type = ir.FunctionType(result or vector.llvm, [argument.type for argument in arguments])
+    name = f"llvm.{name}.v{vector.width}f{vector.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+@intrinsic
+def width(typing: Any, array: Any) -> Any:
+    """How many items of this array one register holds."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).width)
+
+
+@intrinsic
+def splat(typing: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, in the precision of `like`."""
+    vector = Vector(like.dtype)
+    return vector(like, vector.dtype), lambda _, builder, __, args: _broadcast(builder, args[1], vector.width)
+
+
+@intrinsic
+def load_as(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """Load and convert to the precision of `like`."""
+    vector = Vector(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, vector.width)
+        return _convert(builder, builder.load(address, align=4), vector.dtype)
+
+    return vector(array, types.intp, like), generate
+
+
+@inlined
+def load(array: Any, index: int) -> Any:
+    return load_as(array, index, array)
+
+
+def _masked(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> tuple[Any, ...]:
+    """The address, alignment and mask for arguments that start (array, index, room)."""
+    lanes = ir.Constant(ir.VectorType(_INT, vector.width), list(range(vector.width)))
+    mask = builder.icmp_signed("<", lanes, _broadcast(builder, arguments[2], vector.width))
+    return _address(context, builder, signature, arguments, vector.width), _INT(4), mask
+
+
+@intrinsic
+def load_within(typing: Any, array: Any, index: Any, room: Any) -> Any:
+    """Load no more than `room` items, and zero the other lanes."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _masked(context, builder, signature, arguments, vector)
+        return _call(builder, "masked.load", vector, *operands, ir.Constant(vector.llvm, None))
+
+    return vector(array, types.intp, types.int32), generate
+
+
+@intrinsic
+def store_within(typing: Any, array: Any, index: Any, room: Any, vector: Any) -> Any:
+    """Store no more than `room` items."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        operands = _masked(context, builder, signature, arguments, vector)
+        _call(builder, "masked.store", vector, arguments[3], *operands, result=ir.VoidType())
+
+    return types.void(array, types.intp, types.int32, vector), generate
+
+
+@intrinsic
+def load_pairs(typing: Any, array: Any, index: Any, spacing: Any, first: Any, last: Any) -> Any:
+    """Fill a register with the pairs of items at ``index + min(n, last) * spacing``, for n from `first` on."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, index, spacing, first, last = arguments
+        pieces = []
+        for pair in range(vector.width // 2):
+            n = builder.add(first, first.type(pair))
+            n = builder.select(builder.icmp_signed("<", n, last), n, last)
+            at = builder.add(index, builder.mul(n, spacing))
+            pieces.append(builder.load(_address(context, builder, signature, (source, at), 2), align=4))
+        while len(pieces) > 1:
+            halves = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in halves]
+        return pieces[0]
+
+    return vector(array, *[types.intp] * 4), generate
+
+
+def _writer(adds: bool) -> Any:
+    def write(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = _address(context, builder, signature, arguments, vector.width)
+            value = _convert(builder, arguments[2], array.dtype)
+            builder.store(builder.fadd(builder.load(address, align=4), value) if adds else value, address, align=4)
+
+        return types.void(array, types.intp, vector), generate
+
+    return intrinsic(write)
+
+
+store, add_into = _writer(adds=False), _writer(adds=True)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching a cache line. The index may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+
+    return types.void(array, types.intp), generate
+
+
+def _lanewise(emit: Callable[..., Any], operands: int) -> Any:
+    """An operation on one or two vectors, from ``emit(builder, vector type, *values)``."""
+
+    def typed(*vectors: Any) -> Any:
+        return vectors[0](*vectors), lambda _, builder, __, values: emit(builder, vectors[0], *values)
+
+    return intrinsic((lambda typing, a: typed(a)) if operands == 1 else (lambda typing, a, b: typed(a, b)))
+
+
+def _define_operator(operation: Any, instruction: str) -> None:
+    # "contract" fuses multiply-adds and, unlike fastmath, leaves NaN and infinity alone.
+    apply = _lanewise(lambda builder, _, a, b: getattr(builder, instruction)(a, b, flags=["contract"]), 2)
+    overload(operation, jit_options={"forceinline": True})(
+        lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
+    )
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(getattr(operator, _name), _instruction)
+
+
+def _permutation(source: Callable[[int, int], int]) -> Any:
+    """Lane i takes lane ``source(i, width)`` of the two operands laid end to end."""
+    return _lanewise(lambda builder, v, a, b: _shuffle(builder, a, b, [source(i, v.width) for i in range(v.width)]), 2)
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def reduce(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value = arguments[0]
+            while (count := value.type.count) > 1:
+                halves = range(count // 2), range(count // 2, count)
+                value = combine(builder, *(_shuffle(builder, value, value, half) for half in halves))
+            return builder.extract_element(value, _INT(0))
+
+        return vector.dtype(vector), generate
+
+    return intrinsic(reduce)
+
+
+def _larger_magnitude(builder: Any, a: Any, b: Any) -> Any:
+    """Magnitudes order as their bits do, and NaN sorts above infinity, so it is never lost."""
+    bits = 32 if isinstance(a.type.element, ir.FloatType) else 64
+    integers = ir.VectorType(ir.IntType(bits), a.type.count)
+    without_sign = ir.Constant(integers, [2 ** (bits - 1) - 1] * a.type.count)
+    x, y = (builder.and_(builder.bitcast(value, integers), without_sign) for value in (a, b))
+    return builder.bitcast(builder.select(builder.icmp_signed(">", x, y), x, y), a.type)
+
+
+sqrt = _lanewise(lambda builder, vector, a: _call(builder, "sqrt", vector, a), 1)
+smaller = _lanewise(lambda builder, vector, a, b: _call(builder, "minnum", vector, a, b), 2)
+larger_magnitude = _lanewise(lambda builder, _, a, b: _larger_magnitude(builder, a, b), 2)
+largest_lane = _reduction(_larger_magnitude)
+sum_lanes = _reduction(lambda builder, a, b: builder.fadd(a, b))
+reverse = _lanewise(lambda builder, vector, a: _shuffle(builder, a, a, range(vector.width)[::-1]), 1)
+evens, odds = _permutation(lambda i, n: 2 * i), _permutation(lambda i, n: 2 * i + 1)
+evens_reversed = _permutation(lambda i, n: 2 * (n - 1 - i))
+odds_reversed = _permutation(lambda i, n: 2 * (n - 1 - i) + 1)
+zip_low = _permutation(lambda i, n: i // 2 + i % 2 * n)
+zip_high = _permutation(lambda i, n: n // 2 + i // 2 + i % 2 * n)
+zip_low_reversed = _permutation(lambda i, n: n - 1 - i // 2 + i % 2 * n)
+zip_high_reversed = _permutation(lambda i, n: n // 2 - 1 - i // 2 + i % 2 * n)

@@ -1,0 +1,56 @@
+"""Linear systems with a block-Toeplitz covariance."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcf._checks import numeric, precision
+from fastcf.solvers._covariance import as_windows
+from fastcf.solvers._system import ToeplitzSystem
+from fastcf.solvers.cg import SolveResult
+
+
+def solve_toeplitz(
+    g: ArrayLike,
+    b: ArrayLike,
+    reg: float = 0.01,
+    method: str = "pcg",
+    rtol: float | None = None,
+    maxiter: int | None = None,
+    x0: ArrayLike | None = None,
+) -> SolveResult:
+    """Solve ``(S + reg I) x = b``, where ``S[(p, u), (q, v)] = g[p, q, v - u]``.
+
+    Parameters
+    ----------
+    g : array, (K, K, 2M-1, 2N-1)
+        From `StationaryStats.covariance`.
+    b : array, (K, m, n) or (R, K, m, n)
+        The window (m, n) is at most (M, N). All R share the transforms and the preconditioner.
+    reg : float
+    method : {"pcg", "cg", "cholesky"}
+        Conjugate gradients with or without the nearest circulant as preconditioner, or a dense solve.
+    rtol : float, optional
+        Stop at ``norm(r) <= rtol * norm(b)``. The default is 1e-5 in float32 and 1e-6 in float64.
+    maxiter : int, optional
+        The default is 2000.
+    x0 : array shaped like `b`, optional
+        Where to start.
+
+    Returns
+    -------
+    SolveResult
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `rtol` was not reached.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the system proves not to be positive definite.
+    """
+    g = numeric("g", g, {4: "(K, K, 2M-1, 2N-1)"})
+    b = as_windows("b", b, len(g))
+    system = ToeplitzSystem(g, np.shape(b)[-2:], reg, dtype=precision(g, b))
+    return system.solve(b, method, rtol, maxiter, x0)

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from support import TOLERANCE, assert_close, assert_layout_is_irrelevant, assert_threads_equal_serial, spoiled
+
+import fastcf
+
+IDENTITIES = np.tile(np.eye(3), (5, 1, 1))
+
+
+def random_values(rng, shape, dtype=np.complex128):
+    values = rng.normal(size=shape) + 1j * rng.normal(size=shape)
+    return (values if np.dtype(dtype).kind == "c" else values.real).astype(dtype)
+
+
+def random_matrices(rng, count, size, dtype=np.complex128):
+    factor = random_values(rng, (count, size, 2 * size + 2), dtype)
+    return factor @ factor.conj().swapaxes(1, 2)
+
+
+def dense_solve(a, b, reg=0.0):
+    matrices = a + reg * np.eye(a.shape[1])
+    return np.linalg.solve(matrices, b.reshape(*a.shape[:2], -1)).reshape(b.shape)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128, np.float32, np.float64])
+def test_every_size_equals_a_dense_solve(rng, dtype):
+    for size in range(1, 65):
+        count = rng.integers(1, 20)
+        a, b = random_matrices(rng, count, size, dtype), random_values(rng, (count, size), dtype)
+        x = fastcf.solve_hermitian(a, b, reg=0.3)
+        assert x.dtype == dtype
+        assert_close(x, dense_solve(a, b, 0.3), TOLERANCE[x.real.dtype.type])
+
+
+@pytest.mark.parametrize("count", [1, 7, 8, 16, 17, 1031])
+@pytest.mark.parametrize("sides", [1, 2, 5, 9])
+def test_batches_with_several_right_hand_sides(rng, count, sides):
+    a, b = random_matrices(rng, count, 5), random_values(rng, (count, 5, sides))
+    assert_close(fastcf.solve_hermitian(a, b), dense_solve(a, b))
+
+
+def test_only_the_lower_triangle_is_read(rng):
+    a, b = random_matrices(rng, 9, 4), random_values(rng, (9, 4))
+    assert_close(fastcf.solve_hermitian(np.tril(a) + np.triu(np.full((4, 4), 99), 1), b), dense_solve(a, b))
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_scale_does_not_matter(rng, scale):
+    a, b = random_matrices(rng, 9, 4, np.complex64), random_values(rng, (9, 4), np.complex64)
+    assert_close(fastcf.solve_hermitian(a * scale, b), dense_solve(a, b) / scale, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "result"),
+    [
+        (np.complex64, np.complex128, np.complex128),
+        (np.float32, np.complex64, np.complex64),
+        (np.complex64, np.float64, np.complex128),
+        (np.float64, np.float32, np.float64),
+        (np.int64, np.int64, np.float64),
+    ],
+)
+def test_mixed_types(first, second, result):
+    x = fastcf.solve_hermitian((4 * IDENTITIES).astype(first), np.ones((5, 3), second))
+    assert x.dtype == result
+    assert_close(x, np.full((5, 3), 0.25))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("bad", [np.zeros((3, 3)), np.ones((3, 3)), np.diag([1, 1, -1])])
+def test_one_matrix_that_is_not_positive_definite(dtype, bad):
+    a, b = np.array([*[np.eye(3)] * 36, bad], dtype), np.ones((37, 3), dtype)
+    with pytest.raises(np.linalg.LinAlgError, match="reg"):
+        fastcf.solve_hermitian(a, b)
+    assert_close(fastcf.solve_hermitian(a, b, reg=2), dense_solve(a, b, 2), TOLERANCE[dtype])
+
+
+def test_layout_is_irrelevant(rng, tmp_path):
+    arrays = [random_matrices(rng, 9, 4), random_values(rng, (9, 4, 2))]
+    assert_layout_is_irrelevant(lambda a, b: fastcf.solve_hermitian(a, b, reg=0.1), arrays, tmp_path)
+
+
+def test_threads_equal_serial(rng):
+    a = random_matrices(rng, 500, 8)
+    assert_threads_equal_serial(lambda b: fastcf.solve_hermitian(a, b), random_values(rng, (4, 500, 8)))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("a", np.eye(3)),
+        ("a", np.ones((5, 3, 4))),
+        ("a", spoiled(IDENTITIES)),
+        ("a", spoiled(IDENTITIES, np.inf)),
+        ("b", np.ones((4, 3))),
+        ("b", np.ones((5, 4))),
+        ("b", np.ones((5, 3, 2, 2))),
+        ("b", spoiled(np.ones((5, 3)))),
+        ("reg", -0.1),
+        ("reg", np.nan),
+    ],
+)
+def test_bad_arguments_are_named(name, value):
+    with pytest.raises(ValueError, match=rf"\b{name}\b") as caught:
+        fastcf.solve_hermitian(**{"a": IDENTITIES, "b": np.ones((5, 3)), name: value})
+    assert not isinstance(caught.value, np.linalg.LinAlgError)

@@ -1,0 +1,108 @@
+import naive
+import numpy as np
+import pytest
+from support import assert_close, assert_layout_is_irrelevant, spoiled
+
+import fastcf
+
+
+@pytest.mark.parametrize("shape", [(9, 14), (8, 5), (1, 7)])
+@pytest.mark.parametrize("center", [(0, 0), (4, 0), (2.25, 0.5), (-1, 20)])
+def test_gaussian_response_wraps_around(shape, center):
+    expected = np.zeros(shape)
+    for y, x in naive.cells(*shape):
+        dx = min(abs(x - center[0] + turns * shape[1]) for turns in range(-30, 30))
+        dy = min(abs(y - center[1] + turns * shape[0]) for turns in range(-30, 30))
+        expected[y, x] = np.exp(-(dx**2 + dy**2) / (2 * 1.5**2))
+    assert_close(fastcf.gaussian_response(shape, center, sigma=1.5, dtype=np.float64), expected)
+
+
+def test_gaussian_response_defaults():
+    response = fastcf.gaussian_response((9, 14), (10, 3))
+    assert response.dtype == np.float32
+    assert response[3, 10] == response.max() == 1
+    assert response[3, 12] == pytest.approx(np.exp(-0.5))
+
+
+def test_gaussian_responses_of_many_centres(rng):
+    centers = rng.uniform(0, 9, (4, 3, 2))
+    expected = [[fastcf.gaussian_response((9, 14), center) for center in row] for row in centers]
+    assert_close(fastcf.gaussian_response((9, 14), centers), expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("shape", (0, 4)),
+        ("shape", (3, 4, 5)),
+        ("center", (1, 2, 3)),
+        ("center", (1, np.nan)),
+        ("sigma", 0),
+        ("sigma", np.nan),
+    ],
+)
+def test_gaussian_response_names_bad_arguments(name, value):
+    with pytest.raises(ValueError, match=name):
+        fastcf.gaussian_response(**{"shape": (9, 14), "center": (1, 2), name: value})
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 6), (7, 2), (8, 13)])
+def test_cosine_window(shape):
+    expected = np.outer(*(np.hanning(n + 2)[1:-1] for n in shape))
+    assert fastcf.cosine_window(shape).dtype == np.float32
+    assert_close(fastcf.cosine_window(shape), expected, 1e-6)
+    assert_close(fastcf.cosine_window(shape, dtype=np.float64), expected)
+
+
+def test_cosine_window_names_a_bad_shape():
+    with pytest.raises(ValueError, match="shape"):
+        fastcf.cosine_window((4, 0))
+
+
+@pytest.mark.parametrize("exclude", [0, 2, 5])
+@pytest.mark.parametrize("shape", [(17, 22), (1, 15), (12, 11)])
+def test_psr_wherever_the_peak_lies(rng, shape, exclude):
+    for index in (0, shape[1] - 1, shape[0] // 2 * shape[1] + shape[1] // 2, -1):
+        response = rng.normal(size=shape)
+        response.flat[index] = 9
+        assert fastcf.psr(response, exclude=exclude) == pytest.approx(naive.psr(response, exclude), rel=1e-8)
+
+
+def test_psr_of_a_stack(rng):
+    responses = rng.normal(size=(2, 3, 13, 16))
+    assert_close(fastcf.psr(responses), [[naive.psr(each) for each in row] for row in responses])
+
+
+def test_psr_ignores_gain_and_a_large_offset(rng):
+    response = rng.normal(size=(13, 16))
+    assert fastcf.psr((3 * response + 1000).astype(np.float32)) == pytest.approx(
+        naive.psr(response), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("value", [0, 0.1, -1e6 / 3])
+def test_psr_of_a_constant_is_zero(dtype, value):
+    assert fastcf.psr(np.full((13, 16), value, dtype)) == 0
+
+
+def test_psr_of_a_lone_spike_is_large():
+    assert fastcf.psr(spoiled(np.zeros((13, 16)), 1)) > 100
+
+
+def test_psr_layout_is_irrelevant(rng, tmp_path):
+    assert_layout_is_irrelevant(fastcf.psr, [rng.normal(size=(2, 13, 16))], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("response", "exclude", "name"),
+    [
+        (np.eye(11), 5, "exclude"),
+        (np.eye(13), -1, "exclude"),
+        (np.ones(40), 5, "response"),
+        (spoiled(np.eye(13)), 5, "response"),
+    ],
+)
+def test_psr_names_bad_arguments(response, exclude, name):
+    with pytest.raises(ValueError, match=name):
+        fastcf.psr(response, exclude=exclude)
