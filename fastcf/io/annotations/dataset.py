@@ -1,0 +1,126 @@
+"""The data set that users get, made from any reader's records."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastcf.io.annotations.records import Annotation, Export
+from fastcf.io.annotations.text import fold
+
+_DEFAULT_LABEL = "object"
+
+
+@dataclass(eq=False, repr=False)
+class Dataset:
+    """Annotated images, as `read_annotations` returns them. Its length is the number of images.
+
+    Attributes
+    ----------
+    images : list of Path
+        The image files.
+    boxes : list of ndarray of shape (n, 4)
+        Each image's objects, as float64 ``(x0, y0, x1, y1)`` on pixel edges.
+    ignore : list of ndarray of shape (m, 4)
+        Each image's ``difficult``, ``iscrowd`` and ``ignore`` regions.
+    labels : list of list of str
+        The class of each box, ``"object"`` where the file gives none.
+    points : ndarray of shape (total boxes, L, 2), or None
+        The ``(x, y)`` points of every box in order, NaN where missing. None if there are no points.
+    point_names : list of str
+        The L points' names.
+    image_ids : list or None
+        Each image's COCO id. None for other formats.
+    category_ids : dict
+        Each class name's COCO id. Empty for other formats.
+    """
+
+    images: list[Path]
+    boxes: list[NDArray[np.float64]]
+    ignore: list[NDArray[np.float64]]
+    labels: list[list[str]]
+    points: NDArray[np.float64] | None = None
+    point_names: list[str] = field(default_factory=list)
+    image_ids: list[int | str] | None = None
+    category_ids: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Dataset: {len(self)} images, {sum(map(len, self.boxes))} boxes, "
+            f"{sum(map(len, self.ignore))} ignore regions, {len(self.point_names)} points a box>"
+        )
+
+
+def build_dataset(export: Export, label: str | None, source: Path) -> Dataset:
+    """Keep one class or all, check what is kept, and pack it into arrays."""
+    if not export.photos:
+        raise ValueError(f"{source}: it lists no images")
+    kept = _select(export, label, source)
+    for photo, annotations in zip(export.photos, kept, strict=True):
+        for annotation in annotations:
+            _check(annotation, photo.path)
+    objects = [[a for a in annotations if not a.ignore] for annotations in kept]
+    every_object = [a for annotations in objects for a in annotations]
+    _refuse_fractions(every_object, source)
+    point_names = export.point_names if any(a.points for a in every_object) else []
+    return Dataset(
+        images=[photo.path for photo in export.photos],
+        boxes=[_box_array(annotations) for annotations in objects],
+        ignore=[_box_array([a for a in annotations if a.ignore]) for annotations in kept],
+        labels=[[a.label or _DEFAULT_LABEL for a in annotations] for annotations in objects],
+        points=_point_array(every_object, point_names) if point_names else None,
+        point_names=point_names,
+        image_ids=export.image_ids,
+        category_ids=export.category_ids,
+    )
+
+
+def _select(export: Export, label: str | None, source: Path) -> list[list[Annotation]]:
+    groups = [photo.annotations for photo in export.photos]
+    if label is None:
+        return groups
+    classes = {a.label or _DEFAULT_LABEL for group in groups for a in group if a.label or not a.ignore}
+    classes.update(export.classes)
+    wanted = {name for name in classes if fold(name) == fold(label)}
+    if not wanted:
+        raise ValueError(f"{source}: no label {label!r}; it has {', '.join(sorted(classes)) or 'none'}")
+
+    def is_kept(annotation: Annotation) -> bool:
+        # An ignore region with no class holds for every class.
+        return (
+            annotation.label in wanted if annotation.label else annotation.ignore or _DEFAULT_LABEL in wanted
+        )
+
+    return [list(filter(is_kept, group)) for group in groups]
+
+
+def _check(annotation: Annotation, image: Path) -> None:
+    x0, y0, x1, y1 = annotation.box
+    if not all(map(math.isfinite, annotation.box)):
+        problem = "is not finite"
+    elif x1 <= x0 or y1 <= y0:
+        problem = "is empty or inverted; (x0, y0, x1, y1) needs x0 < x1 and y0 < y1"
+    elif any(math.isinf(x) or math.isinf(y) for x, y in annotation.points.values()):
+        problem = "has an infinite point"
+    else:
+        return
+    raise ValueError(f"{annotation.where}: the box {annotation.box} in {image.name} {problem}")
+
+
+def _refuse_fractions(objects: list[Annotation], source: Path) -> None:
+    if objects and all(max(a.box) <= 1 for a in objects) and any(x % 1 for a in objects for x in a.box):
+        raise ValueError(f"{source}: every box ends within 0 to 1; give pixels, not fractions of the image")
+
+
+def _box_array(annotations: list[Annotation]) -> NDArray[np.float64]:
+    return np.array([a.box for a in annotations], dtype=np.float64).reshape(-1, 4)
+
+
+def _point_array(objects: list[Annotation], names: list[str]) -> NDArray[np.float64]:
+    missing = (math.nan, math.nan)
+    return np.array([[a.points.get(name, missing) for name in names] for a in objects], dtype=np.float64)

@@ -1,0 +1,132 @@
+"""CSV: one row a box, under a header that names the columns."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from fastcf.io.annotations.photos import PhotoFinder
+from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo, merge_repeats
+from fastcf.io.annotations.text import clean, decimal_marks, fold, parse_flag, parse_number, read_text
+
+Row = dict[str, str]
+
+_REQUIRED = ("filename", *CORNERS)
+_DELIMITERS = ",;\t|"
+_LINES_ABOVE_HEADER = 100
+_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+# Other names of a column, tried in order when its own is absent.
+_ALIASES = {
+    "filename": ("file_name", "file", "image", "image_name", "image_path", "path"),
+    "class": ("label", "class_name", "category"),
+    **{corner: (f"{corner[0]}_{corner[1:]}",) for corner in CORNERS},
+}
+
+
+def is_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.search(rb"(?i)x[-_ ]?min", file.read(1 << 16)) is not None
+
+
+def read_table(path: Path, images: Path | None) -> Export:
+    lines = io.StringIO(read_text(path)).readlines()
+    start, delimiter, header = _find_header(lines, path)
+    point_names = _point_names(header, path)
+    rows = list(_rows(lines, start, delimiter, header, path))
+    numeric = [*CORNERS, *(f"{name}_{axis}" for name in point_names for axis in "xy")]
+    mark = _decimal_mark([row[column] for _, row in rows for column in numeric], delimiter)
+    has_classes = any(row.get("class") for _, row in rows)
+    finder = PhotoFinder(path.parent, images, splits=[path.stem])
+    photos = []
+    for where, row in rows:
+        if not row["filename"]:
+            raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
+        photos.append(photo := Photo(finder.find(where, row["filename"])))
+        if any(row[column].lower() not in _NO_VALUE for column in numeric):
+            if has_classes and not row["class"]:
+                raise ValueError(f"{where}: class is empty, though other rows have one")
+            photo.annotations.append(_annotation(row, point_names, mark, where))
+    return Export(merge_repeats(photos), point_names=point_names)
+
+
+def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+    """Return the line, delimiter and columns of the first row that has every required column."""
+    fewest_missing = list(_REQUIRED)
+    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        for delimiter in _DELIMITERS:
+            try:
+                header = _columns(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+            except csv.Error:
+                continue
+            if not (missing := [column for column in _REQUIRED if column not in header]):
+                return index, delimiter, header
+            fewest_missing = min(fewest_missing, missing, key=len)
+    raise ValueError(
+        f"{path}: no header row has the column {', '.join(fewest_missing)}; a CSV file needs "
+        f"{', '.join(_REQUIRED)}, separated by commas, semicolons or tabs"
+    )
+
+
+def _columns(cells: list[str]) -> list[str]:
+    header = [re.sub(r"[ .-]", "_", fold(cell).strip("#'\ufeff ")) for cell in cells]
+    for column, aliases in _ALIASES.items():
+        if present := [name for name in (column, *aliases) if name in header]:
+            header[header.index(present[0])] = column
+    return header
+
+
+def _point_names(header: list[str], path: Path) -> list[str]:
+    axes = [column for column in header if column.endswith(("_x", "_y"))]
+    counts = Counter(header)
+    names = list(dict.fromkeys(column[:-2] for column in axes))
+    if repeated := [column for column in (*_REQUIRED, "class", *IGNORE_FLAGS, *axes) if counts[column] > 1]:
+        raise ValueError(f"{path}: the header has the column {repeated[0]} twice")
+    if missing := [f"{name}_{axis}" for name in names for axis in "xy" if not counts[f"{name}_{axis}"]]:
+        raise ValueError(f"{path}: the header lacks the column {missing[0]}; a point needs NAME_x and NAME_y")
+    return names
+
+
+def _rows(
+    lines: list[str], start: int, delimiter: str, header: list[str], path: Path
+) -> Iterator[tuple[str, Row]]:
+    """Yield each row with its place, passing over empty rows, comments and the header wherever it recurs."""
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    width = max(index for index, column in enumerate(header, 1) if column)
+    corner = header.index("xmin")
+    try:
+        for raw in reader:
+            where = f"{path}, line {start + reader.line_num}"
+            cells = [cell.strip() for cell in raw] + [""] * (len(header) - len(raw))
+            is_comment = cells[0].startswith("# ") and not cells[corner][:1].isdigit()
+            if not any(cells) or is_comment or (cells[corner][:1].lower() == "x" and _columns(raw) == header):
+                continue
+            if any(cells[width:]):
+                raise ValueError(
+                    f"{where}: the row has more fields than the header's {width}; "
+                    f"put quotes around names and decimals that hold {delimiter!r}"
+                )
+            if any("\n" in cell and cell.count(delimiter) >= len(CORNERS) for cell in cells):
+                raise ValueError(f"{where}: an unclosed quote on an earlier line has swallowed rows")
+            yield where, dict(zip(header, cells, strict=False))
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {start + reader.line_num}: not valid CSV ({error})") from None
+
+
+def _decimal_mark(numbers: list[str], delimiter: str) -> str:
+    """Return the file's one decimal mark, or nothing if it is in doubt."""
+    # Semicolons come from places where 1.234 can be a whole number.
+    marks = decimal_marks(numbers) or (set() if delimiter == ";" else {"."})
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def _annotation(row: Row, point_names: list[str], decimal_mark: str, where: str) -> Annotation:
+    def number(column: str) -> float:
+        return parse_number(row[column], column, where, decimal_mark)
+
+    x0, y0, x1, y1 = map(number, CORNERS)
+    given = [name for name in point_names if any(row[f"{name}_{a}"].lower() not in _NO_VALUE for a in "xy")]
+    points = {name: (number(f"{name}_x"), number(f"{name}_y")) for name in given}
+    ignore = any(parse_flag(row[name], name, where) for name in IGNORE_FLAGS if name in row)
+    return Annotation(where, (x0, y0, x1, y1), clean(row.get("class", "")), ignore, points)

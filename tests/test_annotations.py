@@ -1,0 +1,251 @@
+import json
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fastcf.io.annotations import read_annotations
+
+HEADER = "filename,xmin,ymin,xmax,ymax"
+TABLE = f"{HEADER},class,nose_x,nose_y\na.jpg,10,20.5,30,40,cat,15.25,25\nb.jpg,1,2,3,4,big dog,,\n"
+YOLO = "0 0.5 0.5 0.5 0.25\n"
+YOLO_BOX = [50, 37.5, 150, 62.5]
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text files and 200x100 photos under the test's folder; return the last path."""
+
+    def write(name, text=None, photos=()):
+        for path in (tmp_path / file for file in (*photos, name)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for photo in photos:
+            Image.new("L", (200, 100)).save(tmp_path / photo, "JPEG")
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+def lists(arrays):
+    return [array.tolist() for array in arrays]
+
+
+def voc(filename="a.jpg", extra=""):
+    box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30</xmax><ymax>40.5</ymax></bndbox>"
+    part = "<part><name>ear</name><bndbox><xmin>9</xmin></bndbox></part>"
+    cat = f"<object>{part}<name>cat</name>{extra}{box}</object>"
+    return f"<annotation><filename>{filename}</filename>{cat}</annotation>"
+
+
+def coco(*annotations, images=None):
+    document = {
+        "images": images or [{"id": 7, "file_name": "a.jpg"}, {"id": 3, "file_name": "b.jpg"}],
+        "categories": [{"id": 4, "name": "cat", "keypoints": ["nose", "ear"]}, {"id": 9, "name": "dog"}],
+        "annotations": [{"image_id": 7, "category_id": 4, "bbox": [1, 2, 3, 4]} | a for a in annotations],
+    }
+    return json.dumps(document)
+
+
+def test_coco(write):
+    annotations = [
+        {"keypoints": [5, 6, 2, 0, 0, 0]},
+        {"iscrowd": 1, "bbox": [0, 0, 9, 9]},
+        {"attributes": {"difficult": True}, "bbox": [0, 0, 8, 8]},
+        {"image_id": "3", "category_id": 9.0},
+    ]
+    path = write("set.json", coco(*annotations), ["a.jpg", "b.jpg"])
+    dataset = read_annotations(path)
+    assert (len(dataset), dataset.image_ids, dataset.category_ids) == (2, [7, 3], {"cat": 4, "dog": 9})
+    assert lists(dataset.boxes) == [[[1, 2, 4, 6]]] * 2
+    assert lists(dataset.ignore) == [[[0, 0, 9, 9], [0, 0, 8, 8]], []]
+    assert (dataset.labels, dataset.point_names) == ([["cat"], ["dog"]], ["nose", "ear"])
+    np.testing.assert_array_equal(dataset.points, [[[5, 6], [np.nan] * 2], [[np.nan] * 2] * 2])
+
+    dogs = read_annotations(path, label="DOG")
+    assert [boxes.shape for boxes in dogs.boxes + dogs.ignore] == [(0, 4), (1, 4), (0, 4), (0, 4)]
+    assert dogs.points is None
+    with pytest.raises(ValueError, match="no label 'cow'; it has cat, dog"):
+        read_annotations(path, label="cow")
+
+
+def test_voc(write, tmp_path):
+    write("Annotations/a.xml", voc(r"C:\photos\a.jpg"), ["JPEGImages/a.JPG"])
+    write("Annotations/b.XML", voc("a.jpg", "<Difficult>true</Difficult>"), ["JPEGImages/b.png"])  # renamed
+    write("Annotations/label3.xml", voc("c.jpg").encode("utf-16"), ["JPEGImages/c.jpg"])
+    write("ImageSets/Main/cat_train.txt", "a  1\nb -1\n")
+    dataset = read_annotations(tmp_path)
+    assert [path.name for path in dataset.images] == ["a.JPG", "b.png", "c.jpg"]
+    assert lists(dataset.boxes) == [[[1, 2, 30, 40.5]], [], [[1, 2, 30, 40.5]]]
+    assert lists(dataset.ignore) == [[], [[1, 2, 30, 40.5]], []]
+    assert (dataset.image_ids, dataset.category_ids, dataset.points) == (None, {}, None)
+    write("Annotations/d.xml", "")
+    with pytest.raises(ValueError, match=r"d\.xml: not valid XML"):
+        read_annotations(tmp_path)
+
+
+def test_imglab(write):
+    text = """<dataset><images><image file='a.jpg'>
+        <box top='1' left='2' width='30' height='40'>
+          <label>face</label><part name='10' x='5' y='6'/><part name='2' x='3' y='4'/></box>
+        <box top='0' left='0' width='9' height='8' ignore='1'/></image></images></dataset>"""
+    dataset = read_annotations(write("set.xml", text, ["a.jpg"]), label="face")
+    assert (lists(dataset.boxes), lists(dataset.ignore)) == ([[[2, 1, 32, 41]]], [[[0, 0, 9, 8]]])
+    assert (dataset.point_names, dataset.points.tolist()) == (["2", "10"], [[[3, 4], [5, 6]]])
+
+
+@pytest.mark.parametrize("layout", ["{kind}/{split}", "{split}/{kind}"])
+def test_ultralytics(write, tmp_path, layout):
+    def place(kind, split):
+        return layout.format(kind=kind, split=split)
+
+    write("data.yaml", "names: [no, dog]\n", [f"{place('images', 'train')}/empty.jpg"])
+    write("README.roboflow.txt", "Exported today")
+    for split, text in (("train", YOLO), ("val", "1 0.1 0.2 0.5 0.1 0.3 0.9")):
+        write(f"{place('labels', split)}/1.v2.txt", text, [f"{place('images', split)}/1.v2.jpg"])
+    for path in (tmp_path, tmp_path / "data.yaml"):
+        dataset = read_annotations(path)
+        assert lists(dataset.boxes) == [[YOLO_BOX], [], [[20, 10, 100, 90]]]
+        assert dataset.labels == [["no"], [], ["dog"]]
+    assert read_annotations(tmp_path / place("labels", "val")).labels == [["dog"]]
+    listing = write("val.txt", f"./{place('images', 'val')}/1.v2.jpg\n")
+    assert read_annotations(listing).labels == [["dog"]]
+
+
+def test_darknet_with_photos_beside_the_export(write, tmp_path):
+    write("yolo/obj.names", "cat\n")
+    write("yolo/train.txt", "data/obj_train_data/a.jpg\n")
+    write("yolo/obj_train_data/a.txt", YOLO, ["images/a.jpg", "images/unlabelled.jpg"])
+    for path in ("yolo", "yolo/train.txt", "yolo/obj.names"):
+        dataset = read_annotations(tmp_path / path)
+        assert (lists(dataset.boxes), dataset.labels) == ([[YOLO_BOX]], [["cat"]])
+
+
+def test_yolo_keypoints(write):
+    write("data.yaml", "kpt_shape: [2, 3]\nnames:\n  0: cat\n")
+    dataset = read_annotations(write("a.txt", "0 .5 .5 .5 .25 .5 .25 2 0 0 0", ["a.jpg"]))
+    np.testing.assert_array_equal(dataset.points, [[[99.5, 24.5], [np.nan] * 2]])
+
+
+def test_yolo_fractions_are_of_the_upright_photo(write, tmp_path):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("L", (100, 200)).save(tmp_path / "a.jpg", exif=exif)
+    write("classes.txt", "\ufeffbig dog\r\n\r\n")
+    write("a.txt", "\ufeff\r\n0\t0,5 0,5 0,5 0,25\r\n")
+    dataset = read_annotations(tmp_path)
+    assert (lists(dataset.boxes), dataset.labels) == ([[YOLO_BOX]], [["big dog"]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        "\ufeff" + TABLE.replace("\n", "\r\n"),
+        TABLE.replace("\n", "\r"),
+        TABLE.replace(",", "\t"),
+        TABLE.replace(",", " , "),
+        "sep=;\n" + TABLE.replace(",", ";").replace(".5", ",5").replace(".25", ",250"),
+        TABLE.replace("20.5", '"20,5"'),
+        "My cats, 2024\n\n" + TABLE.replace("\n", ",\n,,,\n\n"),
+        TABLE.replace(f"{HEADER},class,nose_x", "File Name,X_MIN,YMin,xmax,ymax,Label,Nose X"),
+        TABLE.replace("\nb", f"\n# more\n{HEADER},class,nose_x,nose_y\nb").replace(",,\n", ""),
+    ],
+)
+def test_csv_as_people_save_it(write, text):
+    dataset = read_annotations(write("set.CSV", text, ["a.jpg", "b.jpg"]))
+    assert lists(dataset.boxes) == [[[10, 20.5, 30, 40]], [[1, 2, 3, 4]]]
+    assert (dataset.labels, dataset.point_names) == ([["cat"], ["big dog"]], ["nose"])
+    np.testing.assert_array_equal(dataset.points, [[[15.25, 25]], [[np.nan] * 2]])
+
+
+def test_csv_gathers_rows_and_keeps_empty_images(write):
+    text = f"{HEADER},p_x,p_y\na.jpg,1,1,5,5,1,1\nb.jpg,2,2,5,5,2,2\nc.jpg,,,,\n./A.JPG,3,3,5,5,3,3"
+    dataset = read_annotations(write("set.csv", text, ["a.jpg", "b.jpg", "c.jpg"]))
+    assert dataset.labels == [["object"] * 2, ["object"], []]
+    assert dataset.points[:, 0, 0].tolist() == np.concatenate(dataset.boxes)[:, 0].tolist() == [1, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "photo", "images"),
+    [
+        (r"my photos\café 1.jpg", "set/My Photos/cafe\u0301 1.JPG", None),
+        (r"C:\Users\me\shots\a.jpg", "set/shots/a.jpg", None),
+        ("../other/a.jpg", "other/a.jpg", None),
+        ("a", "images/a.png", None),
+        ("a.jpg", "images/deep/down/a.jpg", None),
+        ("a.jpg", "train/a.jpg", None),
+        ("/gone/a.jpg", "elsewhere/a.jpg", "elsewhere"),
+    ],
+)
+def test_photos_are_found(write, tmp_path, monkeypatch, name, photo, images):
+    path = write("set/train.csv", f"{HEADER}\n{name},1,2,3,4", [photo])
+    monkeypatch.chdir(path.parent)
+    for source in (path, path.name, "."):
+        assert read_annotations(source, images and tmp_path / images).images[0].samefile(tmp_path / photo)
+
+
+def test_a_namesake_is_never_taken_for_the_photo(write):
+    path = write("set.csv", f"{HEADER}\na.jpg,1,2,3,4", ["images/x/a.jpg", "images/y/a.jpg"])
+    with pytest.raises(ValueError, match="could be"):
+        read_annotations(path)
+    with pytest.raises(FileNotFoundError, match=r"line 2: the image 'z/a\.jpg'"):
+        read_annotations(write("set.csv", f"{HEADER}\nz/a.jpg,1,2,3,4"))
+    with pytest.raises(ValueError, match="both lead to"):
+        read_annotations(write("set.csv", f"{HEADER}\nx/b.jpg,1,2,3,4\ny/b.jpg,1,2,3,4", ["b.jpg"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("s.csv", f"{HEADER}\n\na.jpg,3,2,3,4", r"line 3: the box .* in a\.jpg is empty or inverted"),
+        ("s.csv", f"{HEADER}\na.jpg,1,2,inf,4", "not finite"),
+        ("s.csv", f"{HEADER}\na.jpg,1,2,3", "ymax is missing"),
+        ("s.csv", f"{HEADER}\na.jpg,1,5,2,3,4", "more fields than the header"),
+        ("s.csv", f'{HEADER}\na.jpg,1,2,"1,234",4', "decimals or thousands"),
+        ("s.csv", f"{HEADER}\na.jpg,1,2,1.234,4".replace(",", ";"), "decimals or thousands"),
+        ("s.csv", f"{HEADER}\na.jpg,.1,.2,.3,.4", "not fractions"),
+        ("s.csv", f'{HEADER},class\na.jpg,1,2,3,4,"cat\nb.jpg,1,2,3,4,cat', "unclosed quote"),
+        ("s.csv", f"{HEADER},class\na.jpg,1,2,3,4,cat\nb.jpg,1,2,3,4,", "line 3: class is empty"),
+        ("s.csv", f"{HEADER},xmin\n", "xmin twice"),
+        ("s.csv", f"{HEADER},nose_x\n", "lacks the column nose_y"),
+        ("s.csv", "filename,xmin,ymin,xmax\n", "has the column ymax;"),
+        ("s.csv", HEADER, "lists no images"),
+        ("s.csv", TABLE.encode("utf-16"), "save it as UTF-8"),
+        ("s.json", "[]", "not COCO"),
+        ("s.json", coco({"bbox": [1, 2, -3, 4]}), r"annotations\[0\]: .* inverted"),
+        ("s.json", coco({"image_id": 8}), "does not define"),
+        ("s.json", coco({"keypoints": [1, 2, 2]}), "for 2 points"),
+        ("s.json", coco(images=[{"id": 1}, {"id": 1}]), "used twice"),
+        ("s.xml", "<annotations/>", "root is <annotations>"),
+        ("a.xml", voc(extra="<difficult>maybe</difficult>"), "object 1: difficult must be 0 or 1"),
+        ("a.txt", "0 50 50 20 20", "line 1: .*fractions"),
+        ("a.txt", "0 .5 .5 .2 .2 .9", "6 fields"),
+        ("a.txt", "0.5 .5 .2 .2 1", "whole number"),
+        ("classes.txt", "cat\n\ndog", "line 2: an empty line"),
+        ("s.xlsx", "", "save it as"),
+    ],
+)
+def test_refusals_name_the_file_and_the_cause(write, name, text, message):
+    with pytest.raises(ValueError, match=message) as error:
+        read_annotations(write(name, text, ["a.jpg", "b.jpg"]))
+    assert name in str(error.value)
+
+
+def test_a_folder_must_hold_one_export(write, tmp_path):
+    with pytest.raises(ValueError, match="found no COCO"):
+        read_annotations(tmp_path)
+    write("train.json", coco())
+    write("test.json", coco())
+    with pytest.raises(ValueError, match=r"name one: .*test\.json.*train\.json"):
+        read_annotations(tmp_path)
+
+
+def test_folders_are_listed_once_however_many_images(write, tmp_path, monkeypatch):
+    path = write("set/s.csv", "\n".join([HEADER, *(f"old/{n}.JPG,1,2,3,4" for n in range(2000))]))
+    for n in range(2000):
+        (path.parent / f"{n}.jpg").touch()
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
+    assert len(read_annotations(path)) == 2000
+    assert len(listed) == len(set(listed)) < 10

@@ -1,0 +1,170 @@
+import io
+import struct
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageFile
+
+from fastcf.io import images
+from fastcf.io.images import image_size, list_images, read_image
+
+UPRIGHT = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: lambda a: a.swapaxes(0, 1),
+    6: lambda a: np.rot90(a, -1),
+    7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
+
+
+@pytest.fixture
+def rgb(rng):
+    return rng.integers(0, 256, (6, 9, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def reread(tmp_path):
+    def reread(image, suffix="png", **options):
+        path = tmp_path / f"café 1.{suffix}"
+        (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
+        pixels = read_image(path)
+        assert image_size(path) == pixels.shape[1::-1]
+        assert pixels.flags.writeable and pixels.flags.c_contiguous and pixels.dtype.isnative
+        return pixels
+
+    return reread
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+@pytest.mark.parametrize("suffix", ["png", "BMP", "tif", "ppm"])
+def test_colour_and_grey_round_trip(reread, rgb, suffix):
+    np.testing.assert_array_equal(reread(rgb, suffix), rgb, strict=True)
+    np.testing.assert_array_equal(reread(rgb[..., 0], suffix), rgb[..., 0], strict=True)
+
+
+@pytest.mark.parametrize("orientation", UPRIGHT)
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_exif_rotation(reread, rgb, suffix, orientation):
+    for image in (rgb, rgb[..., 0]):
+        expected = UPRIGHT[orientation](reread(image, suffix))
+        np.testing.assert_array_equal(reread(image, suffix, exif=exif(orientation)), expected)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_damaged_exif_is_passed_over(reread, rgb, suffix):
+    np.testing.assert_array_equal(reread(rgb, suffix, exif=b"Exif\0\0nonsense"), reread(rgb, suffix))
+
+
+@pytest.mark.parametrize(("suffix", "dtype"), [("png", "<u2"), ("pgm", "<u2"), ("tif", ">u2"), ("tif", "i4")])
+def test_deep_grey_keeps_its_values(reread, suffix, dtype):
+    values = np.array([[0, 255, 256], [40000, 1, 65535]], np.uint16)
+    np.testing.assert_array_equal(reread(values.astype(dtype), suffix), values, strict=True)
+
+
+def test_floats_span_zero_to_one(reread):
+    assert reread(np.float32([[0, 0.25, 1]]), "tif").tolist() == [[0, 16384, 65535]]
+
+
+@pytest.mark.parametrize("value", [np.float32(1.5), np.float32("nan"), np.int32(-1), np.int32(70000)])
+def test_values_are_never_clipped(reread, value):
+    with pytest.raises(ValueError, match=r"café 1\.tif.*without clipping"):
+        reread(np.full((2, 3), value), "tif")
+
+
+def test_palette_cmyk_and_one_bit(reread, rgb):
+    palette = Image.fromarray(rgb).quantize(16)
+    np.testing.assert_array_equal(
+        reread(palette), np.reshape(palette.getpalette(), (-1, 3))[np.array(palette)]
+    )
+    np.testing.assert_allclose(
+        reread(Image.new("CMYK", (9, 6), (0, 255, 255, 0)), "jpg")[0, 0], [255, 0, 0], atol=2
+    )
+    assert reread(np.array([[True, False]])).tolist() == [[255, 0]]
+
+
+def test_transparency_lies_over_white(reread):
+    rgba = np.uint8([[[10, 20, 30, 255], [10, 20, 30, 0], [0, 0, 255, 51]]])
+    assert reread(rgba).tolist() == [[[10, 20, 30], [255, 255, 255], [204, 204, 255]]]
+    assert reread(rgba[..., [0, 3]]).tolist() == [[10, 255, 204]]
+    assert reread(np.uint8([[3, 4]]), transparency=3).tolist() == [[255, 4]]
+    assert reread(np.uint16([[300, 4]]), transparency=300).tolist() == [[65535, 4]]
+    assert reread(Image.new("P", (2, 1)), transparency=0, exif=exif(6)).tolist() == [[[255] * 3]] * 2
+
+
+def test_bad_files_are_named(tmp_path, rng):
+    Image.fromarray(rng.integers(0, 256, (60, 90), dtype=np.uint8)).save(tmp_path / "cut.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "cut.jpg").read_bytes()[:1500])
+    (tmp_path / "text.jpg").write_text("not a photo")
+    (tmp_path / "empty.jpg").touch()
+    for name in ("cut.jpg", "text.jpg", "empty.jpg", "missing.jpg"):
+        with pytest.raises(OSError, match=name):
+            read_image(tmp_path / name)
+
+
+def png_header(path, width, height):
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0), b"IDAT"]
+    body = b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+    return path
+
+
+@pytest.mark.parametrize("pillow_limit", [Image.MAX_IMAGE_PIXELS, None])
+def test_huge_images_are_refused_from_the_header(tmp_path, monkeypatch, pillow_limit):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", pillow_limit)
+    with pytest.raises(ValueError, match=rf"big\.png: 600,000,000 pixels.*{images.MAX_PIXELS:,}.*6\.0 GB"):
+        read_image(png_header(tmp_path / "big.png", 30000, 20000))
+
+
+@pytest.mark.filterwarnings("error")
+def test_pillows_warning_as_an_error_is_a_value_error(tmp_path):
+    with pytest.raises(ValueError, match=r"big\.png: 120,000,000 pixels"):
+        read_image(png_header(tmp_path / "big.png", 12000, 10000))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_size_does_not_decode(tmp_path, monkeypatch, rgb, suffix):
+    Image.fromarray(rgb).save(tmp_path / f"a.{suffix}")
+    monkeypatch.setattr(ImageFile.ImageFile, "load", None)
+    assert image_size(tmp_path / f"a.{suffix}") == (9, 6)
+
+
+def test_list_images(tmp_path):
+    wanted = ["a.PNG", "b/é 1.Jpeg", "c.jpg"]
+    for name in [*wanted, "._c.jpg", ".cache/d.jpg", "notes.txt", "folder.jpg/e.xml"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    assert list_images(str(tmp_path)) == [tmp_path / name for name in wanted]
+    with pytest.raises(OSError, match="nowhere"):
+        list_images(tmp_path / "nowhere")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM"])
+def test_mutated_files_give_pixels_or_a_named_error(tmp_path, rng, rgb, monkeypatch, kind):
+    monkeypatch.setattr(images, "MAX_PIXELS", 10**6)
+    Image.fromarray(rgb).save(buffer := io.BytesIO(), kind, exif=exif(6))
+    for _ in range(100):
+        content = np.frombuffer(buffer.getvalue(), np.uint8).copy()
+        content[rng.integers(len(content), size=2)] = rng.integers(256, size=2)
+        (tmp_path / "mutant").write_bytes(content[: rng.integers(3 * len(content))].tobytes())
+        try:
+            assert read_image(tmp_path / "mutant").dtype in (np.uint8, np.uint16)
+        except (OSError, ValueError) as error:
+            assert "mutant" in str(error)
+
+
+def test_import_is_light():
+    code = "import sys, fastcf.io.images; assert not {'numba', 'scipy', 'pyfftw'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
