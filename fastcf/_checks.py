@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-MAX_PIXELS = 2**28
+MAX_PIXELS = 178_956_970  # Pillow's own hard limit
 MAX_BYTES = 2**33  # for any one array that fastcf sizes from its arguments
 MAX_VALUE = 1e12  # sums of squares of anything smaller fit in float32
 

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-StrPath = str | os.PathLike[str]
+from fastcf._checks import MAX_PIXELS
 
-# Pillow's own hard limit, which could be raised only for the whole process.
-MAX_PIXELS = 178_956_970
+StrPath = str | os.PathLike[str]
 
 # HEIC needs a Pillow plug-in. It is listed so that a phone's photos are refused by name, not passed over.
 IMAGE_SUFFIXES = frozenset(

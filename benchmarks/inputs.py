@@ -1,0 +1,63 @@
+"""Seeded inputs, cut from the photos that scikit-image ships."""
+
+from functools import cache
+
+import numpy as np
+import skimage.data
+from PIL import Image
+
+import fastcf
+
+_PHOTOS = ["astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry"]
+
+
+@cache
+def _source(index):
+    return Image.fromarray(getattr(skimage.data, _PHOTOS[index % len(_PHOTOS)])())
+
+
+def photo(width, height, index=0):
+    """An RGB uint8 photo. Large ones are tiled, so that they keep real detail at every size."""
+    pixels = np.asarray(_source(index))
+    extra = [(0, max(0, wanted - size)) for wanted, size in zip((height, width, 3), pixels.shape, strict=True)]
+    return np.pad(pixels, extra, "symmetric")[:height, :width].copy()
+
+
+def varied_photo(index):
+    """A different crop for each index, of 300 to 500 pixels a side, three in four of them landscape."""
+    rng, source = np.random.default_rng(index), _source(index)
+    size = (int(rng.integers(400, 501)), int(rng.integers(300, 376)))[:: 1 if index % 4 else -1]
+    x0, y0, x1, y1 = rng.uniform(0, 0.2, 4) * (source.size * 2)
+    return np.array(source.resize(size, Image.Resampling.BILINEAR, (x0, y0, source.width - x1, source.height - y1)))
+
+
+@cache
+def feature_maps(count):
+    return [fastcf.fhog(varied_photo(index)) for index in range(count)]
+
+
+@cache
+def toeplitz_problem(shape):
+    """A covariance of real FHOG, and a centred window as the right-hand side."""
+    stats = fastcf.StationaryStats(shape)
+    for channels in feature_maps(40):
+        stats.update(channels)
+    window = np.mean([channels[:, : shape[0], : shape[1]] for channels in feature_maps(40)[:8]], axis=0)
+    return stats.covariance(), window - stats.mean[:, None, None]
+
+
+def noise(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).random(shape, dtype) - dtype(0.5)
+
+
+def hermitian_systems(count, channels, dtype):
+    roots = noise(count, channels, channels + 1, 2).view(np.complex64)[..., 0]
+    a = roots[..., 1:] @ roots[..., 1:].conj().swapaxes(1, 2) + np.eye(channels, dtype=np.float32)
+    return a.astype(dtype), roots[..., 0].astype(dtype)
+
+
+def samples(count, channels, rows, columns, dtype=np.float32):
+    """Channels, and a desired response for each sample."""
+    centers = np.random.default_rng(1).uniform(0.3, 0.7, (count, 2)) * (columns, rows)
+    y = fastcf.gaussian_response((rows, columns), centers, dtype=dtype)
+    return noise(count, channels, rows, columns, dtype=dtype), y
