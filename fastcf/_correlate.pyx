@@ -10,6 +10,7 @@ cdef enum:
     TILE_ROWS = 8
 
 TILE = (TILE_ROWS, LANES)
+RUN_BYTES = RUN * sizeof(vec)
 
 
 cdef inline vec add_scaled(vec total, vec value, real weight) noexcept nogil:
@@ -19,20 +20,22 @@ cdef inline vec add_scaled(vec total, vec value, real weight) noexcept nogil:
         return <vec> (<dvec> total + <dvec> value * weight)  # these casts keep the bits
 
 
+cdef inline void add_column(vec* sums, const vec* x, real weight) noexcept nogil:
+    cdef index row
+    for row in range(TILE_ROWS):
+        sums[row] = add_scaled(sums[row], x[row], weight)
+
+
 cdef inline void add_taps(
     vec* sums, const real* x, index pitch, const real* h, index h_pitch, index taps
 ) noexcept nogil:
     """Add `taps` filter values of one column. Each vector of `x` that is loaded serves up to `taps` rows."""
     cdef index row, tap
-    cdef vec value
-    cdef real weights[4]
-    for tap in range(taps):
-        weights[tap] = h[tap * h_pitch]
+    cdef vec rows[TILE_ROWS + 3]
     for row in range(TILE_ROWS + taps - 1):
-        value = (<const vec*> (x + row * pitch))[0]
-        for tap in range(taps):
-            if 0 <= row - tap < TILE_ROWS:
-                sums[row - tap] = add_scaled(sums[row - tap], value, weights[tap])
+        rows[row] = load(<const float*> (x + row * pitch))
+    for tap in range(taps):
+        add_column(sums, rows + tap, h[tap * h_pitch])
 
 
 cdef inline void slide_tile(
@@ -84,6 +87,80 @@ def slide(const real[:, :, ::1] x, const real[:, :, :, ::1] h, real[:, :, ::1] o
     """Fill rows `start:stop` of the valid responses, which must span at least one `TILE`."""
     with nogil:
         slide_rows(x, h, out, start, stop)
+
+
+def interleave(const real[:, :, ::1] x, index top, index left, real[:, :, :] out):
+    """Copy `x` from (top, left) on into the complex planes `out`, two channels to each, and pad with zeros.
+
+    `out` is viewed as reals, and each of its rows must be contiguous.
+    """
+    cdef index count = min(out.shape[2] // 2, x.shape[2] - left), pair, y, i, filled
+    cdef const real* first
+    cdef const real* second
+    cdef real* row
+    cdef real present
+    with nogil:
+        for pair in range(out.shape[0]):
+            present = 2 * pair + 1 < x.shape[0]
+            for y in range(out.shape[1]):
+                row, filled = &out[pair, y, 0], count if top + y < x.shape[1] else 0
+                first, second = &x[2 * pair, top + y, left], &x[2 * pair + <index> present, top + y, left]
+                for i in range(filled):
+                    row[2 * i], row[2 * i + 1] = first[i], second[i] * present
+                memset(row + 2 * filled, 0, (out.shape[2] - 2 * filled) * sizeof(real))
+
+
+cdef inline void slide_spectra_tile(
+    const real* x, index plane, index pairs, index taps, const real* h, index h_step, index filters,
+    real* out, index out_step,
+) noexcept nogil:
+    """Complex sums for one frequency, kept as x times the real parts of h and x times the imaginary parts."""
+    cdef index lanes = sizeof(vec) // sizeof(real), pair, tap, r, i
+    cdef const real* weight = h
+    cdef vec values[RUN]
+    cdef vec by_real[2][RUN]
+    cdef vec by_imag[2][RUN]
+    for r in range(filters):
+        for i in range(RUN):
+            by_real[r][i] = by_imag[r][i] = splat(0)
+    for pair in range(pairs):
+        for tap in range(taps):
+            for i in range(RUN):
+                values[i] = load(<const float*> (x + pair * plane + 2 * tap + i * lanes))
+            for r in range(filters):
+                for i in range(RUN):
+                    by_real[r][i] = add_scaled(by_real[r][i], values[i], weight[r * h_step])
+                    by_imag[r][i] = add_scaled(by_imag[r][i], values[i], weight[r * h_step + 1])
+            weight += 2
+    for r in range(filters):
+        for i in range(RUN):
+            if real is float:
+                values[i] = by_real[r][i] + times_minus_i(by_imag[r][i])
+            else:
+                values[i] = <vec> (<dvec> by_real[r][i] + dvec_times_minus_i(<dvec> by_imag[r][i]))
+            store(<float*> (out + r * out_step + i * lanes), values[i])
+
+
+def slide_spectra(const real[:, :, ::1] x, const real[:, :, ::1] h, index taps, index width, real[:, :, ::1] out):
+    """Correlate along rows that are each one vertical frequency. All arrays are complex, viewed as reals.
+
+    `x` is (pairs, frequencies, columns), `h` (filters, frequencies, pairs * taps), and `out` (filters,
+    frequencies, columns). `width` must be a multiple of `RUN_BYTES` of complex values.
+    """
+    cdef index run = RUN * sizeof(vec) // sizeof(real), plane = x.shape[1] * x.shape[2], f, r, column
+    cdef index h_step = h.shape[1] * h.shape[2], out_step = out.shape[1] * out.shape[2]
+    cdef const real* source
+    with nogil:
+        for f in range(x.shape[1]):
+            for column in range(2 * width // run):
+                source = &x[0, f, column * run]
+                for r in range(0, h.shape[0] - 1, 2):
+                    slide_spectra_tile(
+                        source, plane, x.shape[0], taps, &h[r, f, 0], h_step, 2, &out[r, f, column * run], out_step
+                    )
+                if h.shape[0] & 1:
+                    r = h.shape[0] - 1
+                    slide_spectra_tile(source, plane, x.shape[0], taps, &h[r, f, 0], 0, 1, &out[r, f, column * run], 0)
 
 
 def sum_products(const real[:, ::1] x, const real[:, :, ::1] h, real[:, ::1] out):

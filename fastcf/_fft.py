@@ -7,16 +7,16 @@ twice the speed of its real transforms.
 import math
 import os
 import threading
+from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
 from fastcf._checks import number
 from fastcf._memory import aligned
 
-LANES = 16  # rows are padded so that a kernel may run this far past their end
-_MAX_PLANS, _MAX_BYTES = 64, 64 << 20
+LANES = 16  # a kernel may read this far past either end of a buffer
+_MAX_PLANS, _MAX_BYTES = 128, 64 << 20
 # FFTW has straight-line code for these lengths. Down the rows, its estimated plans for others are 2-4x slower.
 _CODELETS = (*range(1, 17), 20, 25, 32, 64, 128)
 
@@ -42,48 +42,64 @@ def _coprime_factors(length: int) -> tuple[int, int]:
     return 1, length
 
 
+@cache
+def fast_rows(least: int) -> int:
+    """As `fast_length`, for the rows of a permuted plan, which has more quick lengths to choose from."""
+    quick = (length for length in range(least, fast_length(least)) if _coprime_factors(length)[0] > 1)
+    return next(quick, fast_length(least))
+
+
 class Plan:
     """Transforms between its own two buffers. Use it in a ``with`` block, which returns it to the cache.
 
     `space` and `frequency` are (batch, rows, pitch) complex arrays; columns from ``shape[1]`` on are slack.
     Row y of a plane lives in row ``space_rows[y]``, and frequency k in row ``frequency_rows[k]``.
-    Either transform may destroy its input, and neither is normalised.
+    Only the first `used` columns of `space` may be non-zero going in, and only they are right coming out.
+    Either transform destroys its input, and neither is normalised.
     """
 
-    def __init__(self, batch: int, shape: tuple[int, int], dtype: type, permuted: bool) -> None:
-        self.key = (batch, shape, dtype, permuted)
+    def __init__(self, batch: int, shape: tuple[int, int], dtype: type, used: int, permuted: bool) -> None:
+        self.key, self.batch, self.shape = (batch, shape, dtype, used, permuted), batch, shape
         rows, columns = shape
-        self.pitch = -(-columns // LANES) * LANES + 2
+        pitch = columns // 4 * 4 + 4  # room for one more column; it also keeps rows out of one cache set
         a, b = _coprime_factors(rows) if permuted else (1, rows)
         index = np.arange(rows)
         self.space_rows = index % a * b + index % b
         self.frequency_rows = np.argsort((index // b * b + index % b * a) % rows)
         complex_type = np.result_type(dtype, np.complex64)
-        memory = aligned((2, batch * rows * self.pitch + 2 * LANES), complex_type, zeroed=True)
-        self.space, self.frequency = (half[LANES:-LANES].reshape(batch, rows, self.pitch) for half in memory)
+        memory = aligned((2, batch * rows * pitch + 2 * LANES), complex_type, zeroed=True)
+        self.space, self.frequency = (half[LANES:-LANES].reshape(batch, rows, pitch) for half in memory)
         self.space_reals, self.frequency_reals = self.space.view(dtype), self.frequency.view(dtype)
         self.nbytes = memory.nbytes
-        self._views = [x.reshape(batch, a, b, -1)[..., :columns] for x in (self.space, self.frequency)]
-
-    def _plan(self, source: np.ndarray, target: np.ndarray, direction: str) -> Any:
-        import pyfftw  # slow to import, and detection never needs it
-
-        effort = "FFTW_MEASURE" if _planning_seconds else "FFTW_ESTIMATE"
-        saved = source.copy() if _planning_seconds else source  # measuring overwrites the arrays
-        flags = (effort, "FFTW_DESTROY_INPUT")
-        plan = pyfftw.FFTW(source, target, (1, 2, 3), direction, flags, 1, _planning_seconds or None)
-        source[...] = saved
-        return plan.execute
+        self._columns = self.space.reshape(batch, a, b, pitch)[..., :used]
+        self._rows = self.space[..., :columns], self.frequency[..., :columns]
 
     @cached_property
-    def forward(self) -> Any:
-        """Call it to transform `space` into `frequency`."""
-        return self._plan(self._views[0], self._views[1], "FFTW_FORWARD")
+    def forward_down(self) -> Callable[[], None]:
+        """Call it to transform `space` in place, down its columns only."""
+        return _plan(self._columns, self._columns, (1, 2), "FFTW_FORWARD")
 
     @cached_property
-    def backward(self) -> Any:
-        """Call it to transform `frequency` into `space`."""
-        return self._plan(self._views[1], self._views[0], "FFTW_BACKWARD")
+    def backward_down(self) -> Callable[[], None]:
+        return _plan(self._columns, self._columns, (1, 2), "FFTW_BACKWARD")
+
+    @cached_property
+    def _forward_across(self) -> Callable[[], None]:
+        return _plan(self._rows[0], self._rows[1], (2,), "FFTW_FORWARD")
+
+    @cached_property
+    def _backward_across(self) -> Callable[[], None]:
+        return _plan(self._rows[1], self._rows[0], (2,), "FFTW_BACKWARD")
+
+    def forward(self) -> None:
+        """Transform `space` into `frequency`."""
+        self.forward_down()
+        self._forward_across()
+
+    def backward(self) -> None:
+        """Transform `frequency` into `space`."""
+        self._backward_across()
+        self.backward_down()
 
     def __enter__(self) -> "Plan":
         return self
@@ -97,9 +113,21 @@ class Plan:
                     del _idle[0]
 
 
-def borrow_plan(batch: int, shape: tuple[int, int], dtype: type, *, permuted: bool = False) -> Plan:
+def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], direction: str) -> Callable[[], None]:
+    import pyfftw  # slow to import, and detection never needs it
+
+    effort = "FFTW_MEASURE" if _planning_seconds else "FFTW_ESTIMATE"
+    saved = source.copy() if _planning_seconds else source  # measuring overwrites the arrays
+    plan = pyfftw.FFTW(source, target, axes, direction, (effort,), 1, _planning_seconds or None)
+    source[...] = saved
+    return plan.execute
+
+
+def borrow_plan(
+    batch: int, shape: tuple[int, int], dtype: type, used: int | None = None, *, permuted: bool = False
+) -> Plan:
     """A plan that no other thread holds. If `permuted`, it may reorder rows for speed."""
-    key = (batch, shape, dtype, permuted)
+    key = (batch, shape, dtype, min(shape[1], -(-(used or shape[1]) // 4) * 4), permuted)
     with _lock:
         for position in range(len(_idle) - 1, -1, -1):
             if _idle[position].key == key:

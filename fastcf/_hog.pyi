@@ -10,6 +10,7 @@ def fhog(rows: Rows, cell: int, out: np.ndarray, start: int, stop: int) -> None:
 def dense_cells(
     rows: Rows,
     boundaries: np.ndarray,
+    upper_count: int,
     cell: int,
     out: np.ndarray,
     energy: np.ndarray,
@@ -18,5 +19,5 @@ def dense_cells(
     stop: int,
 ) -> None: ...
 def dense_normalise(
-    out: np.ndarray, energy: np.ndarray, window: int, floor: float, start: int, stop: int
+    out: np.ndarray, energy: np.ndarray, cell: int, cells: int, floor: float, start: int, stop: int
 ) -> None: ...

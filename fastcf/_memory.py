@@ -1,5 +1,6 @@
 """Arrays laid out for the kernels."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -12,7 +13,7 @@ def aligned(shape: tuple[int, ...], dtype: Any, *, zeroed: bool = False) -> np.n
     """A new array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE
     memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _CACHE_LINE)
 
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:

@@ -13,6 +13,9 @@
 #define LANES 4
 #endif
 
+/* How many vectors of a row fit in registers, five times over. */
+#define RUN (LANES == 16 ? 5 : 2)
+
 #define REGISTER __attribute__((vector_size(4 * LANES), aligned(4), may_alias))
 typedef float vec REGISTER;
 typedef double dvec REGISTER;
@@ -30,6 +33,14 @@ INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec vabs(vec a) { return (vec)((ivec)a & 0x7fffffff); }
 INLINE ivec to_int(vec a) { return __builtin_convertvector(a, ivec); }
 INLINE vec blend(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+
+/* For complex numbers as adjacent lanes. */
+#define TIMES_MINUS_I(type, lanes) \
+    type swapped, signs; \
+    for (int i = 0; i < lanes; i++) swapped[i] = z[i ^ 1], signs[i] = i & 1 ? -1 : 1; \
+    return swapped * signs
+INLINE vec times_minus_i(vec z) { TIMES_MINUS_I(vec, LANES); }
+INLINE dvec dvec_times_minus_i(dvec z) { TIMES_MINUS_I(dvec, LANES / 2); }
 
 #ifdef X86
 #include <immintrin.h>

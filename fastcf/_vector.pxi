@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 cdef extern from "_vector.h" nogil:
     enum: LANES
+    enum: RUN
     ctypedef float vec
     ctypedef double dvec
     ctypedef int ivec
@@ -19,6 +20,8 @@ cdef extern from "_vector.h" nogil:
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     vec pick(vec low, vec high, ivec index)
+    vec times_minus_i(vec z)
+    dvec dvec_times_minus_i(dvec z)
     void store_within(float* to, vec a, Py_ssize_t room)
 
 ctypedef Py_ssize_t index

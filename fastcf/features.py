@@ -83,20 +83,20 @@ def dense_hog(
     pixels = as_image(image)
     orientations = whole_number("orientations", orientations, most=360)
     cell_size = whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
-    window = cell_size * whole_number("block_size", block_size, most=64)
+    block_size = whole_number("block_size", block_size, most=16)
     height, width = pixels.shape[:2]
     check_memory("the channels of this image", 4 * orientations * height * width)
     channels = aligned((orientations, height, width), np.float32)
-    energy = aligned((height, -(-width // 16) * 16), np.float32)
+    energy = aligned((height, -(-width // 64) * 64), np.float32)
     row_magnitude = np.empty(height)
     boundaries = _boundaries(orientations, bool(signed))
 
     def pool(start: int, stop: int) -> None:
         rows = hog_kernels.Rows(pixels)
-        hog_kernels.dense_cells(rows, boundaries, cell_size, channels, energy, row_magnitude, start, stop)
+        hog_kernels.dense_cells(rows, *boundaries, cell_size, channels, energy, row_magnitude, start, stop)
 
     def normalise(start: int, stop: int) -> None:
-        hog_kernels.dense_normalise(channels, energy, window, floor, start, stop)
+        hog_kernels.dense_normalise(channels, energy, cell_size, block_size, floor, start, stop)
 
     run_ranges(pool, height, 0.3 * channels.size)
     floor = max(0.1 * row_magnitude.sum() / (height * width), 1e-30)  # a constant image gives 0, not 0 / 0
@@ -105,14 +105,8 @@ def dense_hog(
 
 
 @lru_cache(16)
-def _boundaries(orientations: int, signed: bool) -> np.ndarray:
-    """The table of angles between directions that `_hog.dense_cells` describes."""
+def _boundaries(orientations: int, signed: bool) -> tuple[np.ndarray, int]:
+    """The cotangents of the angles between directions, and how many of those angles are below 180 degrees."""
     degrees = (np.arange(orientations) + 0.5) * (360 if signed else 180) / orientations
-    if not signed:
-        angles, for_unfolded, for_folded = degrees, np.ones_like(degrees), np.ones_like(degrees)
-        always = 0 * degrees
-    else:
-        angles, for_unfolded, for_folded = degrees % 180, degrees < 180, degrees > 180
-        always = ~for_folded
-    cosines, sines = np.round([np.cos(np.radians(angles)), np.sin(np.radians(angles))], 12)
-    return np.column_stack([cosines, sines, for_unfolded, for_folded, always]).astype(np.float32)
+    cotangents = np.round(np.tan(np.radians(90 - degrees % 180)), 12)
+    return cotangents.astype(np.float32), int(np.count_nonzero(degrees < 180))

@@ -1,5 +1,6 @@
 """Checks and rearrangements of Toeplitz and circulant covariances."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,16 @@ def _asymmetry(lags: Any) -> float:
     return max(tail, v.largest_lane(worst))
 
 
+@lru_cache(16)
 def triangle_planes(channels: int) -> np.ndarray:
     """For each entry (i, j) of the kernels' triangle, the flat index of the plane g[j, i] that gives it."""
     i, j = np.nonzero(np.tri(channels, dtype=bool))
     return j * channels + i
+
+
+@lru_cache(64)
+def _lag_weights(lags: int, tapered: bool, dtype: np.dtype) -> np.ndarray:
+    return (np.bartlett(lags + 2)[1:-1] if tapered else np.ones(lags)).astype(dtype)
 
 
 def wrapped(g: np.ndarray, planes: np.ndarray, shape: tuple[int, int], *, tapered: bool) -> np.ndarray:
@@ -68,27 +75,30 @@ def wrapped(g: np.ndarray, planes: np.ndarray, shape: tuple[int, int], *, tapere
 
     If `tapered`, a lag is weighted by the share of a window's cells that have it: the nearest circulant.
     """
-    y_weights, x_weights = (
-        (1 - tapered * np.abs(np.arange(-(size // 2), size // 2 + 1)) / (size // 2 + 1)).astype(g.dtype)
-        for size in g.shape[2:]
-    )
-    out, lags = np.zeros((len(planes), *shape), g.dtype), frozen(g)
+    y_weights, x_weights = (_lag_weights(size, tapered, g.dtype) for size in g.shape[2:])
+    out, lags = np.empty((len(planes), *shape), g.dtype), frozen(g)
     run_ranges(lambda *span: _wrap(lags, planes, y_weights, x_weights, out, *span), len(planes), 0.2 * g.size)
     return out
 
 
 @kernel
 def _wrap(g: Any, planes: Any, y_weights: Any, x_weights: Any, out: Any, start: int, stop: int) -> None:
+    # Output (y, x) takes the lags y and y - rows, by x and x - columns, wherever those exist.
     lag_rows, lag_columns = g.shape[2:]
     _, rows, columns = out.shape
-    top, left, step = lag_rows // 2, lag_columns // 2, v.width(g)
+    top, left, zero = lag_rows // 2, lag_columns // 2, v.splat(g, 0)
     for p in range(start, stop):
-        # Lags from 0 on, then the negative ones. Apart, the two passes never wait on each other's stores.
-        for first, count, to in ((left, left + 1, 0), (0, left, columns - left)):
-            for x in range(0, count, step):
-                weights = v.load_within(x_weights, first + x, count - x)
-                for y in range(lag_rows):
-                    source = (planes[p] * lag_rows + y) * lag_columns + first + x
-                    at = (p * rows + (y - top if y >= top else y - top + rows)) * columns + to + x
-                    value = v.load_within(g, source, count - x) * weights * v.splat(g, y_weights[y])
-                    v.store_within(out, at, count - x, v.load_within(out, at, count - x) + value)
+        for x in range(0, columns, v.width(g)):
+            ahead, behind = left + x, left + x - columns  # the lag columns of this vector's first lane
+            ahead_room, behind_room = lag_columns - ahead, columns - x
+            ahead_weights = v.load_within(x_weights, ahead, ahead_room)
+            behind_weights = v.load_between(x_weights, behind, -behind, behind_room)
+            for y in range(rows):
+                total = zero
+                for lag_row in (top + y, top + y - rows):
+                    if 0 <= lag_row < lag_rows:
+                        at = (planes[p] * lag_rows + lag_row) * lag_columns
+                        both = v.load_within(g, at + ahead, ahead_room) * ahead_weights
+                        both = both + v.load_between(g, at + behind, -behind, behind_room) * behind_weights
+                        total = total + both * v.splat(g, y_weights[lag_row])
+                v.store_within(out, (p * rows + y) * columns + x, columns - x, total)

@@ -108,7 +108,12 @@ def _accumulate(
 ) -> None:  # fmt: skip
     lanes, rows, zero, signs = width(tile), channels + targets, splat(tile, 0), splat(tile, sign)
     pair_size = _TILE_SAMPLES * 4 * lanes
+    # Fetching the next block is paced over this one's arithmetic.
+    steps = samples * (LANES // lanes) * max(1, sums.shape[1] // 4)
+    x_pace, sums_pace = -(-samples * channels * ENTRY // steps), -(-sums.shape[1] * ENTRY // steps)
     for block in range(start, stop):
+        x_ahead, sums_ahead = (block + 1) * x.shape[1] * ENTRY, (block + 1) * sums.shape[1] * ENTRY
+        x_end, sums_end = x_ahead + samples * channels * ENTRY, sums_ahead + sums.shape[1] * ENTRY
         for first in range(0, samples, _TILE_SAMPLES):
             count = min(_TILE_SAMPLES, samples - first)
             for lane in range(0, LANES, lanes):
@@ -119,6 +124,8 @@ def _accumulate(
                     for j in range(0, min(i + 1, channels), 2):
                         s00 = s01 = s10 = s11 = (zero, zero)
                         for n in range(count):
+                            v.prefetch(x, x_ahead + n * x_pace)
+                            v.prefetch(sums, sums_ahead + n * sums_pace)
                             a, b = (i >> 1) * pair_size + 4 * lanes * n, (j >> 1) * pair_size + 4 * lanes * n
                             a0 = load(tile, a), load(tile, a + lanes)
                             a1 = load(tile, a + 2 * lanes), load(tile, a + 3 * lanes)
@@ -126,6 +133,8 @@ def _accumulate(
                             b1 = load(tile, b + 2 * lanes), load(tile, b + 3 * lanes)
                             s00, s01 = _plus_conjugate_product(s00, a0, b0), _plus_conjugate_product(s01, a0, b1)
                             s10, s11 = _plus_conjugate_product(s10, a1, b0), _plus_conjugate_product(s11, a1, b1)
+                        x_ahead = min(x_ahead + count * x_pace, x_end)
+                        sums_ahead = min(sums_ahead + count * sums_pace, sums_end)
                         _add_entry(sums, at, i, j, channels, rows, s00, signs)
                         _add_entry(sums, at, i, j + 1, channels, rows, s01, signs)
                         _add_entry(sums, at, i + 1, j, channels, rows, s10, signs)

@@ -1,18 +1,20 @@
 """Sums of products at every lag, for maps of any size, from transforms of only a few sizes."""
 
+import math
 from collections import defaultdict
 from itertools import product
 
 import numpy as np
 
-from fastcf._fft import fast_length
+from fastcf._fft import LANES, fast_length, fast_rows
+from fastcf._memory import aligned
 from fastcf._threads import run_each
 from fastcf.solvers._kernels import accumulate, triangle_size
-from fastcf.solvers._spectra import forward, frequency_count, inverse, new_spectra
+from fastcf.solvers._spectra import block_count, forward, frequency_count, inverse, new_spectra
 
 Shape = tuple[int, int]
 
-_SPECTRA_BYTES = 32 << 20  # one batch of transformed maps
+_SPECTRA_BYTES = 48 << 20  # one batch of transformed maps
 _SUMS_BYTES = 128 << 20  # spectral sums of all sizes together
 _MOST_MAPS = 64
 
@@ -39,6 +41,7 @@ class LagSums:
         self._channels, self._max_shape = channels, max_shape
         self._lags = np.zeros((triangle_size(channels), 2 * max_shape[0] - 1, 2 * max_shape[1] - 1))
         self._spectral: dict[Shape, np.ndarray] = {}
+        self._buffer = np.empty(0, np.uint8)
 
     def add(self, maps: list[np.ndarray]) -> None:
         """Add (K, H, W) maps of one dtype."""
@@ -52,6 +55,7 @@ class LagSums:
 
     def lags(self) -> np.ndarray:
         """The sums so far. This is the working array, not a copy."""
+        self._buffer = np.empty(0, np.uint8)
         while self._spectral:
             shape, sums = self._spectral.popitem()
             # A short transform held only maps too small to have the longer lags.
@@ -69,8 +73,8 @@ class LagSums:
     def _transform_size(self, shape: tuple[int, ...]) -> Shape:
         """Enough zeros that no wanted lag wraps around."""
         padded = (length + min(length, size) - 1 for length, size in zip(shape, self._max_shape, strict=True))
-        rows, columns = (fast_length(-(-length // 16) * 16) for length in padded)
-        return rows, columns
+        rows, columns = padded
+        return fast_rows(-(-rows // 8) * 8), fast_length(-(-columns // 16) * 16)
 
     def _fewer_sizes(self, groups: dict[Shape, list]) -> dict[Shape, list]:
         """Merge sizes while the extra padding costs less than one more set of sums would."""
@@ -100,6 +104,13 @@ class LagSums:
             self._spectral[shape] = new_spectra(shape, len(self._lags), np.float64, zeroed=True)
         return self._spectral[shape]
 
+    def _spectra_buffer(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """Reused, because the system takes as long to clear fresh memory as we take to fill it."""
+        size = math.prod(shape) * dtype.itemsize
+        if size > len(self._buffer):
+            self._buffer = aligned((max(size, _SPECTRA_BYTES + (1 << 20)),), np.uint8)
+        return self._buffer[:size].view(dtype).reshape(shape)
+
     def _accumulate(self, shape: Shape, maps: list[np.ndarray], sign: int) -> None:
         if not maps:
             return
@@ -107,7 +118,7 @@ class LagSums:
         map_bytes = 2 * dtype.itemsize * channels * frequency_count(shape)
         batches = -(-len(maps) // min(max(_SPECTRA_BYTES // map_bytes, 8), _MOST_MAPS))
         size = -(-len(maps) // batches)
-        spectra = new_spectra(shape, size * channels | 1, dtype)
+        spectra = self._spectra_buffer((block_count(shape), size * channels | 1, 2, LANES), dtype)
         for first in range(0, len(maps), size):
             batch = list(enumerate(maps[first : first + size]))
             run_each(lambda item: forward(item[1], shape, spectra, item[0] * channels), batch, 0.2 * spectra.nbytes)

@@ -5,18 +5,21 @@ that SIMD lanes run across frequencies. A plane keeps rows 0 to H // 2 of its tr
 others follow by symmetry. Two planes a and b share one complex transform of a + ib.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fastcf._fft import LANES, borrow_plan
 from fastcf._memory import aligned, frozen
-from fastcf._threads import run_ranges
+from fastcf._threads import run_ranges, threads_for
 from fastcf.solvers import _vector as v
 from fastcf.solvers._vector import inlined, kernel, load, splat, store, width
 
 ENTRY = 2 * LANES  # reals in one plane of one block
 _CHUNK_BYTES = 256 << 10  # of complex planes in one plan, so that both its buffers stay in L2
+_CACHE_BYTES = 8 << 20  # spectra larger than this would be evicted before they are read
 
 
 def frequency_count(shape: tuple[int, int]) -> int:
@@ -31,18 +34,53 @@ def new_spectra(shape: tuple[int, int], planes: int, dtype: Any, *, zeroed: bool
     return aligned((block_count(shape), planes, 2, LANES), dtype, zeroed=zeroed)
 
 
-def _each_chunk(step: Any, planes: int, shape: tuple[int, int], dtype: type) -> None:
-    """Call ``step(plan, work, first, last)`` on runs of planes that together cover them all."""
-    pairs, size = (planes + 1) // 2, shape[0] * shape[1] * np.dtype(dtype).itemsize * 2
-    batch = min(pairs, 1 << max(0, (_CHUNK_BYTES // size).bit_length() - 1))
+class _Transformer:
+    """A borrowed plan, sized to take a stack of (P, h, w) planes a cache-sized chunk at a time."""
+
+    def __init__(self, planes: tuple[int, ...], shape: tuple[int, int], dtype: type, used: int) -> None:
+        self.plan = borrow_plan(_chunk_pairs(planes[0], shape, dtype), shape, dtype, used, permuted=True)
+        self._work, self._peaks = np.empty((4, (block_count(shape) + 2) * LANES), dtype), np.empty(planes[0])
+
+    def forward(self, planes: np.ndarray, first: int, last: int, out: np.ndarray, offset: int) -> None:
+        plan, peaks = self.plan, self._peaks
+        for start in range(first, last, 2 * plan.batch):
+            stop = min(start + 2 * plan.batch, last)
+            _pair(planes, start, stop, peaks, plan.space_rows, plan.shape[1], plan.space_reals)
+            plan.forward()
+            _split(plan.frequency_reals, plan.frequency_rows, plan.shape[1], peaks, start, stop, self._work, out, offset)
+
+    def peak(self, first: int, last: int) -> float:
+        """The largest magnitude that `forward` met, which is not finite if any value was not."""
+        return largest(self._peaks[first:last])
+
+    def inverse(self, spectra: np.ndarray, first: int, last: int, planes: np.ndarray, top: int, left: int) -> None:
+        plan = self.plan
+        for start in range(first, last, 2 * plan.batch):
+            stop = min(start + 2 * plan.batch, last)
+            _merge(spectra, start, stop, self._work, plan.frequency_rows, plan.shape[1], plan.frequency_reals)
+            plan.backward()
+            _unpair(plan.space_reals, plan.space_rows, plan.shape[1], top, left, planes, start, stop)
+
+
+def _chunk_pairs(planes: int, shape: tuple[int, int], dtype: type) -> int:
+    fit = _CHUNK_BYTES // (shape[0] * shape[1] * (8 if dtype is np.float32 else 16))
+    return min((planes + 1) // 2, 1 << max(0, fit.bit_length() - 1))
+
+
+def _transform_time(planes: int, shape: tuple[int, int]) -> float:
+    return 0.7 * planes * shape[0] * shape[1]
+
+
+def _in_parallel(step: Any, planes: np.ndarray, shape: tuple[int, int], used: int) -> None:
+    """Call ``step(transformer, first, last)`` on runs of whole chunks."""
+    chunk = 2 * _chunk_pairs(len(planes), shape, planes.dtype.type)
 
     def run(start: int, stop: int) -> None:
-        work = np.empty((4, (block_count(shape) + 2) * LANES), dtype)
-        with borrow_plan(batch, shape, dtype, permuted=True) as plan:
-            for chunk in range(start, stop):
-                step(plan, work, 2 * batch * chunk, min(2 * batch * (chunk + 1), planes))
+        transformer = _Transformer(planes.shape, shape, planes.dtype.type, used)
+        with transformer.plan:
+            step(transformer, start * chunk, min(stop * chunk, len(planes)))
 
-    run_ranges(run, -(-pairs // batch), 0.2 * pairs * size)
+    run_ranges(run, -(-len(planes) // chunk), _transform_time(len(planes), shape))
 
 
 def forward(planes: np.ndarray, shape: tuple[int, int], out: np.ndarray, offset: int = 0) -> float:
@@ -50,15 +88,14 @@ def forward(planes: np.ndarray, shape: tuple[int, int], out: np.ndarray, offset:
 
     Returns their largest magnitude, which is not finite if any value is not.
     """
-    planes, peaks = frozen(planes, out.dtype), np.empty(len(planes))
+    planes, peaks = frozen(planes, out.dtype), []
 
-    def step(plan: Any, work: np.ndarray, first: int, last: int) -> None:
-        _pair(planes, first, last, peaks, plan.space_rows, shape[1], plan.space_reals)
-        plan.forward()
-        _split(plan.frequency_reals, plan.frequency_rows, shape[1], peaks, first, last, work, out, offset)
+    def step(transformer: _Transformer, first: int, last: int) -> None:
+        transformer.forward(planes, first, last, out, offset)
+        peaks.append(transformer.peak(first, last))
 
-    _each_chunk(step, len(planes), shape, out.dtype.type)
-    return largest(peaks)
+    _in_parallel(step, planes, shape, planes.shape[2])
+    return peaks[0] if len(peaks) == 1 else float(np.max(peaks))
 
 
 def transformed(planes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -73,14 +110,36 @@ def inverse(
 ) -> np.ndarray:
     """Transform back, and return the (P, *size) window whose corner, wrapped around, is at -origin."""
     planes = np.empty((spectra.shape[1], *size), spectra.dtype)
-
-    def step(plan: Any, work: np.ndarray, first: int, last: int) -> None:
-        _merge(spectra, first, last, work, plan.frequency_rows, shape[1], plan.frequency_reals)
-        plan.backward()
-        _unpair(plan.space_reals, plan.space_rows, shape[1], origin[0], origin[1], planes, first, last)
-
-    _each_chunk(step, len(planes), shape, spectra.dtype.type)
+    used = shape[1] if origin[1] else size[1]
+    _in_parallel(lambda transformer, *span: transformer.inverse(spectra, *span, planes, *origin), planes, shape, used)
     return planes
+
+
+@contextmanager
+def round_trips(
+    planes: tuple[int, int, int], shape: tuple[int, int], dtype: type, operate: Callable[[np.ndarray], None]
+) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
+    """Yield a function that transforms such planes, lets `operate` change the spectra, and transforms back.
+
+    It keeps its plan and buffers between calls: on small windows, getting them costs more than the work.
+    """
+    spectra, count = new_spectra(shape, planes[0], dtype), planes[0]
+    transformer = _Transformer(planes, shape, dtype, planes[2])
+
+    def alone(x: np.ndarray) -> np.ndarray:
+        result = np.empty(planes, dtype)
+        transformer.forward(frozen(x).reshape(planes), 0, count, spectra, 0)
+        operate(spectra)
+        transformer.inverse(spectra, 0, count, result, 0, 0)
+        return result.reshape(x.shape)
+
+    def threaded(x: np.ndarray) -> np.ndarray:
+        forward(x.reshape(planes), shape, spectra)
+        operate(spectra)
+        return inverse(spectra, shape, planes[1:]).reshape(x.shape)
+
+    with transformer.plan:
+        yield alone if threads_for(_transform_time(count, shape)) == 1 else threaded
 
 
 def largest(values: np.ndarray) -> float:
@@ -102,16 +161,21 @@ def _largest(values: Any) -> float:
     return _peak(values, 0, values.size)
 
 
+@inlined
+def _store_complex(z: Any, at: int, room: int, real: Any, imag: Any) -> None:
+    v.store_within(z, at, 2 * room, v.zip_low(real, imag))
+    v.store_within(z, at + width(z), 2 * room - width(z), v.zip_high(real, imag))
+
+
 @kernel
 def _pair(planes: Any, first: int, last: int, peaks: Any, row_of: Any, columns: int, space: Any) -> None:
     """Each plane is scaled to a peak of 1, so that a faint one is not lost in its partner's rounding."""
     _, h, w = planes.shape
     _, rows, pitch = space.shape
     step, zero = width(planes), splat(planes, 0)
-    for p in range(first, last):
-        peaks[p] = _peak(planes, p * h * w, h * w)
     for a in range(first, last, 2):
         b = min(a + 1, last - 1)
+        peaks[a], peaks[b] = _peak(planes, a * h * w, h * w), _peak(planes, b * h * w, h * w)
         a_scale = splat(planes, 1 / peaks[a] if peaks[a] > 1e-37 else 1.0)
         b_scale = splat(planes, 1 / peaks[b] if peaks[b] > 1e-37 else 1.0)
         for y in range(rows):
@@ -120,10 +184,11 @@ def _pair(planes: Any, first: int, last: int, peaks: Any, row_of: Any, columns: 
             for x in range(0, columns, step):
                 real = imag = zero
                 if x < filled:
+                    v.prefetch(planes, ((a + 2) * h + y) * w + x)
+                    v.prefetch(planes, ((a + 3) * h + y) * w + x)
                     real = v.load_within(planes, (a * h + y) * w + x, w - x) * a_scale
                     imag = v.load_within(planes, (b * h + y) * w + x, w - x) * b_scale
-                store(space, at + 2 * x, v.zip_low(real, imag))
-                store(space, at + 2 * x + step, v.zip_high(real, imag))
+                _store_complex(space, at + 2 * x, columns - x, real, imag)
 
 
 @kernel
@@ -160,9 +225,14 @@ def _split(
                 store(work, part * length + count + lane, splat(z, 0))
         for block in range(out.shape[0]):
             at = (block * out.shape[1] + offset + a) * ENTRY
-            for part in range(2 * (b - a + 1)):
-                for lane in range(0, LANES, step):
-                    store(out, at + part * LANES + lane, load(work, part * length + block * LANES + lane))
+            for part in range(4):
+                for lane in range(0, LANES if part < 2 or b > a else 0, step):
+                    value = load(work, part * length + block * LANES + lane)
+                    if out.nbytes > _CACHE_BYTES:
+                        v.store_past_cache(out, at + part * LANES + lane, value)
+                    else:
+                        store(out, at + part * LANES + lane, value)
+    v.fence()
 
 
 @kernel
@@ -186,11 +256,11 @@ def _merge(spectra: Any, first: int, last: int, work: Any, row_of: Any, columns:
                 at = k * columns + x
                 a_real, a_imag = load(work, at), load(work, at + length)
                 b_real, b_imag = load(work, at + 2 * length), load(work, at + 3 * length)
-                store(z, here + 2 * x, v.zip_low(a_real - b_imag, a_imag + b_real))
-                store(z, here + 2 * x + step, v.zip_high(a_real - b_imag, a_imag + b_real))
+                _store_complex(z, here + 2 * x, columns - x, a_real - b_imag, a_imag + b_real)
                 if mirror_row != row_of[k]:
-                    store(z, mirror - 2 * x, v.zip_low_reversed(a_real + b_imag, b_real - a_imag))
-                    store(z, mirror - 2 * x + step, v.zip_high_reversed(a_real + b_imag, b_real - a_imag))
+                    real, imag, spare = v.reverse(a_real + b_imag), v.reverse(b_real - a_imag), step - columns + x
+                    v.store_between(z, mirror - 2 * x, 2 * spare, step, v.zip_low(real, imag))
+                    v.store_between(z, mirror - 2 * x + step, 2 * spare - step, step, v.zip_high(real, imag))
         for k in range(rows // 2 + 1, rows):
             y = row_of[k]
             z[pair, y, 0], z[pair, y, 1] = z[pair, y, 2 * columns], z[pair, y, 2 * columns + 1]
@@ -199,11 +269,14 @@ def _merge(spectra: Any, first: int, last: int, work: Any, row_of: Any, columns:
 @kernel
 def _unpair(z: Any, row_of: Any, columns: int, top: int, left: int, planes: Any, first: int, last: int) -> None:
     _, h, w = planes.shape
-    for p in range(first, last):
-        pair, part = (p - first) // 2, (p - first) % 2
-        for y in range(h):
-            row = row_of[y - top]
-            for x in range(left):
-                planes[p, y, x] = z[pair, row, np.uint64(2 * (columns - left + x) + part)]
-            for x in range(w - left):
-                planes[p, y, np.uint64(left + x)] = z[pair, row, np.uint64(2 * x + part)]
+    _, rows, pitch = z.shape
+    step = width(z)
+    for a in range(first, last, 2):
+        for source, to, count in ((columns - left, 0, left), (0, left, w - left)):
+            for x in range(0, count, step):
+                for y in range(h):
+                    at = ((a - first) // 2 * rows + row_of[y - top]) * pitch + 2 * (source + x)
+                    low, high = load(z, at), load(z, at + step)
+                    v.store_within(planes, (a * h + y) * w + to + x, count - x, v.evens(low, high))
+                    if a + 1 < last:
+                        v.store_within(planes, ((a + 1) * h + y) * w + to + x, count - x, v.odds(low, high))

@@ -1,7 +1,9 @@
 """The system S + U'U + reg I of one window size: products, the preconditioner and solves."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +19,13 @@ from fastcf._checks import (
     precision,
     whole_number,
 )
-from fastcf._fft import fast_length
+from fastcf._fft import fast_length, fast_rows
 from fastcf._memory import frozen
 from fastcf.solvers._covariance import as_toeplitz, check_symmetric, triangle_planes, wrapped
 from fastcf.solvers._kernels import multiply
 from fastcf.solvers._low_rank import gram_product
-from fastcf.solvers._spectra import inverse, largest, transformed
-from fastcf.solvers.cg import SolveResult, conjugate_gradients
+from fastcf.solvers._spectra import largest, round_trips, transformed
+from fastcf.solvers.cg import Apply, SolveResult, conjugate_gradients
 from fastcf.solvers.circulant import FactoredCirculant
 
 METHODS = ("pcg", "cg", "cholesky")
@@ -45,7 +47,7 @@ class ToeplitzSystem:
         if self._u is not None:
             check_magnitude("low_rank", largest(self._u))
         self._planes = triangle_planes(len(g))
-        self._embedding = (fast_length(2 * shape[0] - 1), fast_length(2 * shape[1] - 1))
+        self._embedding = (fast_rows(2 * shape[0] - 1), fast_length(2 * shape[1] - 1))
 
     def rows(self, name: str, value: ArrayLike) -> np.ndarray:
         """Windows, flat or not and single or stacked, as (R, size)."""
@@ -74,16 +76,16 @@ class ToeplitzSystem:
         triangle = wrapped(self._g, self._planes, self.window[1:], tapered=True)
         return FactoredCirculant(triangle, self.window[0], self.reg)
 
-    def apply(self, x: np.ndarray) -> np.ndarray:
-        spectra = transformed(x.reshape(-1, *self.window[1:]), self._embedding)
-        multiply(self._spectrum, self.window[0], spectra)
-        product = inverse(spectra, self._embedding, self.window[1:]).reshape(x.shape)
-        if self._u is not None:
-            product += gram_product(self._u, frozen(x))
-        return product
+    @contextmanager
+    def multiplier(self, count: int) -> Iterator[Apply]:
+        """Yield a function that multiplies `count` vectors by the system."""
+        planes, u = (count * self.window[0], *self.window[1:]), self._u
+        operate = partial(multiply, self._spectrum, self.window[0])
+        with round_trips(planes, self._embedding, self.dtype, operate) as stationary:
+            yield stationary if u is None else lambda x: stationary(x) + gram_product(u, frozen(x))
 
-    def precondition(self, x: np.ndarray) -> np.ndarray:
-        return self._nearest_circulant.solve(x)
+    def preconditioner(self, count: int) -> AbstractContextManager[Apply]:
+        return self._nearest_circulant.solver(count)
 
     def toarray(self) -> np.ndarray:
         check_memory(f"the dense matrix for a {self.window} window", self._g.itemsize * self.size**2)
@@ -113,8 +115,9 @@ class ToeplitzSystem:
         if method == "cholesky":
             result = SolveResult(system._solve_dense(sides), 0, np.empty(0), True)
         else:
-            precondition = system.precondition if method == "pcg" else np.asarray
-            result = conjugate_gradients(system.apply, precondition, sides, x0, rtol, maxiter)
+            preconditioner = system.preconditioner(len(sides)) if method == "pcg" else nullcontext(np.asarray)
+            with preconditioner as precondition, system.multiplier(len(sides)) as apply:
+                result = conjugate_gradients(apply, precondition, sides, x0, rtol, maxiter)
         return replace(result, x=finite_result(result.x, b=sides).reshape(np.shape(b)))
 
     def _solve_dense(self, sides: np.ndarray) -> np.ndarray:

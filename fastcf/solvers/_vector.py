@@ -105,33 +105,47 @@ def load(array: Any, index: int) -> Any:
 
 
 def _masked(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> tuple[Any, ...]:
-    """The address, alignment and mask for arguments that start (array, index, room)."""
+    """The address, alignment and mask for arguments that start (array, index, first lane, end lane)."""
     lanes = ir.Constant(ir.VectorType(_INT, vector.width), list(range(vector.width)))
-    mask = builder.icmp_signed("<", lanes, _broadcast(builder, arguments[2], vector.width))
+    first, end = (_broadcast(builder, bound, vector.width) for bound in arguments[2:4])
+    mask = builder.and_(builder.icmp_signed(">=", lanes, first), builder.icmp_signed("<", lanes, end))
     return _address(context, builder, signature, arguments, vector.width), _INT(4), mask
 
 
 @intrinsic
-def load_within(typing: Any, array: Any, index: Any, room: Any) -> Any:
-    """Load no more than `room` items, and zero the other lanes."""
+def load_between(typing: Any, array: Any, index: Any, first: Any, end: Any) -> Any:
+    """Load only the lanes from `first` up to `end`, and zero the others."""
     vector = Vector(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = _masked(context, builder, signature, arguments, vector)
         return _call(builder, "masked.load", vector, *operands, ir.Constant(vector.llvm, None))
 
-    return vector(array, types.intp, types.int32), generate
+    return vector(array, types.intp, types.int32, types.int32), generate
 
 
 @intrinsic
-def store_within(typing: Any, array: Any, index: Any, room: Any, vector: Any) -> Any:
-    """Store no more than `room` items."""
-
+def store_between(typing: Any, array: Any, index: Any, first: Any, end: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = _masked(context, builder, signature, arguments, vector)
-        _call(builder, "masked.store", vector, arguments[3], *operands, result=ir.VoidType())
+        _call(builder, "masked.store", vector, arguments[4], *operands, result=ir.VoidType())
 
-    return types.void(array, types.intp, types.int32, vector), generate
+    return types.void(array, types.intp, types.int32, types.int32, vector), generate
+
+
+@inlined
+def load_within(array: Any, index: int, room: int) -> Any:
+    """Load no more than `room` items."""
+    return load(array, index) if room >= width(array) else load_between(array, index, 0, room)
+
+
+@inlined
+def store_within(array: Any, index: int, room: int, vector: Any) -> None:
+    """Store no more than `room` items."""
+    if room >= width(array):
+        store(array, index, vector)
+    elif room > 0:
+        store_between(array, index, 0, room, vector)
 
 
 @intrinsic
@@ -155,19 +169,31 @@ def load_pairs(typing: Any, array: Any, index: Any, spacing: Any, first: Any, la
     return vector(array, *[types.intp] * 4), generate
 
 
-def _writer(adds: bool) -> Any:
+def _writer(*, adds: bool = False, streams: bool = False) -> Any:
     def write(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             address = _address(context, builder, signature, arguments, vector.width)
             value = _convert(builder, arguments[2], array.dtype)
-            builder.store(builder.fadd(builder.load(address, align=4), value) if adds else value, address, align=4)
+            value = builder.fadd(builder.load(address, align=4), value) if adds else value
+            instruction = builder.store(value, address, align=REGISTER_BITS // 8 if streams else 4)
+            if streams:
+                instruction.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
 
         return types.void(array, types.intp, vector), generate
 
     return intrinsic(write)
 
 
-store, add_into = _writer(adds=False), _writer(adds=True)
+store, add_into = _writer(), _writer(adds=True)
+store_past_cache = _writer(streams=True)  # needs an aligned address, and `fence` before anyone reads it
+
+
+@intrinsic
+def fence(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
 
 
 @intrinsic
@@ -243,5 +269,3 @@ evens_reversed = _permutation(lambda i, n: 2 * (n - 1 - i))
 odds_reversed = _permutation(lambda i, n: 2 * (n - 1 - i) + 1)
 zip_low = _permutation(lambda i, n: i // 2 + i % 2 * n)
 zip_high = _permutation(lambda i, n: n // 2 + i // 2 + i % 2 * n)
-zip_low_reversed = _permutation(lambda i, n: n - 1 - i // 2 + i % 2 * n)
-zip_high_reversed = _permutation(lambda i, n: n // 2 - 1 - i // 2 + i % 2 * n)

@@ -3,8 +3,12 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from fastcf.solvers import _vector as v
+from fastcf.solvers._vector import inlined, kernel
 
 Apply = Callable[[np.ndarray], np.ndarray]
 
@@ -33,28 +37,64 @@ class SolveResult:
     converged: bool
 
 
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", a, b)[:, None]  # not BLAS, which would start threads of its own
+@inlined
+def _dot(a: Any, b: Any, row: int) -> float:
+    total, length = v.splat(a, 0), a.shape[1]
+    for i in range(0, length, v.width(a)):
+        at = row * length + i
+        total = total + v.load_within(a, at, length - i) * v.load_within(b, at, length - i)
+    return v.sum_lanes(total)
 
 
-def _descend(apply: Apply, precondition: Apply, x: np.ndarray, r: np.ndarray, goal: float, steps: int) -> list:
+@inlined
+def _combine(out: Any, keep: float, other: Any, share: float, row: int) -> None:
+    length = out.shape[1]
+    for i in range(0, length, v.width(out)):
+        at, room = row * length + i, length - i
+        mixed = v.load_within(out, at, room) * v.splat(out, keep) + v.load_within(other, at, room) * v.splat(out, share)
+        v.store_within(out, at, room, mixed)
+
+
+@kernel
+def _turn(direction: Any, r: Any, z: Any, alignment: Any, norms: Any, goal: float) -> None:
+    """Make the preconditioned residual `z` conjugate to the earlier directions."""
+    for row in range(len(r)):
+        if norms[row] > goal:
+            before, alignment[row] = alignment[row], _dot(r, z, row)
+            _combine(direction, alignment[row] / before, z, 1.0, row)
+
+
+@kernel
+def _advance(x: Any, r: Any, direction: Any, image: Any, alignment: Any, norms: Any, goal: float) -> float:
+    """Step to the minimum along `direction`. Returns the worst residual, or -1 if there is no minimum."""
+    worst = 0.0
+    for row in range(len(r)):
+        if norms[row] > goal:
+            curvature = _dot(direction, image, row)
+            if not curvature > 0:
+                return -1.0
+            _combine(x, 1.0, direction, alignment[row] / curvature, row)
+            _combine(r, 1.0, image, -alignment[row] / curvature, row)
+            norms[row] = np.sqrt(_dot(r, r, row))
+        worst = max(worst, norms[row])
+    return worst
+
+
+def _norms(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))  # BLAS would start threads of its own
+
+
+def _descend(
+    apply: Apply, precondition: Apply, x: np.ndarray, r: np.ndarray, norms: np.ndarray, goal: float, steps: int
+) -> list[float]:
     """Improve `x` in place from its residual `r`, and return the worst residual after each step."""
     history: list[float] = []
-    squares, direction, previous = _dot(r, r), np.zeros_like(r), np.ones((len(r), 1), r.dtype)
-    while len(history) < steps and (active := squares > goal**2).any():
-        z = precondition(r)
-        alignment = _dot(r, z)
-        direction *= alignment / previous * active
-        direction += z
-        image = apply(direction)
-        curvature = np.where(active, _dot(direction, image), np.inf)  # finished rows take steps of 0
-        if not curvature.min() > 0:
+    direction, alignment = np.zeros_like(r), np.ones(len(r))
+    while len(history) < steps and (not history or history[-1] > goal):
+        _turn(direction, r, precondition(r), alignment, norms, goal)
+        history.append(_advance(x, r, direction, apply(direction), alignment, norms, goal))
+        if history[-1] < 0:
             raise np.linalg.LinAlgError("the system is not positive definite (negative curvature); raise reg")
-        step = alignment / curvature
-        x += step * direction
-        r -= step * image
-        squares, previous = _dot(r, r), np.where(active, alignment, 1)
-        history.append(float(squares.max()) ** 0.5)
     return history
 
 
@@ -62,20 +102,21 @@ def conjugate_gradients(
     apply: Apply, precondition: Apply, b: np.ndarray, x0: np.ndarray | None, rtol: float, maxiter: int
 ) -> SolveResult:
     """Solve ``apply(x) = b`` for each row of `b`."""
-    norms = np.sqrt(np.einsum("ij,ij->i", b, b, dtype=np.float64))[:, None]
-    scale = np.where(norms > 0, norms, 1).astype(b.dtype)
-    b = b / scale  # unit rows keep every product in range, and make residuals relative
-    x = np.zeros_like(b) if x0 is None else x0 / scale * (norms > 0)
+    sizes = _norms(b)[:, None]
+    scale = np.where(sizes > 0, sizes, 1).astype(b.dtype)
+    b = np.divide(b, scale, order="C")  # unit rows keep every product in range, and make residuals relative
+    x = np.zeros_like(b) if x0 is None else np.multiply(x0 / scale, sizes > 0, order="C")
     r = b.copy() if x0 is None else b - apply(x)
-    goal = max(rtol, float(np.finfo(b.dtype).eps) / 8)
+    goal, norms = max(rtol, float(np.finfo(b.dtype).eps) / 8), _norms(r)
     history: list[float] = []
-    before, residual = np.inf, float(_dot(r, r).max()) ** 0.5
+    before, residual = np.inf, float(norms.max())
     # The recurrence drifts from the true residual, so start again from that for as long as it helps.
     while goal < residual < 0.7 * before and len(history) < maxiter:
-        history += _descend(apply, precondition, x, r, goal, maxiter - len(history))
+        history += _descend(apply, precondition, x, r, norms, goal, maxiter - len(history))
         r = b - apply(x)
-        before, residual = residual, float(_dot(r, r).max()) ** 0.5
-        history[-1:] = [residual]
+        norms = _norms(r)
+        before, residual = residual, float(norms.max())
+        history[-1] = residual
     if not residual <= rtol:
         advice = "raise maxiter or reg" if len(history) >= maxiter else f"{b.dtype} can do no better; raise rtol"
         message = f"conjugate gradients did not converge: residual {residual:.2g} after {len(history)} iterations"

@@ -1,5 +1,8 @@
 """Circulant covariances, which the Fourier transform turns into one K x K system per frequency."""
 
+from contextlib import AbstractContextManager
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,7 +10,8 @@ from fastcf._checks import finite_result, number, numeric, precision
 from fastcf._memory import frozen
 from fastcf.solvers._covariance import as_toeplitz, as_windows, check_symmetric, triangle_planes, wrapped
 from fastcf.solvers._kernels import factor, substitute
-from fastcf.solvers._spectra import frequency_count, inverse, transformed
+from fastcf.solvers._spectra import frequency_count, round_trips, transformed
+from fastcf.solvers.cg import Apply
 
 
 class FactoredCirculant:
@@ -18,11 +22,10 @@ class FactoredCirculant:
         self._factors = transformed(triangle, self._shape)
         factor(self._factors, frequency_count(self._shape), channels, reg, "the circulant covariance + reg I")
 
-    def solve(self, b: np.ndarray) -> np.ndarray:
-        """Solve for windows of the factors' dtype, stacked or flattened in any way."""
-        spectra = transformed(b.reshape(-1, *self._shape), self._shape)
-        substitute(self._factors, self._channels, spectra)
-        return inverse(spectra, self._shape, self._shape).reshape(b.shape)
+    def solver(self, windows: int) -> AbstractContextManager[Apply]:
+        """Gives a function that solves for this many windows of the factors' dtype, flat or not."""
+        planes = (windows * self._channels, *self._shape)
+        return round_trips(planes, self._shape, self._factors.dtype.type, partial(substitute, self._factors, self._channels))
 
 
 def toeplitz_to_circulant(g: ArrayLike, shape: tuple[int, int]) -> np.ndarray:
@@ -69,4 +72,5 @@ def solve_circulant(c: ArrayLike, b: ArrayLike, reg: float = 0.01) -> np.ndarray
     # With row and column 0 repeated at the far end, reversing a plane negates its lags.
     check_symmetric("c", np.pad(c.astype(dtype, copy=False), ((0, 0), (0, 0), (0, 1), (0, 1)), "wrap"))
     triangle = c.reshape(-1, m, n)[triangle_planes(channels)].astype(dtype, copy=False)
-    return finite_result(FactoredCirculant(triangle, channels, reg).solve(b.astype(dtype, copy=False)), b=b)
+    with FactoredCirculant(triangle, channels, reg).solver(b.size // c[0].size) as solve:
+        return finite_result(solve(b.astype(dtype, copy=False)), b=b)

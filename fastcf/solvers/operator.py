@@ -1,6 +1,7 @@
 """The Toeplitz system as a SciPy linear operator."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 from fastcf._checks import finite_result
 from fastcf.solvers._covariance import as_toeplitz
 from fastcf.solvers._system import ToeplitzSystem
-from fastcf.solvers.cg import SolveResult
+from fastcf.solvers.cg import Apply, SolveResult
 
 
 class ToeplitzOperator(LinearOperator):
@@ -38,7 +39,7 @@ class ToeplitzOperator(LinearOperator):
     @property
     def preconditioner(self) -> LinearOperator:
         """The inverse of the circulant nearest to ``S + reg I``, to pass to SciPy's solvers as `M`."""
-        apply = partial(self._on_columns, ToeplitzSystem.precondition)
+        apply = partial(self._on_columns, ToeplitzSystem.preconditioner)
         return LinearOperator(self.shape, apply, rmatvec=apply, matmat=apply, dtype=self.dtype)
 
     def solve(
@@ -56,13 +57,14 @@ class ToeplitzOperator(LinearOperator):
         """Return the dense matrix, (K*m*n, K*m*n)."""
         return self._system.toarray()
 
-    def _on_columns(self, method: Callable[[ToeplitzSystem, np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    def _on_columns(self, method: Callable[[ToeplitzSystem, int], AbstractContextManager[Apply]], x: np.ndarray) -> np.ndarray:
         rows = self._system.rows("x", np.asarray(x).T)
         system = self._system.for_data(rows)
-        return finite_result(method(system, rows.astype(system.dtype, copy=False)), x=rows).T
+        with method(system, len(rows)) as apply:
+            return finite_result(apply(rows.astype(system.dtype, copy=False)), x=rows).T
 
     def _matmat(self, x: np.ndarray) -> np.ndarray:
-        return self._on_columns(ToeplitzSystem.apply, x)
+        return self._on_columns(ToeplitzSystem.multiplier, x)
 
     def _adjoint(self) -> "ToeplitzOperator":
         return self

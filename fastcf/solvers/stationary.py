@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._checks import check_magnitude, check_memory, numeric, one_of, plane_shape, precision
+from fastcf._memory import frozen
 from fastcf._threads import run_ranges
+from fastcf.solvers import _vector as v
 from fastcf.solvers._kernels import triangle_size
 from fastcf.solvers._lag_sums import LagSums, largest_transform
 from fastcf.solvers._spectra import frequency_count, largest
@@ -55,15 +57,14 @@ class StationaryStats(Statistics):
     def update(self, channels: ArrayLike) -> Self:
         """Add one (K, H, W) map of any size. After an error the statistics are as they were."""
         x = numeric("channels", channels, {3: "(K, H, W)"})
-        x = x.astype(precision(x), copy=False)
-        check_magnitude("channels", largest(x))
+        x = frozen(x, precision(x))
         with self._lock:
             if self._sums is None:
+                check_magnitude("channels", largest(x))
                 self._start(x.mean(axis=(1, 2), dtype=np.float64).astype(np.float32))
             self._check_channels(len(x))
             shifted = self._room_for((len(x) + 1, *x.shape[1:]), x.dtype)
-            np.subtract(x, self._shift.astype(x.dtype)[:, None, None], out=shifted[:-1])
-            shifted[-1] = 1
+            check_magnitude("channels", _copy_shifted(x, self._shift, shifted))
             self._waiting.append(shifted)
             self.count += x.shape[1] * x.shape[2]
             self._dtype = np.float64 if x.dtype == np.float64 else self._dtype
@@ -163,6 +164,20 @@ class StationaryStats(Statistics):
         self._pairs += state["pairs"]
         self.features, self.count = state["features"], self.count + state["count"]
         self._dtype = np.float64 if state["dtype"] == "float64" else self._dtype
+
+
+@kernel
+def _copy_shifted(x: Any, shift: Any, out: Any) -> float:
+    """Fill `out` with x - shift and a channel of ones, and return the largest magnitude in `x`."""
+    size, peak = x.shape[1] * x.shape[2], v.splat(x, 0)
+    for k in range(len(x)):
+        for i in range(0, size, v.width(x)):
+            value = v.load_within(x, k * size + i, size - i)
+            peak = v.larger_magnitude(peak, value)
+            v.store_within(out, k * size + i, size - i, value - v.splat(x, shift[k]))
+    for i in range(0, size, v.width(x)):
+        v.store_within(out, x.size + i, size - i, v.splat(x, 1))
+    return v.largest_lane(peak)
 
 
 def _reshifted(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray) -> np.ndarray:
