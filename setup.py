@@ -49,7 +49,7 @@ class BuildKernels(build_ext):
         super().build_extensions()
 
 
-extensions = [extension(name, f"fastcf/{name}.pyx") for name in ["_cpu", *KERNELS]]
+extensions = [extension(name, f"fastcf/{name}.pyx") for name in ["_cpu", "_peaks", *KERNELS]]
 extensions += [variant(kernel, name) for kernel in KERNELS for name in VARIANTS]
 setup(
     ext_modules=cythonize(

@@ -22,7 +22,7 @@ _HOMES = {
     "solvers.toeplitz": ["solve_toeplitz"],
     "solvers.operator": ["ToeplitzOperator"],
     "models.background": ["background_stats"],
-    "models.detector": ["Detections", "Detector", "detect_all"],
+    "models.detector": ["Detections", "Detector"],
     "models.landmarks": ["LandmarkLocalizer", "Landmarks"],
     "models.patches": ["PatchClassifier"],
     "io.images": ["read_image"],

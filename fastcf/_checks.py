@@ -38,10 +38,10 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, a
     return float(value)
 
 
-def plane_shape(name: str, value: Any) -> tuple[int, int]:
+def plane_shape(name: str, value: Any, most: float = math.inf) -> tuple[int, int]:
     if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
         raise ValueError(f"{name} must be (rows, columns), got {value!r}")
-    return whole_number(f"{name}[0]", value[0]), whole_number(f"{name}[1]", value[1])
+    return whole_number(f"{name}[0]", value[0], most=most), whole_number(f"{name}[1]", value[1], most=most)
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

@@ -124,6 +124,8 @@ cdef inline void slide_spectra_tile(
         for i in range(RUN):
             by_real[r][i] = by_imag[r][i] = splat(0)
     for pair in range(pairs):
+        for i in range(RUN + 1):
+            prefetch(x + (pair + 2) * plane + i * lanes)
         for tap in range(taps):
             for i in range(RUN):
                 values[i] = load(<const float*> (x + pair * plane + 2 * tap + i * lanes))

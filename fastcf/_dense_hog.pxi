@@ -2,6 +2,8 @@
 
 
 cdef inline index reflect(index i, index size) noexcept nogil:
+    if 0 <= i < size:
+        return i
     i = (i % (2 * size) + 2 * size) % (2 * size)
     return i if i < size else 2 * size - 1 - i
 
@@ -33,7 +35,7 @@ cdef inline vec window_sum(const float* first, index terms) noexcept nogil:
     cdef vec total = load(first)
     cdef index i
     for i in range(1, terms):
-        total += load(first + i)
+        total += load_shifted(first, i)
     return total
 
 
@@ -120,42 +122,60 @@ cdef inline double row_sum(const float* row, index count) noexcept nogil:
 
 
 cdef inline void pool_down(
-    const float* magnitude, const float* nearest, index pitch, index cell, index orientations, index count,
-    float* columns,
+    const float** window, index pitch, index cell, index first, index count, float* columns
 ) noexcept nogil:
-    """Sum each direction's magnitudes down a ring of `cell` rows, three directions at a time."""
-    cdef index group, v, row, o
-    cdef vec value, found
-    cdef vec sums[3]
-    for group in range((orientations + 2) // 3):
-        for v in range(count):
+    """Sum three directions' magnitudes down two cells that share all but their end rows.
+
+    `window` has `cell + 1` rows of magnitudes, each followed by its directions. The sums are six rows: each
+    direction's upper cell, then its lower.
+    """
+    cdef index v, row, o, x
+    cdef vec value, nearest
+    cdef vec shared[3]
+    for v in range(count):
+        x = v * LANES
+        for o in range(3):
+            shared[o] = splat(0)
+        for row in range(1, cell):
+            value, nearest = load(window[row] + x), load(window[row] + pitch + x)
             for o in range(3):
-                sums[o] = splat(0)
-            for row in range(cell):
-                value, found = load(magnitude + row * pitch + v * LANES), load(nearest + row * pitch + v * LANES)
-                for o in range(3):
-                    sums[o] = if_equal(found, splat(3 * group + o), sums[o] + value, sums[o])
+                shared[o] = add_if_equal(shared[o], value, nearest, splat(first + o))
+        for row in range(2):
+            value, nearest = load(window[row * cell] + x), load(window[row * cell] + pitch + x)
             for o in range(3):
-                store(columns + (3 * group + o) * pitch + v * LANES, sums[o])
+                store(columns + (2 * o + row) * pitch + x, add_if_equal(shared[o], value, nearest, splat(first + o)))
+
+
+cdef inline vec add_if_equal(vec total, vec value, vec a, vec b) noexcept nogil:
+    return if_equal(a, b, total + value, total)
+
+
+cdef inline void pool_across(float* columns, index cell, index width, float* out, float* energy) noexcept nogil:
+    cdef index v, x, before = cell // 2
+    cdef vec mean, area = splat(1.0 / (cell * cell))
+    for v in range(vectors(width)):
+        x = v * LANES
+        mean = window_sum(columns + x - before, cell) * area
+        store_within(out + x, mean, width - x)
+        store(energy + x, load(energy + x) + mean * mean)
 
 
 cdef inline void pool(
-    const float* magnitude, const float* nearest, index pitch, index cell, index orientations, index width,
-    float* columns, float* out, index plane, float* energy,
+    const float** window, index pitch, index cell, float* columns, float[:, :, ::1] out, float[:, ::1] energy,
+    index y, index rows,
 ) noexcept nogil:
-    """Average the ring of rows into one row of each channel, and sum their squares."""
-    cdef index o, v, x, before = cell // 2
-    cdef vec mean, squares, area = splat(1.0 / (cell * cell))
-    pool_down(magnitude, nearest, pitch, cell, orientations, vectors(width), columns)
-    for o in range(orientations):
-        reflect_ends(columns + o * pitch, width, before, cell - 1 - before)
-    for v in range(vectors(width)):
-        x, squares = v * LANES, splat(0)
-        for o in range(orientations):
-            mean = window_sum(columns + o * pitch + x - before, cell) * area
-            squares += mean * mean
-            store_within(out + o * plane + x, mean, width - x)
-        store(energy + x, squares)
+    """Average `rows`, 1 or 2, of each channel from `y` on, and sum their squares."""
+    cdef index group, o, row, width = out.shape[2]
+    memset(&energy[y, 0], 0, rows * energy.shape[1] * sizeof(float))
+    for group in range((out.shape[0] + 2) // 3):
+        pool_down(window, pitch, cell, 3 * group, vectors(width), columns)
+        for row in range(6):
+            reflect_ends(columns + row * pitch, width, cell // 2, (cell - 1) // 2)
+        for o in range(min(3, out.shape[0] - 3 * group)):
+            for row in range(rows):
+                pool_across(
+                    columns + (2 * o + row) * pitch, cell, width, &out[3 * group + o, y + row, 0], &energy[y + row, 0]
+                )
 
 
 def dense_cells(
@@ -167,69 +187,78 @@ def dense_cells(
     Rows of `energy` are padded to a multiple of 64. `boundaries` are the cotangents of the angles between
     directions, of which the first `upper_count` are below 180 degrees.
     """
-    cdef index count = out.shape[0], width = rows.width, plane = out.shape[1] * width
-    cdef index margin = vectors(cell) * LANES, pitch = padded(width) + 2 * margin, y, newest, ring
+    cdef index margin = vectors(cell) * LANES, pitch = padded(rows.width) + 2 * margin, y, row, count
     cdef GreyGradients gradients = GreyGradients(rows, boundaries, upper_count)
     cdef Scratch scratch = Scratch()
-    cdef float* magnitude = scratch.take(cell * pitch)
-    cdef float* nearest = scratch.take(cell * pitch)
-    cdef float* columns = scratch.take((count + 3) * pitch) + margin
+    cdef float* ring = scratch.take(2 * (cell + 1) * pitch)
+    cdef const float** window = <const float**> scratch.take(2 * (cell + 1))
+    cdef float* columns = scratch.take(7 * pitch) + margin
+    cdef float* slot
     with nogil:
-        for y in range(start - cell + 1, stop):
-            ring, newest = (y + cell) % cell * pitch, y + cell - 1 - cell // 2
-            gradients.measure(reflect(newest, rows.height), magnitude + ring, nearest + ring)
-            if y >= start:
-                row_magnitude[y] = row_sum(magnitude + (y + cell // 2 + 1) % cell * pitch, vectors(width))
-                # The usual cell sizes get unrolled loops.
-                if cell == 6:
-                    pool(magnitude, nearest, pitch, 6, count, width, columns, &out[0, y, 0], plane, &energy[y, 0])
-                elif cell == 5:
-                    pool(magnitude, nearest, pitch, 5, count, width, columns, &out[0, y, 0], plane, &energy[y, 0])
-                elif cell == 4:
-                    pool(magnitude, nearest, pitch, 4, count, width, columns, &out[0, y, 0], plane, &energy[y, 0])
-                elif cell == 3:
-                    pool(magnitude, nearest, pitch, 3, count, width, columns, &out[0, y, 0], plane, &energy[y, 0])
-                else:
-                    pool(magnitude, nearest, pitch, cell, count, width, columns, &out[0, y, 0], plane, &energy[y, 0])
+        for y in range(start, stop, 2):
+            for row in range(cell + 1):
+                window[row] = slot = ring + (y + row) % (cell + 1) * 2 * pitch
+                if y == start or row >= cell - 1:
+                    gradients.measure(reflect(y + row - cell // 2, rows.height), slot, slot + pitch)
+            count = min(2, stop - y)
+            for row in range(count):
+                row_magnitude[y + row] = row_sum(window[cell // 2 + row], vectors(rows.width))
+            # The usual cell sizes get unrolled loops.
+            if cell == 6:
+                pool(window, pitch, 6, columns, out, energy, y, count)
+            elif cell == 5:
+                pool(window, pitch, 5, columns, out, energy, y, count)
+            elif cell == 4:
+                pool(window, pitch, 4, columns, out, energy, y, count)
+            elif cell == 3:
+                pool(window, pitch, 3, columns, out, energy, y, count)
+            else:
+                pool(window, pitch, cell, columns, out, energy, y, count)
+
+
+cdef inline void normalise_rows(
+    float[:, :, ::1] out, const float[:, ::1] energy, index cell, index cells, float floor, index start, index stop,
+    float* ring, float* columns, float* scale, index pitch,
+) noexcept nogil:
+    # Each axis is summed over one cell, then over `cells` of those sums, which takes fewer terms.
+    cdef index height = out.shape[1], width = out.shape[2], count = vectors(width), window = cell * cells
+    cdef index before = window // 2, y, row, o, v, x
+    cdef float* sums
+    cdef float* channel
+    cdef vec area = splat(1.0 / (<double> window * window)), factor
+    for y in range(start - window + cell, stop):
+        row, sums = y - before + window - cell, ring + (y + 2 * window - cell) % window * pitch
+        if 0 <= row <= height - cell:
+            window_sums(&energy[row, 0], energy.shape[1], cell, count, sums)
+        else:
+            memset(sums, 0, count * LANES * sizeof(float))
+            for x in range(row, row + cell):
+                for v in range(count):
+                    (<vec*> sums)[v] += load(&energy[reflect(x, height), 0] + v * LANES)
+        if y < start:
+            continue
+        window_sums(ring + y % cell * pitch, cell * pitch, cells, count, columns)
+        reflect_ends(columns, width, before, window - 1 - before)
+        window_sums(columns - before, 1, cell, vectors(width + window - cell), scale)
+        window_sums(scale, cell, cells, count, scale)
+        for v in range(count):
+            x, factor = v * LANES, splat(1) / (vsqrt((<vec*> scale)[v] * area) + splat(floor))
+            for o in range(out.shape[0]):
+                channel = &out[o, y, x]
+                store_within(channel, load_within(channel, width - x) * factor, width - x)
 
 
 def dense_normalise(
     float[:, :, ::1] out, const float[:, ::1] energy, index cell, index cells, float floor, index start, index stop
 ):
-    """Divide rows `start:stop` by the root of the energy averaged over `cells` cells a side, plus `floor`.
-
-    Each axis is summed over one cell, then over `cells` of those sums, which takes fewer terms.
-    """
-    cdef index height = out.shape[1], width = out.shape[2], count = vectors(width), window = cell * cells
-    cdef index before = window // 2, margin = vectors(window) * LANES, pitch = padded(width) + 2 * margin + 4 * LANES
-    cdef index y, row, o, v, x
+    """Divide rows `start:stop` by the root of the energy averaged over `cells` cells a side, plus `floor`."""
+    cdef index margin = vectors(cell * cells) * LANES, pitch = padded(out.shape[2]) + 2 * margin + 4 * LANES
     cdef Scratch scratch = Scratch()
-    cdef float* ring = scratch.take(window * pitch)  # sums over the cell that starts at each row
+    cdef float* ring = scratch.take(cell * cells * pitch)  # sums over the cell that starts at each row
     cdef float* columns = scratch.take(pitch) + margin
     cdef float* scale = scratch.take(pitch)
-    cdef float* sums
-    cdef float* channel
-    cdef vec area = splat(1.0 / (<double> window * window))
     with nogil:
-        for y in range(start - window + cell, stop):
-            row = y - before + window - cell
-            sums = ring + (y + 2 * window - cell) % window * pitch
-            if 0 <= row <= height - cell:
-                window_sums(&energy[row, 0], energy.shape[1], cell, count, sums)
-            else:
-                memset(sums, 0, count * LANES * sizeof(float))
-                for x in range(row, row + cell):
-                    for v in range(count):
-                        (<vec*> sums)[v] += load(&energy[reflect(x, height), v * LANES])
-            if y < start:
-                continue
-            window_sums(ring + y % cell * pitch, cell * pitch, cells, count, columns)
-            reflect_ends(columns, width, before, window - 1 - before)
-            window_sums(columns - before, 1, cell, vectors(width + window - cell), scale)
-            window_sums(scale, cell, cells, count, scale)
-            for v in range(count):
-                (<vec*> scale)[v] = splat(1) / (vsqrt((<vec*> scale)[v] * area) + splat(floor))
-            for o in range(out.shape[0]):
-                channel = &out[o, y, 0]
-                for x in range(width):
-                    channel[x] *= scale[x]
+        if cell == 6 and cells == 3:  # the defaults get unrolled loops
+            normalise_rows(out, energy, 6, 3, floor, start, stop, ring, columns, scale, pitch)
+        else:
+            normalise_rows(out, energy, cell, cells, floor, start, stop, ring, columns, scale, pitch)

@@ -1,6 +1,7 @@
 """Views of an image at any position and scale."""
 
 import math
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ class Grid(NamedTuple):
         rows, columns, x, y, x_step, y_step = self
         return Grid(rows + 2 * boxes, columns + 2 * boxes, x - boxes * x_step, y - boxes * y_step, x_step, y_step)
 
+    def part(self, top: int, left: int, rows: int, columns: int) -> "Grid":
+        """The boxes from row `top` and column `left` on."""
+        _, _, x, y, x_step, y_step = self
+        return Grid(rows, columns, x + left * x_step, y + top * y_step, x_step, y_step)
+
     def divided(self, parts: int) -> "Grid":
         """With each box cut into `parts` by `parts`."""
         rows, columns, x, y, x_step, y_step = self
@@ -35,7 +41,7 @@ class Octaves:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.height, self.width, self.colours = pixels.shape
-        self._halvings = {0: pixels}
+        self._halvings, self._lock = [pixels], threading.Lock()
 
     def source(self, grid: Grid) -> tuple[np.ndarray, Grid]:
         """The halving in which the steps of `grid` are at most 2, and the grid in its coordinates."""
@@ -49,10 +55,12 @@ class Octaves:
         return _resample(*self.source(grid))
 
     def _halving(self, octave: int) -> np.ndarray:
-        if octave not in self._halvings:  # two threads may both get here, and will store equal images
-            larger = self._halving(octave - 1)
-            grid = Grid((larger.shape[0] + 1) // 2, (larger.shape[1] + 1) // 2, 0, 0, 2, 2)
-            self._halvings[octave] = _resample(larger, grid)
+        if octave >= len(self._halvings):
+            with self._lock:
+                while octave >= len(self._halvings):
+                    larger = self._halvings[-1]
+                    grid = Grid((larger.shape[0] + 1) // 2, (larger.shape[1] + 1) // 2, 0, 0, 2, 2)
+                    self._halvings.append(_resample(larger, grid))
         return self._halvings[octave]
 
 

@@ -21,14 +21,21 @@ def simd_variant() -> str:
     return chosen
 
 
+@cache
+def _attribute(module: str, variant: str, name: str) -> object:
+    return getattr(import_module(module if variant == "baseline" else f"{module}_{variant}"), name)
+
+
 class _Dispatch:
     """Stands for whichever build of a kernel module `simd_variant` names."""
 
-    def __init__(self, module: str) -> None:
-        self._build = cache(lambda name: import_module(module if name == "baseline" else f"{module}_{name}"))
+    __slots__ = ("module",)
 
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._build(simd_variant()), name)
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+    def __getattribute__(self, name: str) -> object:
+        return _attribute(object.__getattribute__(self, "module"), simd_variant(), name)
 
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
-_WORTH_A_THREAD = 150_000  # nanoseconds of work; waking a thread costs a good part of this
+_WORTH_A_THREAD = 250_000  # nanoseconds of work; handing work to a thread and back costs up to 100,000
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, v1
 
 
@@ -60,7 +60,7 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Set how many threads one call may use. Results do not depend on it."""
+    """Set how many threads one call may use. Results depend on it only through rounding."""
     global _count, _pool
     count = _thread_count("n", n)
     with _lock:

@@ -71,7 +71,27 @@ INLINE vec pick(vec low, vec high, ivec index) {
 #endif
 #endif
 
-/* Store only the lanes that fit in the `room` floats left in a row. */
+/* load(first + offset). Every unaligned 64-byte load straddles two cache lines, so for small offsets
+   AVX-512 shuffles two loads that they all share. */
+INLINE vec load_shifted(const float *first, int offset) {
+#if LANES == 16
+    if (offset <= LANES)
+        return pick(*(vec *)first, *(vec *)(first + LANES),
+                    (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + offset);
+#endif
+    return *(vec *)(first + offset);
+}
+
+/* Load or store only the lanes that fit in the `room` floats left in a row. */
+INLINE vec load_within(const float *from, ptrdiff_t room) {
+    if (room >= LANES) return *(vec *)from;
+#if LANES == 16
+    return _mm512_maskz_loadu_ps((1 << room) - 1, from);
+#else
+    EACH_LANE(i < room ? from[i] : 0);
+#endif
+}
+
 INLINE void store_within(float *to, vec a, ptrdiff_t room) {
     if (room >= LANES) *(vec *)to = a;
 #if LANES == 16

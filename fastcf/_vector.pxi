@@ -22,6 +22,9 @@ cdef extern from "_vector.h" nogil:
     vec pick(vec low, vec high, ivec index)
     vec times_minus_i(vec z)
     dvec dvec_times_minus_i(dvec z)
+    vec load_shifted(const float* first, int offset)
+    void prefetch "__builtin_prefetch"(const void* address)
+    vec load_within(const float* source, Py_ssize_t room)
     void store_within(float* to, vec a, Py_ssize_t room)
 
 ctypedef Py_ssize_t index

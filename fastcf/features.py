@@ -93,14 +93,15 @@ def dense_hog(
 
     def pool(start: int, stop: int) -> None:
         rows = hog_kernels.Rows(pixels)
-        hog_kernels.dense_cells(rows, *boundaries, cell_size, channels, energy, row_magnitude, start, stop)
+        span = 2 * start, min(2 * stop, height)  # rows are pooled in pairs
+        hog_kernels.dense_cells(rows, *boundaries, cell_size, channels, energy, row_magnitude, *span)
 
     def normalise(start: int, stop: int) -> None:
         hog_kernels.dense_normalise(channels, energy, cell_size, block_size, floor, start, stop)
 
-    run_ranges(pool, height, 0.3 * channels.size)
-    floor = max(0.1 * row_magnitude.sum() / (height * width), 1e-30)  # a constant image gives 0, not 0 / 0
-    run_ranges(normalise, height, 0.15 * channels.size)
+    run_ranges(pool, (height + 1) // 2, 0.22 * channels.size)
+    floor = max(0.1 * float(np.add.reduce(row_magnitude)) / (height * width), 1e-30)  # a constant image gives 0, not 0 / 0
+    run_ranges(normalise, height, 0.12 * channels.size)
     return channels
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from fastcf._fft import LANES, fast_length, fast_rows
 from fastcf._memory import aligned
-from fastcf._threads import run_each
 from fastcf.solvers._kernels import accumulate, triangle_size
-from fastcf.solvers._spectra import block_count, forward, frequency_count, inverse, new_spectra
+from fastcf.solvers._spectra import block_count, forward_each, frequency_count, inverse, new_spectra
 
 Shape = tuple[int, int]
 
@@ -120,6 +119,6 @@ class LagSums:
         size = -(-len(maps) // batches)
         spectra = self._spectra_buffer((block_count(shape), size * channels | 1, 2, LANES), dtype)
         for first in range(0, len(maps), size):
-            batch = list(enumerate(maps[first : first + size]))
-            run_each(lambda item: forward(item[1], shape, spectra, item[0] * channels), batch, 0.2 * spectra.nbytes)
+            batch = maps[first : first + size]
+            forward_each(batch, shape, spectra)
             accumulate(self._sums(shape), spectra, len(batch), channels, products=dtype.type, sign=sign)

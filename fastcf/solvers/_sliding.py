@@ -6,6 +6,7 @@ two such stacks gives the wanted response as its real part, so the pairs are nev
 """
 
 import math
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -51,13 +52,20 @@ def slide_directly(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
 
 def _bands(bank: np.ndarray, rows: int, columns: int) -> tuple[float, int, int]:
     """The time, transform length and response width of the best bands for `slide_by_columns`."""
-    count, channels, m, n = bank.shape
-    run = correlate_kernels.RUN_BYTES // (2 * bank.itemsize)
+    return _best_bands(bank.shape, bank.itemsize, rows, columns, correlate_kernels.RUN_BYTES, _tile(bank)[1])
+
+
+@lru_cache(256)
+def _best_bands(
+    bank: tuple[int, ...], itemsize: int, rows: int, columns: int, run_bytes: int, lanes: int
+) -> tuple[float, int, int]:
+    count, channels, m, n = bank
+    run = run_bytes // (2 * itemsize)
     width = -(-min(columns, _BAND_COLUMNS) // run) * run
     pairs, across = (channels + 1) // 2, -(-columns // width)
-    products = count * pairs * n * 4 * width / _tile(bank)[1] * _VECTOR_STEP
-    row_time = products + 0.16 * bank.itemsize * (pairs * (width + n) + 2 * count * width)
-    filter_time = 0.2 * bank.itemsize * count * pairs * n
+    products = count * pairs * n * 4 * width / lanes * _VECTOR_STEP
+    row_time = products + 0.16 * itemsize * (pairs * (width + n) + 2 * count * width)
+    filter_time = 0.2 * itemsize * count * pairs * n
     choices = (
         (1e4 + length * filter_time + (5e3 + length * row_time) * across * -(-rows // (length - m + 1)), length, width)
         for length in (16, 32, 64, 128)
@@ -95,7 +103,7 @@ def _fill_bands(
     pairs, dtype = (channels + 1) // 2, x.dtype.type
     with (
         borrow_plan(count, (length, pairs * n), dtype) as filters,
-        borrow_plan(pairs, (length, width + n - 1), dtype) as band,
+        borrow_plan(pairs, (length, width + n - 1), dtype, x.shape[2]) as band,
         borrow_plan(count, (length, width), dtype) as responses,
     ):
         by_pair = filters.space_reals[:, :, : 2 * pairs * n].reshape(count, length, pairs, 2 * n)

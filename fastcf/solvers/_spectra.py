@@ -18,7 +18,7 @@ from fastcf.solvers import _vector as v
 from fastcf.solvers._vector import inlined, kernel, load, splat, store, width
 
 ENTRY = 2 * LANES  # reals in one plane of one block
-_CHUNK_BYTES = 256 << 10  # of complex planes in one plan, so that both its buffers stay in L2
+_CHUNK_BYTES = 300 << 10  # of complex planes in one plan, so that both its buffers stay in L2
 _CACHE_BYTES = 8 << 20  # spectra larger than this would be evicted before they are read
 
 
@@ -63,8 +63,9 @@ class _Transformer:
 
 
 def _chunk_pairs(planes: int, shape: tuple[int, int], dtype: type) -> int:
-    fit = _CHUNK_BYTES // (shape[0] * shape[1] * (8 if dtype is np.float32 else 16))
-    return min((planes + 1) // 2, 1 << max(0, fit.bit_length() - 1))
+    """Chunks are made equal, because a plan always transforms a whole one."""
+    pairs, fit = (planes + 1) // 2, _CHUNK_BYTES // (shape[0] * shape[1] * (8 if dtype is np.float32 else 16))
+    return -(-pairs // -(-pairs // max(fit, 1)))
 
 
 def _transform_time(planes: int, shape: tuple[int, int]) -> float:
@@ -96,6 +97,19 @@ def forward(planes: np.ndarray, shape: tuple[int, int], out: np.ndarray, offset:
 
     _in_parallel(step, planes, shape, planes.shape[2])
     return peaks[0] if len(peaks) == 1 else float(np.max(peaks))
+
+
+def forward_each(maps: list[np.ndarray], shape: tuple[int, int], out: np.ndarray) -> None:
+    """Transform (K, h, w) maps of any sizes into `out`, one after another."""
+    channels, used = len(maps[0]), max(planes.shape[2] for planes in maps)
+
+    def run(start: int, stop: int) -> None:
+        transformer = _Transformer(maps[0].shape, shape, out.dtype.type, used)
+        with transformer.plan:
+            for index in range(start, stop):
+                transformer.forward(frozen(maps[index]), 0, channels, out, index * channels)
+
+    run_ranges(run, len(maps), _transform_time(len(maps) * channels, shape))
 
 
 def transformed(planes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -70,7 +70,7 @@ def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type) -> tuple[np.nda
         vectors = aligned((1, sides * channels, 2, LANES), real)
         _solve_blocks(a_parts, b_parts, reg, matrix, vectors, x.view(real), health, start, stop)
 
-    run_ranges(run, blocks, systems * channels**2 * (0.5 + 0.02 * channels + 0.3 * sides))
+    run_ranges(run, blocks, systems * channels**2 * (0.3 + 0.012 * channels + 0.1 * sides))
     return x, health[:systems]
 
 

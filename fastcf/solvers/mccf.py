@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcf._checks import check_magnitude, check_memory, finite_result, number, numeric, precision
 from fastcf._fft import LANES
-from fastcf._threads import run_ranges
+from fastcf._threads import run_ranges, threads_for
 from fastcf.solvers import _vector as v
 from fastcf.solvers._kernels import accumulate, factor, substitute, triangle_size
 from fastcf.solvers._spectra import (
@@ -153,10 +153,20 @@ class SpectralStats(Statistics):
     @staticmethod
     def _summed(problem: _Problem, x: np.ndarray, y: np.ndarray, sums: np.ndarray | None = None) -> np.ndarray:
         # Products are float64: HOG channels are dependent, and float32 rounding would outweigh a small reg.
-        sums = problem.new_sums() if sums is None else sums
-        for count, x_spectra, y_spectra in _batches(problem, x, y):
-            accumulate(sums, x_spectra, count, problem.channels, y=y_spectra, shared_y=len(y) == 1)
-        return sums
+        # Where copies of the sums are small, each thread takes its own samples and never waits for another.
+        parts = {0: problem.new_sums() if sums is None else sums}
+        threads = threads_for(x.size)
+        work = x.size if len(x) >= threads * problem.batch() and threads * parts[0].nbytes <= _MOST_BYTES else 0
+
+        def run(start: int, stop: int) -> None:
+            part = parts[start] = parts[0] if start == 0 else problem.new_sums()
+            for count, x_spectra, y_spectra in _batches(problem, x[start:stop], y if len(y) == 1 else y[start:stop]):
+                accumulate(part, x_spectra, count, problem.channels, y=y_spectra, shared_y=len(y) == 1)
+
+        run_ranges(run, len(x), work)
+        for start in sorted(parts)[1:]:
+            parts[0] += parts[start]
+        return parts[0]
 
     def _add(self, problem: _Problem, sums: np.ndarray) -> None:
         self._problem, self._sums = problem, sums if self._sums is None else np.add(self._sums, sums, out=sums)

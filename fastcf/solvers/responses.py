@@ -94,8 +94,3 @@ def sidelobe_ratios(stack: np.ndarray, rows: np.ndarray, columns: np.ndarray, ex
     spread = np.sqrt(np.einsum("nij,nij->n", depth, depth) / count)
     limits = np.finfo(stack.dtype)  # a flat sidelobe gives a large ratio, not an infinite one
     return (mean / np.maximum(spread, limits.eps * np.abs(mean) + limits.tiny)).astype(stack.dtype)
-
-
-def parabola_peak(before: np.ndarray, at: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Where the parabola through three evenly spaced values peaks, within half a step of the middle one."""
-    return np.clip(0.5 * (after - before) / np.maximum(2 * at - before - after, 1e-12), -0.5, 0.5)

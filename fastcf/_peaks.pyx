@@ -1,0 +1,99 @@
+"""Local maxima of a response, and greedy suppression of overlapping boxes."""
+
+ctypedef Py_ssize_t index
+
+
+cdef inline double vertex(double before, double at, double after) noexcept nogil:
+    """Where the parabola through three evenly spaced values peaks, relative to the middle one."""
+    cdef double curvature = 2 * at - before - after
+    return min(max(0.5 * (after - before) / curvature, -0.5), 0.5) if curvature > 0 else 0
+
+
+cdef inline bint is_peak(const float[:, ::1] response, index y, index x) noexcept nogil:
+    """Of equal neighbours, only the first in reading order counts."""
+    cdef index row, column
+    for row in range(max(y - 1, 0), min(y + 2, response.shape[0])):
+        for column in range(max(x - 1, 0), min(x + 2, response.shape[1])):
+            if response[row, column] > response[y, x]:
+                return False
+            if response[row, column] == response[y, x] and (row < y or row == y and column < x):
+                return False
+    return True
+
+
+cdef inline void locate(const float[:, ::1] response, index y, index x, double* out) noexcept nogil:
+    out[0], out[1] = x, y
+    if 0 < x < response.shape[1] - 1:
+        out[0] += vertex(response[y, x - 1], response[y, x], response[y, x + 1])
+    if 0 < y < response.shape[0] - 1:
+        out[1] += vertex(response[y - 1, x], response[y, x], response[y + 1, x])
+
+
+def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):
+    """Write (x, y, value, row, column) for the peaks of at least `least` in rows `start:stop`; count them.
+
+    `x` and `y` are refined to a fraction of a cell. `out` needs a row for each 2x2 block of `response`.
+    """
+    cdef index y, x, count = 0
+    for y in range(start, stop):
+        for x in range(response.shape[1]):
+            if response[y, x] >= least and count < out.shape[0] and is_peak(response, y, x):
+                locate(response, y, x, &out[count, 0])
+                out[count, 2], out[count, 3], out[count, 4] = response[y, x], y, x
+                count += 1
+    return count
+
+
+def refine(const float[:, :, ::1] responses, const index[:] rows, const index[:] columns, double[:, ::1] out):
+    """Write the (x, y) of the given peak of each response, to a fraction of a cell."""
+    cdef index r
+    for r in range(responses.shape[0]):
+        locate(responses[r], rows[r], columns[r], &out[r, 0])
+
+
+cdef inline double area(const double* box) noexcept nogil:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+cdef inline double shared_area(const double* a, const double* b) noexcept nogil:
+    return max(min(a[2], b[2]) - max(a[0], b[0]), 0.0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0.0)
+
+
+def suppress(
+    const double[:, ::1] boxes, const double[::1] scores, const double[::1] evidence, double least,
+    double overlap, double inside, double lead, double reach, unsigned char[::1] removed, double[:, ::1] out,
+):
+    """Write (x0, y0, x1, y1, score) for the boxes that survive and score at least `least`; count them.
+
+    Boxes come best first. A survivor removes those with an IoU above `overlap`, and those with more than
+    the share `inside` in it, unless their `evidence` leads its own by `lead`. It becomes the mean of the
+    boxes that it overlaps, weighted down to nothing at `reach` below its score.
+    """
+    cdef index count = 0, i, j, side
+    cdef double shared, weight, total
+    cdef const double* box
+    cdef const double* other
+    with nogil:
+        for i in range(boxes.shape[0]):
+            if count == out.shape[0] or scores[i] < least:
+                break
+            if removed[i]:
+                continue
+            box, total = &boxes[i, 0], 1
+            for side in range(4):
+                out[count, side] = box[side]
+            for j in range(i + 1, boxes.shape[0]):
+                other = &boxes[j, 0]
+                shared = shared_area(box, other)
+                if shared > overlap * (area(box) + area(other) - shared):
+                    removed[j], weight = True, max(1 - (scores[i] - scores[j]) / reach, 0.0) ** 2
+                    total += weight
+                    for side in range(4):
+                        out[count, side] += weight * other[side]
+                elif shared > inside * area(other) and evidence[j] < evidence[i] + lead:
+                    removed[j] = True
+            for side in range(4):
+                out[count, side] /= total
+            out[count, 4] = scores[i]
+            count += 1
+    return count
