@@ -76,7 +76,9 @@ def stationary_covariance(maps, max_shape, step=32):
     mean = (sum(x.sum(axis=(1, 2), dtype=np.float64) for x in maps) / cells).astype(dtype)
     groups = defaultdict(list)
     for x in maps:
-        groups[tuple(-(-(size + lag - 1) // step) * step for size, lag in zip(x.shape[1:], max_shape, strict=True))].append(x)
+        groups[
+            tuple(-(-(size + lag - 1) // step) * step for size, lag in zip(x.shape[1:], max_shape, strict=True))
+        ].append(x)
     dy, dx = (np.arange(1 - size, size) for size in max_shape)
     i, j = np.tril_indices(channels)
     lags = 0

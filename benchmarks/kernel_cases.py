@@ -76,7 +76,10 @@ def solve_toeplitz(shape, dtype=np.float32, channels=31, dense=False):
 
 def toeplitz_to_circulant(shape):
     g, _ = inputs.toeplitz_problem(shape)
-    return Case(partial(fastcf.toeplitz_to_circulant, g, shape), {"NumPy": partial(baselines.toeplitz_to_circulant, g)})
+    return Case(
+        partial(fastcf.toeplitz_to_circulant, g, shape),
+        {"NumPy": partial(baselines.toeplitz_to_circulant, g)},
+    )
 
 
 def solve_circulant(shape):
@@ -123,7 +126,9 @@ CASES = {
         "20 photos, 16x8": (partial(stationary_stats, 20, (16, 8)), 2),
         "300 photos, 33x12": (partial(stationary_stats, 300, (33, 12)), 4),
     },
-    "toeplitz_to_circulant": {f"{m}x{n}x31": (partial(toeplitz_to_circulant, (m, n)), 2) for m, n in ((16, 8), (33, 12))},
+    "toeplitz_to_circulant": {
+        f"{m}x{n}x31": (partial(toeplitz_to_circulant, (m, n)), 2) for m, n in ((16, 8), (33, 12))
+    },
     "solve_circulant": {f"{m}x{n}x31": (partial(solve_circulant, (m, n)), 2) for m, n in ((16, 8), (33, 12))},
     "solve_toeplitz": {f"{m}x{n}x31": (partial(solve_toeplitz, (m, n)), 4) for m, n in ((16, 8), (33, 12))},
     "correlate": {

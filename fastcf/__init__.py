@@ -34,7 +34,42 @@ _SUBMODULES = ("distributed", "metrics", "plot")
 __all__ = sorted(_HOME_OF)
 
 if TYPE_CHECKING:
-    pass
+    from fastcf._fft import (
+        export_wisdom as export_wisdom,
+        import_wisdom as import_wisdom,
+        set_fft_planning as set_fft_planning,
+    )
+    from fastcf._simd import simd_variant as simd_variant
+    from fastcf._threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
+    from fastcf.features import dense_hog as dense_hog, fhog as fhog
+    from fastcf.io.annotations import Dataset as Dataset, read_annotations as read_annotations
+    from fastcf.io.images import read_image as read_image
+    from fastcf.io.model_files import load as load, save as save
+    from fastcf.models.background import background_stats as background_stats
+    from fastcf.models.detector import Detections as Detections, Detector as Detector
+    from fastcf.models.landmarks import LandmarkLocalizer as LandmarkLocalizer, Landmarks as Landmarks
+    from fastcf.models.patches import PatchClassifier as PatchClassifier
+    from fastcf.pyramid import Level as Level, Pyramid as Pyramid
+    from fastcf.solvers.cg import ConvergenceWarning as ConvergenceWarning, SolveResult as SolveResult
+    from fastcf.solvers.circulant import (
+        solve_circulant as solve_circulant,
+        toeplitz_to_circulant as toeplitz_to_circulant,
+    )
+    from fastcf.solvers.correlation import correlate as correlate, unwrap_filter as unwrap_filter
+    from fastcf.solvers.hermitian import solve_hermitian as solve_hermitian
+    from fastcf.solvers.mccf import (
+        SpectralStats as SpectralStats,
+        solve_asef as solve_asef,
+        solve_mccf as solve_mccf,
+    )
+    from fastcf.solvers.operator import ToeplitzOperator as ToeplitzOperator
+    from fastcf.solvers.responses import (
+        cosine_window as cosine_window,
+        gaussian_response as gaussian_response,
+        psr as psr,
+    )
+    from fastcf.solvers.stationary import StationaryStats as StationaryStats
+    from fastcf.solvers.toeplitz import solve_toeplitz as solve_toeplitz
 
 
 def __getattr__(name: str) -> Any:

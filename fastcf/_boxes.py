@@ -28,9 +28,7 @@ def as_scored_boxes(value: object, name: str) -> tuple[Boxes, NDArray[np.float64
     if hasattr(value, "boxes") and hasattr(value, "scores"):
         value = (value.boxes, value.scores)
     if not isinstance(value, tuple | list) or len(value) != 2:
-        raise TypeError(
-            f"{name} must have .boxes and .scores or be a (boxes, scores) pair, got {type(value).__name__}"
-        )
+        raise TypeError(f"{name} must have .boxes and .scores or be a (boxes, scores) pair, got {type(value).__name__}")
     boxes = as_boxes(value[0], name)
     scores = np.atleast_1d(np.asarray(value[1], dtype=np.float64))
     if scores.shape != (len(boxes),):

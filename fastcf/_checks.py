@@ -22,7 +22,7 @@ def check_memory(what: str, size: float) -> None:
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
-    if not least <= value <= most:
+    if not least <= int(value) <= most:
         wanted = f"at least {least}" if most == math.inf else f"from {least} to {most}"
         raise ValueError(f"{name} must be {wanted}, got {value}")
     return int(value)
@@ -32,7 +32,7 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, a
     """A finite real from `least` to `most`; with `above`, `least` itself is refused."""
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not (math.isfinite(value) and least <= value <= most) or (above and value == least):
+    if not (math.isfinite(value) and least <= float(value) <= most) or (above and value == least):
         wanted = f"{'above' if above else 'at least'} {least}" + (f" and at most {most}" * (most < math.inf))
         raise ValueError(f"{name} must be finite and {wanted}, got {value}")
     return float(value)

@@ -89,10 +89,10 @@ def slide(const real[:, :, ::1] x, const real[:, :, :, ::1] h, real[:, :, ::1] o
         slide_rows(x, h, out, start, stop)
 
 
-def interleave(const real[:, :, ::1] x, index top, index left, real[:, :, :] out):
+def interleave(const real[:, :, ::1] x, index top, index left, real[:, :, :] out, const index[::1] row_of):
     """Copy `x` from (top, left) on into the complex planes `out`, two channels to each, and pad with zeros.
 
-    `out` is viewed as reals, and each of its rows must be contiguous.
+    `out` is viewed as reals, each of its rows must be contiguous, and row y goes to `row_of[y]`.
     """
     cdef index count = min(out.shape[2] // 2, x.shape[2] - left), pair, y, i, filled
     cdef const real* first
@@ -103,7 +103,7 @@ def interleave(const real[:, :, ::1] x, index top, index left, real[:, :, :] out
         for pair in range(out.shape[0]):
             present = 2 * pair + 1 < x.shape[0]
             for y in range(out.shape[1]):
-                row, filled = &out[pair, y, 0], count if top + y < x.shape[1] else 0
+                row, filled = &out[pair, row_of[y], 0], count if top + y < x.shape[1] else 0
                 first, second = &x[2 * pair, top + y, left], &x[2 * pair + <index> present, top + y, left]
                 for i in range(filled):
                     row[2 * i], row[2 * i + 1] = first[i], second[i] * present

@@ -44,7 +44,7 @@ def _coprime_factors(length: int) -> tuple[int, int]:
 
 @cache
 def fast_rows(least: int) -> int:
-    """As `fast_length`, for the rows of a permuted plan, which has more quick lengths to choose from."""
+    """As `fast_length`, for rows: a plan may reorder them, which makes more lengths quick."""
     quick = (length for length in range(least, fast_length(least)) if _coprime_factors(length)[0] > 1)
     return next(quick, fast_length(least))
 
@@ -58,11 +58,11 @@ class Plan:
     Either transform destroys its input, and neither is normalised.
     """
 
-    def __init__(self, batch: int, shape: tuple[int, int], dtype: type, used: int, permuted: bool) -> None:
-        self.key, self.batch, self.shape = (batch, shape, dtype, used, permuted), batch, shape
+    def __init__(self, batch: int, shape: tuple[int, int], dtype: type, used: int) -> None:
+        self.key, self.batch, self.shape = (batch, shape, dtype, used), batch, shape
         rows, columns = shape
         pitch = columns // 4 * 4 + 4  # room for one more column; it also keeps rows out of one cache set
-        a, b = _coprime_factors(rows) if permuted else (1, rows)
+        a, b = _coprime_factors(rows)
         index = np.arange(rows)
         self.space_rows = index % a * b + index % b
         self.frequency_rows = np.argsort((index // b * b + index % b * a) % rows)
@@ -123,11 +123,9 @@ def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], directi
     return plan.execute
 
 
-def borrow_plan(
-    batch: int, shape: tuple[int, int], dtype: type, used: int | None = None, *, permuted: bool = False
-) -> Plan:
-    """A plan that no other thread holds. If `permuted`, it may reorder rows for speed."""
-    key = (batch, shape, dtype, min(shape[1], -(-(used or shape[1]) // 4) * 4), permuted)
+def borrow_plan(batch: int, shape: tuple[int, int], dtype: type, used: int | None = None) -> Plan:
+    """A plan that no other thread holds."""
+    key = (batch, shape, dtype, min(shape[1], -(-(used or shape[1]) // 4) * 4))
     with _lock:
         for position in range(len(_idle) - 1, -1, -1):
             if _idle[position].key == key:

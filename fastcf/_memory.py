@@ -13,7 +13,7 @@ def aligned(shape: tuple[int, ...], dtype: Any, *, zeroed: bool = False) -> np.n
     """A new array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE
     memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
-    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE)
 
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:

@@ -9,6 +9,8 @@ import numpy as np
 from fastcf._simd import hog_kernels
 from fastcf._threads import run_ranges
 
+_LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)
+
 
 class Grid(NamedTuple):
     """Equal boxes laid over an image: box (i, j) has its corner at ``(x + j * x_step, y + i * y_step)``."""
@@ -62,6 +64,17 @@ class Octaves:
                     grid = Grid((larger.shape[0] + 1) // 2, (larger.shape[1] + 1) // 2, 0, 0, 2, 2)
                     self._halvings.append(_resample(larger, grid))
         return self._halvings[octave]
+
+
+def grey_crop(pixels: np.ndarray, grid: Grid) -> np.ndarray:
+    """One grey (rows, columns) sample of a checked image, which touches only the pixels near it."""
+    margin, (height, width) = 2 * max(grid.x_step, grid.y_step) + 1, pixels.shape[:2]
+    left, top = min(max(int(grid.x - margin), 0), width - 1), min(max(int(grid.y - margin), 0), height - 1)
+    right = max(math.ceil(grid.x + grid.columns * grid.x_step + margin), left + 1)
+    bottom = max(math.ceil(grid.y + grid.rows * grid.y_step + margin), top + 1)
+    inner = Grid(grid.rows, grid.columns, grid.x - left, grid.y - top, grid.x_step, grid.y_step)
+    sample = Octaves(pixels[top:bottom, left:right]).sample(inner)
+    return sample[:, :, 0] if sample.shape[2] == 1 else np.einsum("ijc,c->ij", sample, _LUMINANCE)
 
 
 def _resample(pixels: np.ndarray, grid: Grid) -> np.ndarray:

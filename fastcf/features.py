@@ -100,7 +100,9 @@ def dense_hog(
         hog_kernels.dense_normalise(channels, energy, cell_size, block_size, floor, start, stop)
 
     run_ranges(pool, (height + 1) // 2, 0.22 * channels.size)
-    floor = max(0.1 * float(np.add.reduce(row_magnitude)) / (height * width), 1e-30)  # a constant image gives 0, not 0 / 0
+    floor = max(
+        0.1 * float(np.add.reduce(row_magnitude)) / (height * width), 1e-30
+    )  # a constant image gives 0, not 0 / 0
     run_ranges(normalise, height, 0.12 * channels.size)
     return channels
 

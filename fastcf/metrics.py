@@ -222,7 +222,7 @@ def roc_curve(scores: ArrayLike, labels: ArrayLike) -> RocCurve:
         ``false_positive_rate``, ``true_positive_rate`` and ``thresholds``.
     """
     scores = np.asarray(scores, dtype=np.float64)
-    positive = _as_positive(labels)
+    positive = as_positive(labels)
     if scores.ndim != 1 or scores.shape != positive.shape:
         raise ValueError(f"scores and labels must share a shape (N,), got {scores.shape}, {positive.shape}")
     if not np.isfinite(scores).all():
@@ -267,9 +267,7 @@ def _best_first(scores: _Floats) -> NDArray[np.intp]:
     return np.argsort(-scores, kind="stable")
 
 
-def _match(
-    found: _Floats, scores: _Floats, truth: _Floats, regions: _Floats, iou: float
-) -> tuple[_Floats, _Flags]:
+def _match(found: _Floats, scores: _Floats, truth: _Floats, regions: _Floats, iou: float) -> tuple[_Floats, _Flags]:
     """Return the scores of one image's detections that count, and which of them are hits."""
     least = min(iou, 1 - 1e-10)  # Rounding must not spoil an exact match.
     order = _best_first(scores)
@@ -284,12 +282,10 @@ def _match(
     return scores[order][counts], hits[counts]
 
 
-def _as_positive(labels: ArrayLike) -> _Flags:
+def as_positive(labels: ArrayLike) -> _Flags:
     classes = np.unique(np.asarray(labels)).tolist()
     if classes not in ([0, 1], [-1, 1]):
-        raise ValueError(
-            f"labels must hold both classes, as booleans, 0 and 1 or -1 and 1, got {classes[:5]}"
-        )
+        raise ValueError(f"labels must hold both classes, as booleans, 0 and 1 or -1 and 1, got {classes[:5]}")
     return np.asarray(labels) > 0
 
 

@@ -30,9 +30,7 @@ _FHOG_CHANNELS = 31
 _FHOG_ORIENTATIONS = 9
 
 
-def detections(
-    image: ArrayLike, detections: Any, truth: ArrayLike | None = None, *, ax: Axes | None = None
-) -> Axes:
+def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw detections and their scores over an image.
 
     Parameters
@@ -175,9 +173,7 @@ def curves(
     return ax
 
 
-def precision_recall(
-    curve: PrecisionRecall | Mapping[Any, PrecisionRecall], *, ax: Axes | None = None
-) -> Axes:
+def precision_recall(curve: PrecisionRecall | Mapping[Any, PrecisionRecall], *, ax: Axes | None = None) -> Axes:
     """Draw precision against recall.
 
     Parameters
@@ -253,9 +249,7 @@ def _draw_glyphs(ax: Axes, weights: NDArray[np.float64]) -> None:
     strokes = np.stack([centres - half_edge, centres + half_edge], axis=1)
     order = np.argsort(brightness)  # Bright strokes go on top.
     ax.add_collection(
-        LineCollection(
-            list(strokes[order]), array=brightness[order], cmap="gray", clim=(0, 1), linewidths=1.2
-        )
+        LineCollection(list(strokes[order]), array=brightness[order], cmap="gray", clim=(0, 1), linewidths=1.2)
     )
     ax.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), aspect="equal", facecolor="black")
 

@@ -57,7 +57,11 @@ class Pyramid:
     """
 
     def __init__(
-        self, image: ArrayLike, features: Features = "fhog", cell_size: int = CELL_SIZE, scale_step: float = SCALE_STEP
+        self,
+        image: ArrayLike,
+        features: Features = "fhog",
+        cell_size: int = CELL_SIZE,
+        scale_step: float = SCALE_STEP,
     ) -> None:
         self.extractor = as_extractor(features, cell_size)
         self.scale_step = number("scale_step", scale_step, 1.01, 4)

@@ -158,8 +158,6 @@ def toeplitz_to_circulant(g, shape):
 def psr(response, exclude=5):
     row, column = np.unravel_index(response.argmax(), response.shape)
     sidelobe = [
-        float(response[y, x])
-        for y, x in cells(*response.shape)
-        if max(abs(y - row), abs(x - column)) > exclude
+        float(response[y, x]) for y, x in cells(*response.shape) if max(abs(y - row), abs(x - column)) > exclude
     ]
     return (response.max() - np.mean(sidelobe)) / np.std(sidelobe)

@@ -29,9 +29,7 @@ def coco(scene):
 def table(scene):
     lines = ["filename,xmin,ymin,xmax,ymax,class,p_x,p_y"]
     for photo, rows in scene.items():
-        lines += [f"{photo},{x},{y},{x + w},{y + h},{CLASSES[c]},{x},{y}" for c, x, y, w, h in rows] or [
-            photo
-        ]
+        lines += [f"{photo},{x},{y},{x + w},{y + h},{CLASSES[c]},{x},{y}" for c, x, y, w, h in rows] or [photo]
     return {"set.csv": "\n".join(lines)}
 
 
@@ -52,9 +50,7 @@ def imglab(scene):
         inside = f"<label>{CLASSES[c]}</label><part name='p' x='{x}' y='{y}'/>"
         return f"<box left='{x}' top='{y}' width='{w}' height='{h}'>{inside}</box>"
 
-    images = (
-        f"<image file='{p}'>{''.join(element(*row) for row in rows)}</image>" for p, rows in scene.items()
-    )
+    images = (f"<image file='{p}'>{''.join(element(*row) for row in rows)}</image>" for p, rows in scene.items())
     return {"set.xml": f"<?xml version='1.0' encoding='UTF-8'?><dataset>{''.join(images)}</dataset>"}
 
 
@@ -107,9 +103,7 @@ def test_round_trip(folder, rng, export):
         dataset = read_annotations(folder)
         assert dataset.images == [folder / photo for photo in PHOTOS]
         assert dataset.labels == [[CLASSES[row[0]] for row in rows] for rows in scene.values()]
-        expected = np.reshape(
-            [(x, y, x + w, y + h) for rows in scene.values() for _, x, y, w, h in rows], (-1, 4)
-        )
+        expected = np.reshape([(x, y, x + w, y + h) for rows in scene.values() for _, x, y, w, h in rows], (-1, 4))
         np.testing.assert_allclose(np.concatenate(dataset.boxes), expected)
         if export in (coco, table, imglab) and len(expected):
             np.testing.assert_array_equal(dataset.points, expected[:, None, :2])

@@ -51,9 +51,7 @@ def test_floats_beyond_the_range_are_not_clipped(simd, rng, name):
 @pytest.mark.parametrize("cell_size", [1, 2, 3, 5, 7, 8, 11, 16])
 def test_fhog_of_a_colour_photo(simd, cell_size):
     height, width = 5 * cell_size + 7, 9 * cell_size + 4
-    assert_equals_oracle(
-        "fhog", skimage.data.chelsea()[90 : 90 + height, 130 : 130 + width], cell_size=cell_size
-    )
+    assert_equals_oracle("fhog", skimage.data.chelsea()[90 : 90 + height, 130 : 130 + width], cell_size=cell_size)
 
 
 @pytest.mark.parametrize("cell_size", [3, 4])

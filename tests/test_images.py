@@ -84,12 +84,8 @@ def test_values_are_never_clipped(reread, value):
 
 def test_palette_cmyk_and_one_bit(reread, rgb):
     palette = Image.fromarray(rgb).quantize(16)
-    np.testing.assert_array_equal(
-        reread(palette), np.reshape(palette.getpalette(), (-1, 3))[np.array(palette)]
-    )
-    np.testing.assert_allclose(
-        reread(Image.new("CMYK", (9, 6), (0, 255, 255, 0)), "jpg")[0, 0], [255, 0, 0], atol=2
-    )
+    np.testing.assert_array_equal(reread(palette), np.reshape(palette.getpalette(), (-1, 3))[np.array(palette)])
+    np.testing.assert_allclose(reread(Image.new("CMYK", (9, 6), (0, 255, 255, 0)), "jpg")[0, 0], [255, 0, 0], atol=2)
     assert reread(np.array([[True, False]])).tolist() == [[255, 0]]
 
 

@@ -98,9 +98,7 @@ def test_overlaps():
     assert metrics.box_iou([], others).shape == (0, 5)
 
 
-@pytest.mark.parametrize(
-    ("value", "count"), [(None, 0), ([], 0), (np.empty((0, 4)), 0), (BOX, 1), ([BOX], 1)]
-)
+@pytest.mark.parametrize(("value", "count"), [(None, 0), ([], 0), (np.empty((0, 4)), 0), (BOX, 1), ([BOX], 1)])
 def test_as_boxes_accepts(value, count):
     boxes = _boxes.as_boxes(value, "faces")
     assert (boxes.shape, boxes.dtype) == ((count, 4), np.float64)

@@ -75,9 +75,7 @@ def test_psr_of_a_stack(rng):
 
 def test_psr_ignores_gain_and_a_large_offset(rng):
     response = rng.normal(size=(13, 16))
-    assert fastcf.psr((3 * response + 1000).astype(np.float32)) == pytest.approx(
-        naive.psr(response), rel=1e-3
-    )
+    assert fastcf.psr((3 * response + 1000).astype(np.float32)) == pytest.approx(naive.psr(response), rel=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -123,9 +123,7 @@ def test_float32_toeplitz_on_real_channels(photo_problem, method):
 def test_float32_circulant_on_real_channels(photo_problem):
     g, b = photo_problem
     c = fastcf.toeplitz_to_circulant(g, b.shape[1:])
-    assert_close(
-        fastcf.solve_circulant(c, b, reg=0.01), fastcf.solve_circulant(c.astype(float), b, reg=0.01), 1e-3
-    )
+    assert_close(fastcf.solve_circulant(c, b, reg=0.01), fastcf.solve_circulant(c.astype(float), b, reg=0.01), 1e-3)
 
 
 def test_the_preconditioner_saves_iterations(photo_problem):

@@ -22,7 +22,9 @@ def best_threshold(true_scores: np.ndarray, objects: int, false_scores: np.ndarr
         return (0.5 + 0.5 * np.tanh((scores - thresholds[:, None]) / _BLUR)).sum(axis=1)
 
     hits = count_above(true_scores) * objects / len(true_scores)
-    false = _CLUTTER * count_above(false_scores) / coverage + 0.2 * objects * count_above(np.array([_USUAL_FALSE_SCORE]))
+    false = _CLUTTER * count_above(false_scores) / coverage + 0.2 * objects * count_above(
+        np.array([_USUAL_FALSE_SCORE])
+    )
     return float(thresholds[np.argmax(hits / (objects + hits + false))])
 
 

@@ -34,13 +34,16 @@ class Photo(NamedTuple):
         clear = (iou(boxes, self.boxes) < overlap).all(axis=1)
         if len(self.ignore):
             clear &= (covered(boxes, self.ignore) < 0.5).all(axis=1) & (iou(boxes, self.ignore) < overlap).all(axis=1)
-        return clear
+        return np.asarray(clear)
 
 
 def labelled_photos(images: Images, boxes: Iterable | None, ignore: Iterable | None) -> list[Photo]:
     """Check every image's header and boxes, before any long work starts."""
     labels = zip(images.boxes(boxes, "boxes"), images.boxes(ignore, "ignore"), strict=True)
-    photos = [Photo(images, index, images.shape(index), *pair) for index, pair in enumerate(progress(labels, len(images), "checking"))]
+    photos = [
+        Photo(images, index, images.shape(index), *pair)
+        for index, pair in enumerate(progress(labels, len(images), "checking"))
+    ]
     for photo in photos:
         check_inside(photo.boxes, photo.shape, images.name(photo.position))
     return photos
@@ -84,7 +87,10 @@ class Sampler:
             grid = centred_grid(image, cell * 1.5**step)
             if step == 0 or (grid.rows >= self._window.rows and grid.columns >= self._window.columns):
                 rows, columns = min(grid.rows, _MAP_SIDE), min(grid.columns, _MAP_SIDE)
-                top, left = int(corner[0] * (grid.rows - rows + 1)), int(corner[1] * (grid.columns - columns + 1))
+                top, left = (
+                    int(corner[0] * (grid.rows - rows + 1)),
+                    int(corner[1] * (grid.columns - columns + 1)),
+                )
                 yield self._extractor.on_grid(image, grid.part(top, left, rows, columns))
 
     def moments(self, stats: StationaryStats) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +124,7 @@ class Sampler:
         def cut(rows: np.ndarray) -> None:
             image = Octaves(photos[owners[chosen[rows[0]]]].pixels())
             for row in rows.tolist():
-                self._cut(image, *centres[row].tolist(), float(cells[row]), mean, windows[row])
+                self._cut(image, float(centres[row, 0]), float(centres[row, 1]), float(cells[row]), mean, windows[row])
             self.centred(windows[rows[0] : rows[-1] + 1], mean)
 
         for _ in over(cut, np.split(np.arange(len(chosen)), np.flatnonzero(np.diff(owners[chosen])) + 1), "positives"):
@@ -132,6 +138,9 @@ class Sampler:
             copy_channels(self._extractor.on_grid(image, grid.grown(1), mirrored=mirrored)[:, 1:-1, 1:-1], window)
             if min(grid.x, grid.y) < 0 or 2 * x - grid.x > image.width or 2 * y - grid.y > image.height:
                 # Cells outside the image are unknown, so they get the mean and teach nothing.
-                xs, ys = grid.x + (np.arange(grid.columns) + 0.5) * cell, grid.y + (np.arange(grid.rows) + 0.5) * cell
+                xs, ys = (
+                    grid.x + (np.arange(grid.columns) + 0.5) * cell,
+                    grid.y + (np.arange(grid.rows) + 0.5) * cell,
+                )
                 outside = ((ys < 0) | (ys > image.height))[:, None] | (xs < 0) | (xs > image.width)
                 window[:, outside[:, ::-1] if mirrored else outside] = mean[:, None]

@@ -36,7 +36,11 @@ class Images:
     def __init__(self, images: Iterable[Image], name: str = "images") -> None:
         if is_path(images) or not isinstance(images, Iterable):
             raise TypeError(f"{name} must be a sequence of arrays or paths, got {images!r}; put one in a list")
-        if isinstance(images, np.ndarray) and images.dtype.kind in "ufb" and (images.ndim == 2 or images.shape[2:] in ((3,), (4,))):
+        if (
+            isinstance(images, np.ndarray)
+            and images.dtype.kind in "ufb"
+            and (images.ndim == 2 or images.shape[2:] in ((3,), (4,)))
+        ):
             raise ValueError(f"{name} must be a sequence of images, got one of shape {images.shape}; put it in a list")
         indexable = isinstance(images, Sequence | np.ndarray)
         self._images: Any = images if indexable else list(images)
@@ -89,6 +93,10 @@ def progress(results: Iterable[Result], total: int, task: str) -> Iterator[Resul
     from tqdm import tqdm
 
     yield from tqdm(results, task, total, leave=False, delay=1, unit="")
+
+
+def batches(count: int, size: int) -> list[range]:
+    return [range(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 def over(function: Callable[[Item], Result], items: Sequence[Item] | np.ndarray, task: str) -> Iterator[Result]:

@@ -40,11 +40,24 @@ class Miner:
     """Scans a bounded sample of the photos, down to boxes of `smallest` pixels with cells of `cell` pixels."""
 
     def __init__(
-        self, photos: list[Photo], extractor: Extractor, smallest: float, cell: float, rng: np.random.Generator
+        self,
+        photos: list[Photo],
+        extractor: Extractor,
+        smallest: float,
+        cell: float,
+        rng: np.random.Generator,
     ) -> None:
-        self._photos, self._extractor, self._smallest, self._cell, self._rng = photos, extractor, smallest, cell, rng
+        self._photos, self._extractor, self._smallest, self._cell, self._rng = (
+            photos,
+            extractor,
+            smallest,
+            cell,
+            rng,
+        )
 
-    def scan(self, candidates: list[int], scanner_for: Callable[[int], Scanner], *, keep: bool, effort: float = 1) -> Round:
+    def scan(
+        self, candidates: list[int], scanner_for: Callable[[int], Scanner], *, keep: bool, effort: float = 1
+    ) -> Round:
         """Scan some of the `candidates`, each with its own scanner. With `keep`, collect hard negatives."""
         jobs = self._jobs(candidates, effort * _ROUND_CELLS)
         quota = keep * max(30, 3 * _NEGATIVES // max(len(jobs), 1))
@@ -61,7 +74,10 @@ class Miner:
             hardest = sorted(hardest, key=lambda entry: -entry[0])[:_NEGATIVES]
         area = sum(math.prod(self._photos[index].shape) for index in candidates)
         coverage = sum(job.rows * job.columns for job in jobs) / area if area else 1
-        negatives, photos = np.array([entry[2] for entry in hardest]), np.array([entry[1] for entry in hardest], int)
+        negatives, photos = (
+            np.array([entry[2] for entry in hardest]),
+            np.array([entry[1] for entry in hardest], int),
+        )
         return Round(negatives, photos, np.concatenate(false_scores), coverage)
 
     def _jobs(self, candidates: list[int], budget: float) -> list[_Job]:
@@ -86,4 +102,8 @@ class Miner:
         boxes, scores = peaks.suppressed(_LEAST_SCORE, 30 + 2 * len(photo.boxes))
         leading = peaks.boxes[: 4 * quota + 30 * len(photo.boxes)]
         chosen = np.flatnonzero(photo.is_false(leading + corner, _OVERLAP))[:quota]
-        return peaks.scores[chosen], scanner.windows(peaks, chosen), scores[photo.is_false(boxes + corner, 0.5)]
+        return (
+            peaks.scores[chosen],
+            scanner.windows(peaks, chosen),
+            scores[photo.is_false(boxes + corner, 0.5)],
+        )

@@ -45,7 +45,6 @@ class _Band(NamedTuple):
     stop: int
 
 
-
 def size_prior(heights: np.ndarray, sizes: Sizes) -> np.ndarray:
     return _SIZE_PRIOR * np.log2(np.minimum(heights, sizes.preferred) / sizes.typical)
 
@@ -54,7 +53,11 @@ class Scanner:
     """A float32 template, with the channel `mean` that it scores as 0."""
 
     def __init__(self, template: np.ndarray, mean: np.ndarray, window: Window, sizes: Sizes) -> None:
-        self._bank, self._window, self._sizes = np.ascontiguousarray(template[None], np.float32), window, sizes
+        self._bank, self._window, self._sizes = (
+            np.ascontiguousarray(template[None], np.float32),
+            window,
+            sizes,
+        )
         self._baseline = float(template.sum(axis=(1, 2), dtype=np.float64) @ mean)
         self._row_pad, self._column_pad = (
             max(0, math.ceil((side - box) / 2 + _OVERHANG * box))
@@ -93,7 +96,10 @@ class Scanner:
         levels = []
         for index in pyramid.indices(smallest / window.box_height, min(largest / window.box_height, filling)):
             grid = pyramid.grid(index)
-            rows, columns = grid.rows + 2 * self._row_pad - window.rows + 1, grid.columns + 2 * self._column_pad
+            rows, columns = (
+                grid.rows + 2 * self._row_pad - window.rows + 1,
+                grid.columns + 2 * self._column_pad,
+            )
             if rows > 0 and columns >= window.columns:
                 levels.append((index, rows, columns))
         cells = sum(rows * columns for _, rows, columns in levels)

@@ -38,7 +38,9 @@ class Learner(NamedTuple):
     def _solve(self, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
         shape, mean = (positives.shape[2], positives.shape[3]), positives.mean(axis=0)
         if self.method == "mined":
-            return self._discriminant([positives] if negatives is None or not len(negatives) else [positives, negatives])
+            return self._discriminant(
+                [positives] if negatives is None or not len(negatives) else [positives, negatives]
+            )
         if self.method == "toeplitz":
             return ToeplitzSystem(self.g, shape, self.reg).solve(mean, rtol=_RTOL / 10).x
         if self.method == "mccf":
@@ -49,7 +51,10 @@ class Learner(NamedTuple):
     def _discriminant(self, classes: list[np.ndarray]) -> np.ndarray:
         """LDA in which each class's own covariance joins the stationary one as a low-rank term."""
         means = [windows.mean(axis=0) for windows in classes]
-        rows, share = np.empty((sum(map(len, classes)), *means[0].shape), np.float32), (1 - _BACKGROUND_SHARE) / len(classes)
+        rows, share = (
+            np.empty((sum(map(len, classes)), *means[0].shape), np.float32),
+            (1 - _BACKGROUND_SHARE) / len(classes),
+        )
         for windows, mean, part in zip(classes, means, np.split(rows, [len(classes[0])]), strict=False):
             np.subtract(windows, mean, out=part)
             part *= np.float32((share / len(windows)) ** 0.5)

@@ -43,7 +43,9 @@ class Training:
         self._sizes = choose_sizes(boxes, self._window)
         self._sampler = Sampler(extractor, _grown(self._window, margin), mirror, rng)
         if not isinstance(background, StationaryStats):
-            background = self._sampler.statistics(background or photos, 0.7 * self._sizes.typical / self._window.box_height)
+            background = self._sampler.statistics(
+                background or photos, 0.7 * self._sizes.typical / self._window.box_height
+            )
         self._mean, g = self._sampler.moments(background)
         self._learner = Learner(method, g, _default_reg(extractor, g) if reg is None else reg)
         self._positives = self._sampler.positives(photos, self._mean)
@@ -68,7 +70,9 @@ class Training:
         if negatives := [found.negatives for found in rounds if len(found.negatives)]:
             template = self._learner.template(positives.windows, np.concatenate(negatives))
         if threshold is None:
-            threshold = _calibration.single_example_threshold(float(self._scores(template, positives, slice(None)).mean()))
+            threshold = _calibration.single_example_threshold(
+                float(self._scores(template, positives, slice(None)).mean())
+            )
         return {
             "template_": template,
             "mean_": self._mean,
@@ -95,8 +99,15 @@ class Training:
         true_scores = [self._scores(w, positives, positive_fold == fold) for fold, w in enumerate(templates)]
         scanners = [self._scanner(template) for template in templates]
         mines = first is not None
-        found = self._miner.scan(self._scannable, lambda index: scanners[photo_fold[index]], keep=mines, effort=1 if mines else 0.25)
-        threshold = _calibration.best_threshold(np.concatenate(true_scores), self._objects, found.false_scores, found.coverage)
+        found = self._miner.scan(
+            self._scannable,
+            lambda index: scanners[photo_fold[index]],
+            keep=mines,
+            effort=1 if mines else 0.25,
+        )
+        threshold = _calibration.best_threshold(
+            np.concatenate(true_scores), self._objects, found.false_scores, found.coverage
+        )
         return threshold, self._with_centred_negatives(found)
 
     def _with_centred_negatives(self, found: Round) -> Round:

@@ -66,7 +66,8 @@ def choose_window(
     room = np.minimum(centres, image_shapes[:, ::-1] - centres) / window.cell_for(boxes)[:, None]
     real_columns, real_rows = 2 * (np.median(room, axis=0) - 1)
     return window._replace(
-        rows=_side(window.box_height, real_rows, largest[0]), columns=_side(window.box_width, real_columns, largest[1])
+        rows=_side(window.box_height, real_rows, largest[0]),
+        columns=_side(window.box_width, real_columns, largest[1]),
     )
 
 

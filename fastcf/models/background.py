@@ -10,7 +10,10 @@ from fastcf.solvers.stationary import StationaryStats
 
 
 def background_stats(
-    images: Iterable[Image], max_shape: tuple[int, int] = (24, 24), features: Features = "fhog", cell_size: int = 8
+    images: Iterable[Image],
+    max_shape: tuple[int, int] = (24, 24),
+    features: Features = "fhog",
+    cell_size: int = 8,
 ) -> StationaryStats:
     """Gather the statistics of the channels of each photo, at its own size and unmirrored.
 

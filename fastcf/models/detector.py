@@ -189,10 +189,14 @@ class Detector(Model):
     def _pyramid(self, image: Image | Pyramid, scale_step: float | None) -> Pyramid:
         if not isinstance(image, Pyramid):
             pixels: Any = pixels_of(image) if is_path(image) else image
-            return TransientPyramid(pixels, self.features, self.cell_size_, SCALE_STEP if scale_step is None else scale_step)
+            return TransientPyramid(
+                pixels, self.features, self.cell_size_, SCALE_STEP if scale_step is None else scale_step
+            )
         wanted = as_extractor(self.features, self.cell_size_).settings
         if image.extractor.settings != wanted:
-            raise ValueError(f"the pyramid has the features {image.extractor.settings}, but this detector needs {wanted}")
+            raise ValueError(
+                f"the pyramid has the features {image.extractor.settings}, but this detector needs {wanted}"
+            )
         if scale_step not in (None, image.scale_step):
             raise ValueError(f"scale_step is {scale_step}, but the pyramid was made with {image.scale_step}")
         return image
@@ -203,15 +207,22 @@ class Detector(Model):
         usual = (stats.features or {}).get("cell_size", CELL_SIZE)
         extractor = as_extractor(self.features, usual if self.cell_size is None else self.cell_size)
         if stats.features not in (None, extractor.settings):
-            raise ValueError(f"background has the features {stats.features}, but this detector uses {extractor.settings}")
+            raise ValueError(
+                f"background has the features {stats.features}, but this detector uses {extractor.settings}"
+            )
         if extractor.mirrors_channels and len(stats.mean) != FHOG_CHANNELS:
             raise ValueError(f"background must have the {FHOG_CHANNELS} channels of FHOG, got {len(stats.mean)}")
         return extractor
 
     @property
     def _scanner(self) -> Scanner:
-        window = Window(*self.template_.shape[1:], *self.box_shape_)
-        return Scanner(self.template_, self.mean_, window, Sizes(self.min_size_, self.typical_size_, self.preferred_size_))
+        window = Window(self.template_.shape[1], self.template_.shape[2], *self.box_shape_)
+        return Scanner(
+            self.template_,
+            self.mean_,
+            window,
+            Sizes(self.min_size_, self.typical_size_, self.preferred_size_),
+        )
 
     def _check_learned(self) -> None:
         template = numeric("template_", self.template_, {3: "(K, rows, columns)"})

@@ -33,8 +33,14 @@ def _gram_product(u: Any, x: Any, parts: Any, start: int, stop: int) -> None:
                 for i in range(0, length, step):
                     room = length - i
                     value = load_within(x, r * length + i, room)
-                    on_a, on_b = on_a + load_within(u, a + i, room) * value, on_b + load_within(u, b + i, room) * value
-                    on_c, on_d = on_c + load_within(u, c + i, room) * value, on_d + load_within(u, d + i, room) * value
+                    on_a, on_b = (
+                        on_a + load_within(u, a + i, room) * value,
+                        on_b + load_within(u, b + i, room) * value,
+                    )
+                    on_c, on_d = (
+                        on_c + load_within(u, c + i, room) * value,
+                        on_d + load_within(u, d + i, room) * value,
+                    )
                 on_a, on_b = v.splat(u, v.sum_lanes(on_a)), v.splat(u, v.sum_lanes(on_b) * (b > a))
                 on_c, on_d = v.splat(u, v.sum_lanes(on_c) * (c > b)), v.splat(u, v.sum_lanes(on_d) * (d > c))
                 for i in range(0, length, step):

@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from fastcf._fft import Plan, borrow_plan, fast_length
+from fastcf._fft import Plan, borrow_plan, fast_length, fast_rows
 from fastcf._simd import correlate_kernels
 from fastcf._threads import run_ranges
 
@@ -67,8 +67,12 @@ def _best_bands(
     row_time = products + 0.16 * itemsize * (pairs * (width + n) + 2 * count * width)
     filter_time = 0.2 * itemsize * count * pairs * n
     choices = (
-        (1e4 + length * filter_time + (5e3 + length * row_time) * across * -(-rows // (length - m + 1)), length, width)
-        for length in (16, 32, 64, 128)
+        (
+            1e4 + length * filter_time + (5e3 + length * row_time) * across * -(-rows // (length - m + 1)),
+            length,
+            width,
+        )
+        for length in (16, 32, 64, 128)  # plans keep the rows of these in order
         if length >= m
     )
     return min(choices, default=(math.inf, 0, 0))
@@ -108,10 +112,10 @@ def _fill_bands(
     ):
         by_pair = filters.space_reals[:, :, : 2 * pairs * n].reshape(count, length, pairs, 2 * n)
         for h, planes in zip(bank, by_pair.transpose(0, 2, 1, 3), strict=True):
-            correlate_kernels.interleave(h, 0, 0, planes)
+            correlate_kernels.interleave(h, 0, 0, planes, filters.space_rows)
         filters.forward_down()
         for top, left in corners:
-            correlate_kernels.interleave(x, top, left, band.space_reals)
+            correlate_kernels.interleave(x, top, left, band.space_reals, band.space_rows)
             band.forward_down()
             correlate_kernels.slide_spectra(band.space_reals, filters.space_reals, n, width, responses.space_reals)
             responses.backward_down()
@@ -121,7 +125,7 @@ def _fill_bands(
 
 def fourier_time(bank: np.ndarray, shape: tuple[int, int]) -> float:
     planes = (len(bank) + 1) * (bank.shape[1] + 1) + 2 * len(bank)
-    awkward = 1 if (fast_length(shape[0]), fast_length(shape[1])) == shape else 3
+    awkward = 1 if (fast_rows(shape[0]), fast_length(shape[1])) == shape else 3
     return 2e4 + 0.3 * awkward * bank.itemsize * planes * shape[0] * shape[1]
 
 
@@ -139,7 +143,7 @@ def slide_by_fourier(x: np.ndarray, bank: np.ndarray, shape: tuple[int, int], si
 
 
 def _transform(channels: np.ndarray, plan: Plan) -> np.ndarray:
-    correlate_kernels.interleave(channels, 0, 0, plan.space_reals)
+    correlate_kernels.interleave(channels, 0, 0, plan.space_reals, plan.space_rows)
     plan.forward()
     return plan.frequency_reals.reshape(plan.batch, -1)
 
@@ -161,4 +165,4 @@ def _responses(spectrum: np.ndarray, spectra: np.ndarray, shape: tuple[int, int]
     with borrow_plan(len(spectra), shape, spectrum.dtype.type) as plan:
         correlate_kernels.sum_products(spectrum, spectra, plan.frequency_reals.reshape(len(spectra), -1))
         plan.backward()
-        return plan.space.real[:, :, : shape[1]] * (1 / (shape[0] * shape[1]))
+        return (plan.space.real[:, :, : shape[1]] * (1 / (shape[0] * shape[1]))).take(plan.space_rows, axis=1)

@@ -38,8 +38,9 @@ class _Transformer:
     """A borrowed plan, sized to take a stack of (P, h, w) planes a cache-sized chunk at a time."""
 
     def __init__(self, planes: tuple[int, ...], shape: tuple[int, int], dtype: type, used: int) -> None:
-        self.plan = borrow_plan(_chunk_pairs(planes[0], shape, dtype), shape, dtype, used, permuted=True)
-        self._work, self._peaks = np.empty((4, (block_count(shape) + 2) * LANES), dtype), np.empty(planes[0])
+        self.plan = borrow_plan(_chunk_pairs(planes[0], shape, dtype), shape, dtype, used)
+        self._work: np.ndarray = np.empty((4, (block_count(shape) + 2) * LANES), dtype)
+        self._peaks = np.empty(planes[0])
 
     def forward(self, planes: np.ndarray, first: int, last: int, out: np.ndarray, offset: int) -> None:
         plan, peaks = self.plan, self._peaks
@@ -47,7 +48,17 @@ class _Transformer:
             stop = min(start + 2 * plan.batch, last)
             _pair(planes, start, stop, peaks, plan.space_rows, plan.shape[1], plan.space_reals)
             plan.forward()
-            _split(plan.frequency_reals, plan.frequency_rows, plan.shape[1], peaks, start, stop, self._work, out, offset)
+            _split(
+                plan.frequency_reals,
+                plan.frequency_rows,
+                plan.shape[1],
+                peaks,
+                start,
+                stop,
+                self._work,
+                out,
+                offset,
+            )
 
     def peak(self, first: int, last: int) -> float:
         """The largest magnitude that `forward` met, which is not finite if any value was not."""
@@ -141,7 +152,7 @@ def round_trips(
     transformer = _Transformer(planes, shape, dtype, planes[2])
 
     def alone(x: np.ndarray) -> np.ndarray:
-        result = np.empty(planes, dtype)
+        result: np.ndarray = np.empty(planes, dtype)
         transformer.forward(frozen(x).reshape(planes), 0, count, spectra, 0)
         operate(spectra)
         transformer.inverse(spectra, 0, count, result, 0, 0)
@@ -272,7 +283,11 @@ def _merge(spectra: Any, first: int, last: int, work: Any, row_of: Any, columns:
                 b_real, b_imag = load(work, at + 2 * length), load(work, at + 3 * length)
                 _store_complex(z, here + 2 * x, columns - x, a_real - b_imag, a_imag + b_real)
                 if mirror_row != row_of[k]:
-                    real, imag, spare = v.reverse(a_real + b_imag), v.reverse(b_real - a_imag), step - columns + x
+                    real, imag, spare = (
+                        v.reverse(a_real + b_imag),
+                        v.reverse(b_real - a_imag),
+                        step - columns + x,
+                    )
                     v.store_between(z, mirror - 2 * x, 2 * spare, step, v.zip_low(real, imag))
                     v.store_between(z, mirror - 2 * x + step, 2 * spare - step, step, v.zip_high(real, imag))
         for k in range(rows // 2 + 1, rows):

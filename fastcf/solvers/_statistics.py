@@ -20,12 +20,18 @@ class Statistics(ABC):
     @abstractmethod
     def _absorb(self, state: dict[str, Any]) -> None: ...
 
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Make statistics from what `__getstate__` returned."""
+        statistics = cls.__new__(cls)
+        statistics.__setstate__(state)
+        return statistics
+
     def __add__(self, other: Self) -> Self:
         """Return the statistics of both parts' data. Neither part changes."""
         if not isinstance(other, type(self)):
             return NotImplemented
-        total = type(self).__new__(type(self))
-        total.__setstate__(self.__getstate__())
+        total = self.from_state(self.__getstate__())
         total._absorb(other.__getstate__())
         return total
 
@@ -33,6 +39,4 @@ class Statistics(ABC):
         """Let the built-in `sum` start from 0."""
         if not isinstance(other, int) or other != 0:
             return NotImplemented
-        copy = type(self).__new__(type(self))
-        copy.__setstate__(self.__getstate__())
-        return copy
+        return self.from_state(self.__getstate__())

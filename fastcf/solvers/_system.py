@@ -35,7 +35,12 @@ class ToeplitzSystem:
     """Does the work of `ToeplitzOperator` without importing SciPy. Vectors are the rows of (R, size) arrays."""
 
     def __init__(
-        self, g: ArrayLike, shape: tuple[int, int], reg: float, low_rank: ArrayLike | None = None, dtype: type | None = None
+        self,
+        g: ArrayLike,
+        shape: tuple[int, int],
+        reg: float,
+        low_rank: ArrayLike | None = None,
+        dtype: type | None = None,
     ) -> None:
         g, shape = as_toeplitz(g, shape)
         self.reg = number("reg", reg)

@@ -85,7 +85,13 @@ def _norms(rows: np.ndarray) -> np.ndarray:
 
 
 def _descend(
-    apply: Apply, precondition: Apply, x: np.ndarray, r: np.ndarray, norms: np.ndarray, goal: float, steps: int
+    apply: Apply,
+    precondition: Apply,
+    x: np.ndarray,
+    r: np.ndarray,
+    norms: np.ndarray,
+    goal: float,
+    steps: int,
 ) -> list[float]:
     """Improve `x` in place from its residual `r`, and return the worst residual after each step."""
     history: list[float] = []

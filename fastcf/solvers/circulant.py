@@ -25,7 +25,9 @@ class FactoredCirculant:
     def solver(self, windows: int) -> AbstractContextManager[Apply]:
         """Gives a function that solves for this many windows of the factors' dtype, flat or not."""
         planes = (windows * self._channels, *self._shape)
-        return round_trips(planes, self._shape, self._factors.dtype.type, partial(substitute, self._factors, self._channels))
+        return round_trips(
+            planes, self._shape, self._factors.dtype.type, partial(substitute, self._factors, self._channels)
+        )
 
 
 def toeplitz_to_circulant(g: ArrayLike, shape: tuple[int, int]) -> np.ndarray:

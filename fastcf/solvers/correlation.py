@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._checks import check_finite, check_memory, finite_result, numeric, one_of, precision
-from fastcf._fft import fast_length
+from fastcf._fft import fast_length, fast_rows
 from fastcf._memory import frozen
 from fastcf.solvers import _sliding
 
@@ -33,7 +33,7 @@ def correlate(x: ArrayLike, h: ArrayLike, mode: str = "valid") -> np.ndarray:
     x, bank = frozen(x, dtype), frozen(h, dtype).reshape(-1, channels, m, n)
     rows, columns = (height, width) if circular else (height - m + 1, width - n + 1)
     check_memory("the responses", x.itemsize * len(bank) * rows * columns)
-    shape = (height, width) if circular else (fast_length(height), fast_length(width))
+    shape = (height, width) if circular else (fast_rows(height), fast_length(width))
     direct, by_columns = _sliding.direct_time(bank, rows, columns), _sliding.columns_time(bank, rows, columns)
     with np.errstate(all="ignore"):
         if _sliding.fourier_time(bank, shape) < min(direct, by_columns):

@@ -59,7 +59,7 @@ def solve_hermitian(a: ArrayLike, b: ArrayLike, reg: float = 0.0) -> np.ndarray:
     return x if "c" in (a.dtype.kind, b.dtype.kind) else x.real.copy()
 
 
-def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarray]:
+def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type[np.floating]) -> tuple[np.ndarray, np.ndarray]:
     systems, channels, sides = b.shape
     complex_type, blocks = np.result_type(real, np.complex64), -(-systems // LANES)
     a_parts, b_parts = (frozen(array, complex_type).view(real) for array in (a, b))
@@ -100,7 +100,14 @@ def _solve_blocks(
                 _gather(a, first * a_size + 2 * (i * channels + j), a_size, last_lane, matrix, at)
                 at += ENTRY
             for r in range(sides):
-                _gather(b, first * b_size + 2 * (i * sides + r), b_size, last_lane, vectors, (r * channels + i) * ENTRY)
+                _gather(
+                    b,
+                    first * b_size + 2 * (i * sides + r),
+                    b_size,
+                    last_lane,
+                    vectors,
+                    (r * channels + i) * ENTRY,
+                )
         factor_blocks(matrix, channels, reg, health[first:], np.intp(0), np.intp(1))
         substitute_blocks(matrix, channels, vectors, np.intp(0), np.intp(1))
         for lane in range(last_lane + 1):

@@ -133,6 +133,22 @@ class SpectralStats(Statistics):
             self.count *= factor
         return self
 
+    def select(self, targets: ArrayLike) -> "SpectralStats":
+        """Return a copy that keeps only these of the R targets, in this order."""
+        state, chosen = self.__getstate__(), np.asarray(targets)
+        if (
+            not state.get("bank")
+            or chosen.ndim != 1
+            or not chosen.size
+            or not np.isin(chosen, range(state["targets"])).all()
+        ):
+            raise ValueError(
+                f"targets must be indices into a bank of targets that these statistics hold, got {targets!r}"
+            )
+        shared, per_target = np.split(state["sums"], [triangle_size(state["channels"])])
+        kept = per_target.reshape(state["targets"], -1)[chosen].reshape(-1, *shared.shape[1:])
+        return self.from_state(state | {"targets": len(chosen), "sums": np.concatenate([shared, kept])})
+
     def solve(self, reg: float = 0.01) -> np.ndarray:
         """Return the filter, (K, H, W) or (R, K, H, W), with `reg` added to the sum over samples."""
         reg = number("reg", reg)
@@ -169,7 +185,10 @@ class SpectralStats(Statistics):
         return parts[0]
 
     def _add(self, problem: _Problem, sums: np.ndarray) -> None:
-        self._problem, self._sums = problem, sums if self._sums is None else np.add(self._sums, sums, out=sums)
+        self._problem, self._sums = (
+            problem,
+            sums if self._sums is None else np.add(self._sums, sums, out=sums),
+        )
 
     def _hold(self, problem: _Problem, x: np.ndarray, y: np.ndarray) -> None:
         dtype = np.dtype(precision(x, y))
@@ -272,7 +291,10 @@ def _add_exact_filters(
                     energy = energy + v.load_as(x, at, total) * v.load_as(x, at, total)
                 for r in range(total.shape[1] // channels):
                     at = (block * y.shape[1] + n * y_step + r) * ENTRY + lane
-                    y_real, y_imag = v.load_as(y, at, total) / energy, v.load_as(y, at + LANES, total) / energy
+                    y_real, y_imag = (
+                        v.load_as(y, at, total) / energy,
+                        v.load_as(y, at + LANES, total) / energy,
+                    )
                     out = (block * total.shape[1] + r * channels) * ENTRY + lane
                     for k in range(0, channels * ENTRY, ENTRY):
                         real, imag = v.load_as(x, sample + k, total), v.load_as(x, sample + k + LANES, total)

@@ -57,7 +57,9 @@ class ToeplitzOperator(LinearOperator):
         """Return the dense matrix, (K*m*n, K*m*n)."""
         return self._system.toarray()
 
-    def _on_columns(self, method: Callable[[ToeplitzSystem, int], AbstractContextManager[Apply]], x: np.ndarray) -> np.ndarray:
+    def _on_columns(
+        self, method: Callable[[ToeplitzSystem, int], AbstractContextManager[Apply]], x: np.ndarray
+    ) -> np.ndarray:
         rows = self._system.rows("x", np.asarray(x).T)
         system = self._system.for_data(rows)
         with method(system, len(rows)) as apply:

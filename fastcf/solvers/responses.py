@@ -3,7 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastcf._checks import check_finite, check_memory, number, numeric, plane_shape, precision, whole_number
+from fastcf import _peaks
+from fastcf._checks import (
+    check_finite,
+    check_memory,
+    finite_result,
+    number,
+    numeric,
+    plane_shape,
+    precision,
+    whole_number,
+)
 
 
 def _float_type(dtype: DTypeLike) -> np.dtype:
@@ -45,11 +55,20 @@ def gaussian_response(
     return profile(rows, centers[..., 1])[..., :, None] * profile(columns, centers[..., 0])[..., None, :]
 
 
-def cosine_window(shape: tuple[int, int], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """Return an (H, W) Hann window that reaches zero just outside the array, so no pixel is lost."""
+def cosine_window(shape: tuple[int, int], dtype: DTypeLike = np.float32, taper: float = 1.0) -> np.ndarray:
+    """Return an (H, W) Hann window that reaches zero just outside the array, so no pixel is lost.
+
+    With `taper` below 1, only that share of each axis slopes and the middle is flat: a Tukey window.
+    """
     rows, columns = plane_shape("shape", shape)
+    taper = number("taper", taper, most=1, above=True)
     check_memory("the window", 8 * rows * columns)
-    return np.outer(np.hanning(rows + 2)[1:-1], np.hanning(columns + 2)[1:-1]).astype(_float_type(dtype))
+
+    def profile(size: int) -> np.ndarray:
+        from_edge = np.minimum(np.arange(1, size + 1), np.arange(size, 0, -1)) / (size + 1)
+        return np.sin(np.pi * np.minimum(from_edge / taper, 0.5)) ** 2
+
+    return np.outer(profile(rows), profile(columns)).astype(_float_type(dtype))
 
 
 def psr(response: ArrayLike, exclude: int = 5) -> np.ndarray:
@@ -71,26 +90,14 @@ def psr(response: ArrayLike, exclude: int = 5) -> np.ndarray:
     if max(responses.shape[-2:]) <= 2 * exclude + 1:
         raise ValueError(f"exclude={exclude} may leave no sidelobe in a response of size {responses.shape[-2:]}")
     check_finite("response", responses)
-    stack = responses.reshape(-1, *responses.shape[-2:]).astype(precision(responses), copy=False)
-    return sidelobe_ratios(stack, *highest_cells(stack), exclude).reshape(responses.shape[:-2])[()]
+    stack = np.ascontiguousarray(responses, precision(responses)).reshape(-1, *responses.shape[-2:])
+    ratios = finite_result(describe_peaks(stack, exclude)[:, 2], response=responses)
+    return ratios.astype(stack.dtype).reshape(responses.shape[:-2])[()]
 
 
-def highest_cells(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row and column of the maximum of each (H, W) plane."""
-    return np.divmod(stack.reshape(len(stack), -1).argmax(axis=1), stack.shape[2])
-
-
-def sidelobe_ratios(stack: np.ndarray, rows: np.ndarray, columns: np.ndarray, exclude: int) -> np.ndarray:
-    """How far the given cell of each plane stands above the cells more than `exclude` from it."""
-    near_rows = np.abs(np.arange(stack.shape[1]) - rows[:, None]) <= exclude
-    near_columns = np.abs(np.arange(stack.shape[2]) - columns[:, None]) <= exclude
-    far = ~(near_rows[:, :, None] & near_columns[:, None, :])
-    count = stack[0].size - near_rows.sum(axis=1) * near_columns.sum(axis=1)
-    depth = stack[np.arange(len(stack)), rows, columns][:, None, None] - stack
-    depth *= far
-    mean = depth.sum(axis=(1, 2)) / count
-    depth -= mean.astype(stack.dtype)[:, None, None]
-    depth *= far
-    spread = np.sqrt(np.einsum("nij,nij->n", depth, depth) / count)
-    limits = np.finfo(stack.dtype)  # a flat sidelobe gives a large ratio, not an infinite one
-    return (mean / np.maximum(spread, limits.eps * np.abs(mean) + limits.tiny)).astype(stack.dtype)
+def describe_peaks(stack: np.ndarray, exclude: int, peaks: np.ndarray | None = None) -> np.ndarray:
+    """Rows of (x, y, peak-to-sidelobe ratio) for each plane's maximum, or for the flat indices `peaks`."""
+    out = np.empty((len(stack), 3))
+    peaks = stack.reshape(len(stack), -1).argmax(axis=1) if peaks is None else peaks
+    _peaks.describe(stack, peaks, exclude, np.empty((2, stack.shape[2])), out)
+    return out

@@ -94,7 +94,9 @@ class StationaryStats(Statistics):
         with self._lock:
             lags = self._lags()
             counts = self._pairs if normalize == "pairs" else self.count
-            return _centred(lags, self._pairs, self._offset(lags), (self._pairs > 0) / np.maximum(counts, 1), self._dtype)
+            return _centred(
+                lags, self._pairs, self._offset(lags), (self._pairs > 0) / np.maximum(counts, 1), self._dtype
+            )
 
     def _check_size(self, channels: int) -> None:
         size = 16 * triangle_size(channels + 1) * frequency_count(largest_transform(self.max_shape))
@@ -108,7 +110,7 @@ class StationaryStats(Statistics):
         self._check_size(len(shift))
         self._shift, self._sums = shift.astype(np.float64), LagSums(len(shift) + 1, self.max_shape)
 
-    def _room_for(self, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
+    def _room_for(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         size = shape[0] * shape[1] * shape[2]
         unfit = size > len(self._buffer) or dtype != self._buffer.dtype
         if unfit or self._buffer_used + size > len(self._buffer) or len(self._waiting) >= _BUFFER_MAPS:
@@ -191,8 +193,14 @@ def _reshifted(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray) -> np.nd
 
 def _centred(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
     channels = len(offset)
-    g = np.empty((channels, channels, *pairs.shape), dtype)
-    arguments = lags.reshape(len(lags), -1), pairs.ravel(), offset, weights.ravel(), g.reshape(channels, channels, -1)
+    g: np.ndarray = np.empty((channels, channels, *pairs.shape), dtype)
+    arguments = (
+        lags.reshape(len(lags), -1),
+        pairs.ravel(),
+        offset,
+        weights.ravel(),
+        g.reshape(channels, channels, -1),
+    )
     run_ranges(lambda *span: _centre(*arguments, *span), channels, g.size)
     return g
 

@@ -20,9 +20,7 @@ def is_coco(path: Path) -> bool:
 def read_coco(path: Path, images: Path | None) -> Export:
     document = _load(path)
     image_records, category_records = _by_id(document, "images", path), _by_id(document, "categories", path)
-    categories = {
-        key: _category(record, f"{path}, category {key}") for key, record in category_records.items()
-    }
+    categories = {key: _category(record, f"{path}, category {key}") for key, record in category_records.items()}
     # instances_val2017.json goes with the folder val2017.
     finder = PhotoFinder(path.parent, images, splits=[path.stem.rpartition("_")[2]])
     photos = {key: _photo(record, finder, f"{path}, image {key}") for key, record in image_records.items()}

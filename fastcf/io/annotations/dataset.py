@@ -92,9 +92,7 @@ def _select(export: Export, label: str | None, source: Path) -> list[list[Annota
 
     def is_kept(annotation: Annotation) -> bool:
         # An ignore region with no class holds for every class.
-        return (
-            annotation.label in wanted if annotation.label else annotation.ignore or _DEFAULT_LABEL in wanted
-        )
+        return annotation.label in wanted if annotation.label else annotation.ignore or _DEFAULT_LABEL in wanted
 
     return [list(filter(is_kept, group)) for group in groups]
 

@@ -88,9 +88,7 @@ def _point_names(header: list[str], path: Path) -> list[str]:
     return names
 
 
-def _rows(
-    lines: list[str], start: int, delimiter: str, header: list[str], path: Path
-) -> Iterator[tuple[str, Row]]:
+def _rows(lines: list[str], start: int, delimiter: str, header: list[str], path: Path) -> Iterator[tuple[str, Row]]:
     """Yield each row with its place, passing over empty rows, comments and the header wherever it recurs."""
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     width = max(index for index, column in enumerate(header, 1) if column)

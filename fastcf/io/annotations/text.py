@@ -30,9 +30,7 @@ def read_xml(path: Path, root_tag: str) -> ElementTree.Element:
         element.tag = element.tag.rpartition("}")[2].lower()
         element.attrib = {name.lower(): value for name, value in element.attrib.items()}
     if root.tag != root_tag:
-        raise ValueError(
-            f"{path}: the XML root is <{root.tag}>; Pascal VOC has <annotation> and imglab has <dataset>"
-        )
+        raise ValueError(f"{path}: the XML root is <{root.tag}>; Pascal VOC has <annotation> and imglab has <dataset>")
     return root
 
 

@@ -46,13 +46,9 @@ def read_yolo(files: list[Path], images: Path | None, classes: Classes | None = 
     labelled = {photo.path for photo in export.photos}
     pairs = {(file.parent, photo.path.parent) for file, photo in zip(files, export.photos, strict=True)}
     for labels, photos in sorted(pairs):
-        label_parts, photo_parts = (
-            Path(os.path.abspath(folder).lower()).parts for folder in (labels, photos)
-        )
+        label_parts, photo_parts = (Path(os.path.abspath(folder).lower()).parts for folder in (labels, photos))
         if label_parts != photo_parts == swap_folder(label_parts):
-            export.photos += [
-                Photo(p) for p in list_images(photos) if p.parent == photos and p not in labelled
-            ]
+            export.photos += [Photo(p) for p in list_images(photos) if p.parent == photos and p not in labelled]
     export.photos.sort(key=lambda photo: photo.path.parts)
     return export
 
@@ -79,9 +75,7 @@ def _read_listed(names: list[str], path: Path, images: Path | None) -> Export:
 def _listed_label_file(photo_name: str, folder: Path) -> Path | None:
     parts = split_name(os.path.splitext(photo_name)[0] + ".txt")
     tails = (parts[start:] for start in range(len(parts)))
-    options = (
-        option for tail in tails for option in (tail, swap_folder(tail, ("images", "jpegimages"), "labels"))
-    )
+    options = (option for tail in tails for option in (tail, swap_folder(tail, ("images", "jpegimages"), "labels")))
     return next(filter(os.path.isfile, (folder.joinpath(*option) for option in options)), None)
 
 
@@ -121,9 +115,7 @@ def _label(index: float, classes: Classes | None, where: str) -> str:
     if index < 0 or not index.is_integer():
         raise ValueError(f"{where}: the class must be a whole number from 0, got {index:g}")
     if classes and index not in classes.names:
-        raise ValueError(
-            f"{where}: class {index:g} is not among the {len(classes.names)} in {classes.source}"
-        )
+        raise ValueError(f"{where}: class {index:g} is not among the {len(classes.names)} in {classes.source}")
     return classes.names[int(index)] if classes else str(int(index))
 
 

@@ -35,9 +35,7 @@ def find_classes(folder: Path) -> Classes | None:
         files = [file for file in place.glob("[!.]*") if is_class_file(file)]
         found = sorted(filter(None, map(read_classes, sorted(files))), key=lambda c: not c.is_ultralytics)
         if rivals := [other for other in found if other.names != found[0].names]:
-            raise ValueError(
-                f"{found[0].source} and {rivals[0].source} name different classes; pass one as the path"
-            )
+            raise ValueError(f"{found[0].source} and {rivals[0].source} name different classes; pass one as the path")
         if found:
             return found[0]
     return None
