@@ -6,7 +6,10 @@ import cv2
 import numpy as np
 from scipy import fft, linalg
 
+import fastcf
+
 BATCH = 64
+_LUMINANCE = np.float32([[0.2125, 0.7154, 0.0721]])
 
 
 def opencv_hog(image, cell_size=8):
@@ -24,7 +27,7 @@ def box_mean(plane, size, out=None):
 def dense_hog(image, orientations=9, cell_size=6, block_size=3, signed=False):
     grey = image.astype(np.float32, copy=False)
     if grey.ndim == 3:
-        grey = cv2.transform(grey, np.float32([[0.2125, 0.7154, 0.0721]]))
+        grey = cv2.transform(grey, _LUMINANCE)
     dx = cv2.Sobel(grey, -1, 1, 0, ksize=1, borderType=cv2.BORDER_REFLECT)
     dy = cv2.Sobel(grey, -1, 0, 1, ksize=1, borderType=cv2.BORDER_REFLECT)
     magnitude = cv2.magnitude(dx, dy)
@@ -123,21 +126,26 @@ def solve_circulant(c, b, reg):
     return fft.irfft2(x.T.reshape(spectra.shape), b.shape[1:])
 
 
-def solve_toeplitz(g, b, reg, rtol):
-    channels, m, n = b.shape
+def toeplitz_operator(g, reg):
+    channels, m, n = len(g), g.shape[2] // 2 + 1, g.shape[3] // 2 + 1
     size = (fft.next_fast_len(2 * m - 1, True), fft.next_fast_len(2 * n - 1, True))
     embedded = np.zeros((channels, channels, *size), g.dtype)
     for rows, lag_rows in ((slice(m), slice(m - 1, None)), (slice(size[0] - m + 1, None), slice(m - 1))):
         embedded[:, :, rows, :n] = g[:, :, lag_rows, n - 1 :]
         embedded[:, :, rows, size[1] - n + 1 :] = g[:, :, lag_rows, : n - 1]
     matrices = _matrices(embedded)
+    return lambda v: _apply(matrices, v, size) + reg * v
+
+
+def solve_toeplitz(g, b, reg, rtol):
+    (channels, m, n), multiply = b.shape, toeplitz_operator(g, reg)
     inverses = np.linalg.inv(_matrices(toeplitz_to_circulant(g)) + reg * np.eye(channels, dtype=g.dtype))
     x, r, direction, previous, goal = np.zeros_like(b), b.copy(), 0, 1, rtol * np.linalg.norm(b)
     while np.linalg.norm(r) > goal:
         z = _apply(inverses, r, (m, n))
         alignment = np.vdot(r, z)
         direction = z + alignment / previous * direction
-        image = _apply(matrices, direction, size) + reg * direction
+        image = multiply(direction)
         step, previous = alignment / np.vdot(direction, image), alignment
         x += step * direction
         r -= step * image
@@ -183,3 +191,40 @@ def correlate_by_matmul(x, bank):
         a, b, c = columns.strides
         np.lib.stride_tricks.as_strided(columns, (n, *response.shape), (a + c, b, c)).sum(axis=0, out=response)
     return out
+
+
+def psr(responses, exclude=5):
+    ratios = []
+    for response in responses:
+        y, x = divmod(response.argmax(), response.shape[1])
+        mask = np.ones(response.shape, np.uint8)
+        mask[max(y - exclude, 0) : y + exclude + 1, max(x - exclude, 0) : x + exclude + 1] = 0
+        mean, spread = cv2.meanStdDev(response, mask=mask)
+        ratios.append((response[y, x] - mean.item()) / spread.item())
+    return np.array(ratios)
+
+
+def landmark_predictor(model):
+    """The default localiser's `predict`, with its filters' spectra prepared once."""
+    size, spectra = model.filters_.shape[-1], fft.rfft2(model.filters_).conj()
+    window = fastcf.cosine_window((size, size), taper=0.5)
+
+    def predict(image, box):
+        steps = model.span_ * (box[2:] - box[:2]) / size
+        origin = (box[:2] + box[2:] - size * steps + steps - 1) / 2
+        left, top = np.maximum(origin.astype(int) - 1, 0)
+        right, bottom = (origin + size * steps).astype(int) + 2
+        grey = cv2.transform(image[top:bottom, left:right].astype(np.float32), _LUMINANCE)
+        matrix, flags = np.c_[np.diag(steps), origin - (left, top)], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        crop = cv2.warpAffine(grey, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        gradients = np.sqrt(np.maximum(dense_hog(crop, 12, 3, 8, signed=True), 0))
+        gradients -= gradients.mean(axis=(1, 2), keepdims=True)
+        channels = np.concatenate([gradients, [(crop - crop.mean()) * (0.3 / crop.std())]]) * window
+        responses = fft.irfft2((spectra * fft.rfft2(channels)).sum(axis=1), (size, size))
+        y, x = np.divmod(responses.reshape(len(responses), -1).argmax(axis=1), size)
+        near = np.arange(-1, 2)[:, None, None] * np.eye(2, dtype=int)[:, :, None] + [x, y]
+        before, at, after = responses[np.arange(len(x)), near[:, :, 1] % size, near[:, :, 0] % size]
+        peaks = [x, y] + 0.5 * (after - before) / (2 * at - before - after)
+        return peaks.T * steps + origin, psr(responses, size // 24)
+
+    return predict

@@ -61,3 +61,43 @@ def samples(count, channels, rows, columns, dtype=np.float32):
     centers = np.random.default_rng(1).uniform(0.3, 0.7, (count, 2)) * (columns, rows)
     y = fastcf.gaussian_response((rows, columns), centers, dtype=dtype)
     return noise(count, channels, rows, columns, dtype=dtype), y
+
+
+def scenes(count, heights=(130, 280), aspect=0.4, seed=0):
+    """Photos with two faces of `lfw_subset` stretched into each. Even seeds and odd ones share no face."""
+    rng, faces = np.random.default_rng(seed), skimage.data.lfw_subset()[seed % 2 : 100 : 2]
+    images, boxes = [], []
+    for index in range(count):
+        scene, found = Image.fromarray(varied_photo(1 + index + index // 4)), []
+        for half in range(2):
+            height = int(rng.uniform(*heights))
+            width = int(aspect * height)
+            x, y = half * scene.width // 2 + rng.integers(scene.width // 2 - width), rng.integers(scene.height - height)
+            face = Image.fromarray(np.uint8(255 * faces[rng.integers(len(faces))]))
+            scene.paste(face.resize((width, height), Image.Resampling.BICUBIC), (x, y))
+            found.append([x, y, x + width, y + height])
+        images.append(np.array(scene))
+        boxes.append(np.array(found, float))
+    return images, boxes
+
+
+def landmark_samples(count, seed=0):
+    """The astronaut's face at random positions and sizes, with five points and a loose box."""
+    rng, images, points, boxes = np.random.default_rng(seed), [], [], []
+    truth = np.array([[203, 101], [246, 103], [224, 126], [203, 142], [244, 145]])
+    for _ in range(count):
+        corner, side = rng.uniform((60, 0), (100, 20)), rng.uniform(260, 320)
+        images.append(np.array(_source(0).resize((250, 250), Image.Resampling.BILINEAR, (*corner, *corner + side))))
+        points.append((truth + 0.5 - corner) * 250 / side - 0.5)
+        boxes.append(np.tile(points[-1].mean(axis=0) + rng.uniform(-5, 5, 2), 2) + np.array([-42, -42, 42, 42]))
+    return images, np.array(points), np.array(boxes)
+
+
+def patches(count):
+    """36x18 patches: noisy faces, and parts of photos."""
+    rng, labels = np.random.default_rng(0), np.arange(count) % 2
+    faces = [Image.fromarray(np.uint8(255 * face)).resize((18, 36)) for face in skimage.data.lfw_subset()[:100]]
+    parts = np.lib.stride_tricks.sliding_window_view(skimage.data.camera()[::2, ::2], (36, 18))
+    others = parts[rng.integers(len(parts), size=count), rng.integers(parts.shape[1], size=count)]
+    chosen = np.where(labels[:, None, None], np.array(faces)[rng.integers(100, size=count)], others)
+    return np.uint8(np.clip(chosen + rng.normal(0, 12, chosen.shape), 0, 255)), labels

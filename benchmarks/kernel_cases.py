@@ -40,7 +40,7 @@ def solve_asef(*shape):
 
 
 def spectral_stats(*shape):
-    """One sample an update, against a baseline that is handed whole batches."""
+    """One sample an update, for the baseline too."""
     x, y = inputs.samples(*shape)
 
     def ours():
@@ -49,7 +49,7 @@ def spectral_stats(*shape):
             stats.update(sample, target)
         return stats.solve(REG)
 
-    return Case(ours, {"NumPy, batched": partial(baselines.solve_mccf, x, y, REG)})
+    return Case(ours, {"NumPy": partial(baselines.solve_mccf, x, y, REG, batch=1)})
 
 
 def stationary_stats(count, max_shape, convert=np.asarray):
@@ -96,6 +96,17 @@ def correlate(shape, filters, size, dtype=np.float32):
     return Case(partial(fastcf.correlate, x, bank), peers)
 
 
+def psr(count, rows, columns):
+    responses = inputs.noise(count, rows, columns)
+    return Case(partial(fastcf.psr, responses), {"NumPy + OpenCV": partial(baselines.psr, responses)})
+
+
+def toeplitz_product(shape):
+    g, b = inputs.toeplitz_problem(shape)
+    operator = fastcf.ToeplitzOperator(g, shape, REG)
+    return Case(partial(operator.matvec, b.ravel()), {"NumPy": partial(baselines.toeplitz_operator(g, REG), b)})
+
+
 # call -> work -> (how to build the case, the ratio that it must reach). The smallest comes first.
 CASES = {
     "fhog": {
@@ -119,8 +130,8 @@ CASES = {
         "200x9x128x128": (partial(solve_asef, 200, 9, 128, 128), 2),
     },
     "SpectralStats": {
-        "500x31x16x8, singly": (partial(spectral_stats, 500, 31, 16, 8), 1),
-        "200x9x128x128, singly": (partial(spectral_stats, 200, 9, 128, 128), 2),
+        "500x31x16x8, singly": (partial(spectral_stats, 500, 31, 16, 8), 2),
+        "100x9x128x128, singly": (partial(spectral_stats, 100, 9, 128, 128), 2),
     },
     "StationaryStats": {
         "20 photos, 16x8": (partial(stationary_stats, 20, (16, 8)), 2),
@@ -131,6 +142,10 @@ CASES = {
     },
     "solve_circulant": {f"{m}x{n}x31": (partial(solve_circulant, (m, n)), 2) for m, n in ((16, 8), (33, 12))},
     "solve_toeplitz": {f"{m}x{n}x31": (partial(solve_toeplitz, (m, n)), 4) for m, n in ((16, 8), (33, 12))},
+    "ToeplitzOperator": {
+        f"{m}x{n}x31, product": (partial(toeplitz_product, (m, n)), 2) for m, n in ((16, 8), (33, 12))
+    },
+    "psr": {"5x80x80": (partial(psr, 5, 80, 80), 2), "2000x36x18": (partial(psr, 2000, 36, 18), 2)},
     "correlate": {
         f"31x60x80, {count} of 16x8": (partial(correlate, (31, 60, 80), count, (16, 8)), 2) for count in (1, 20)
     },

@@ -86,3 +86,14 @@ def train_dlib_landmarks(images, points, boxes, threads=2):
 
 def dlib_landmarks(predictor, image, box):
     return np.array([(point.x, point.y) for point in predictor(image, _rectangle(np.ravel(box))).parts()], float)
+
+
+def patch_features(patches):
+    """The channels of the default `PatchClassifier`, as rows."""
+    return np.array([fastcf.dense_hog(patch, 5, 3, 3).ravel() for patch in patches])
+
+
+def train_patch_svm(patches, labels):
+    from sklearn.svm import LinearSVC
+
+    return LinearSVC(C=0.01, random_state=0).fit(patch_features(patches), labels)

@@ -1,0 +1,94 @@
+"""Look for cliffs: many sizes, types and layouts, each against its baseline. Fails if any is slower."""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+from . import kernel_cases as cases
+from .timing import race
+
+CHANNELS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 32, 33, 47, 48, 63, 64)
+IMAGES = {
+    "grey": lambda image: image[..., 1].copy(),
+    "colour": np.asarray,
+    "float32": lambda image: image.astype(np.float32) / 255,
+    "float64": lambda image: image / 255,
+    "reversed colours": lambda image: image[..., ::-1],
+    "RGB of RGBA": lambda image: np.dstack([image, image[..., 0]])[..., :3],
+    "every other pixel": lambda image: image.repeat(2, axis=0).repeat(2, axis=1)[::2, ::2],
+    "Fortran order": np.asfortranarray,
+}
+
+
+def _feature_sweep(build):
+    sizes = {f"{w}x{h}": partial(build, w, h) for w, h in ((31, 23), (127, 61), (641, 479), (1009, 757))}
+    cells = {f"cell {cell}": partial(build, 641, 479, cell) for cell in range(4, 9)}
+    return sizes | cells | {name: partial(build, 641, 479, convert=convert) for name, convert in IMAGES.items()}
+
+
+def _with_channels(count):
+    return lambda channels: np.resize(channels, (count, *channels.shape[1:]))
+
+
+SWEEPS = {
+    "fhog": _feature_sweep(cases.fhog),
+    "dense_hog": _feature_sweep(cases.dense_hog),
+    "solve_hermitian": {
+        f"{count}x{k} {dtype}": partial(cases.solve_hermitian, count, k, dtype)
+        for count, dtype in ((1009, "complex64"), (1009, "complex128"), (101, "complex64"))
+        for k in CHANNELS
+    },
+    "solve_mccf": {f"K={k}": partial(cases.solve_mccf, 200, k, 32, 20) for k in CHANNELS}
+    | {
+        f"{h}x{w}": partial(cases.solve_mccf, 200, 9, h, w)
+        for h, w in ((7, 5), (37, 17), (61, 31), (127, 131), (96, 72))
+    }
+    | {f"N={n}": partial(cases.solve_mccf, n, 9, 64, 48) for n in (1, 3, 17)}
+    | {
+        f"float64 {h}x{w}": partial(cases.solve_mccf, 200, 9, h, w, dtype=np.float64) for h, w in ((36, 18), (128, 128))
+    },
+    "SpectralStats, singly": {
+        f"{k}x{h}x{w}": partial(cases.spectral_stats, 300, k, h, w)
+        for k, h, w in ((1, 16, 8), (5, 36, 18), (31, 16, 8), (1, 64, 64), (9, 128, 128))
+    },
+    "StationaryStats": {
+        f"K={k}": partial(cases.stationary_stats, 40, (16, 8), _with_channels(k)) for k in CHANNELS[::2]
+    }
+    | {f"lags {shape}": partial(cases.stationary_stats, 40, shape) for shape in ((1, 1), (7, 5), (29, 31))}
+    | {"one photo": partial(cases.stationary_stats, 1, (16, 8))}
+    | {"float64": partial(cases.stationary_stats, 40, (16, 8), np.float64)}
+    | {"large maps": partial(cases.stationary_stats, 6, (16, 8), lambda x: np.tile(x, (1, 4, 5)))},
+    "solve_toeplitz": {f"K={k}": partial(cases.solve_toeplitz, (16, 8), channels=k) for k in CHANNELS[:13]}
+    | {f"{shape}": partial(cases.solve_toeplitz, shape) for shape in ((3, 2), (7, 5), (17, 13), (23, 29), (31, 31))}
+    | {"float64": partial(cases.solve_toeplitz, (33, 12), np.float64)},
+    "correlate": {f"K={k}": partial(cases.correlate, (k, 61, 79), 1, (13, 7)) for k in CHANNELS}
+    | {
+        f"{shape}, {count} of {size}": partial(cases.correlate, shape, count, size)
+        for shape, size in (
+            ((31, 17, 11), (16, 8)),
+            ((31, 61, 79), (1, 1)),
+            ((31, 61, 79), (3, 3)),
+            ((31, 135, 241), (33, 12)),
+            ((9, 127, 131), (61, 59)),
+            ((1, 479, 641), (31, 31)),
+            ((3, 257, 257), (200, 200)),
+        )
+        for count in (1, 20)
+    }
+    | {f"float64, {n}": partial(cases.correlate, (31, 60, 80), n, (16, 8), np.float64) for n in (1, 20)},
+}
+
+if __name__ == "__main__":
+    slowest = np.inf
+    for call in sys.argv[1:] or SWEEPS:
+        ratios = {}
+        for work, build in SWEEPS[call].items():
+            ours, _, peer = race(build(), budget=0.15)
+            ratios[work] = peer / ours
+        lowest = ", ".join(f"{work}: {ratios[work]:.1f}x" for work in sorted(ratios, key=ratios.get)[:6])
+        print(
+            f"{call}: {len(ratios)} cases, median {np.median(list(ratios.values())):.1f}x; lowest {lowest}", flush=True
+        )
+        slowest = min(slowest, *ratios.values())
+    sys.exit(bool(slowest < 1))

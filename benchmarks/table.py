@@ -1,0 +1,60 @@
+"""Print fastcf's time beside each peer's. Arguments, if any, choose the calls to run."""
+
+import sys
+from functools import partial
+
+import fastcf
+
+from . import footprint, kernel_cases, model_cases
+from .timing import medians, race, threads
+
+DENSE = {"solve_toeplitz, dense": {"33x12x31": (partial(kernel_cases.solve_toeplitz, (33, 12), dense=True), 500)}}
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def two_thread_gain(case):
+    def on(count):
+        fastcf.set_num_threads(count)
+        for _ in range(repeats):
+            case.ours()
+
+    with threads(1):
+        repeats = max(1, int(0.02 / medians([case.ours], 0.05)[0]))
+        one, two = medians([partial(on, 1), partial(on, 2)])
+    return one / two
+
+
+def print_speeds(calls):
+    print("| Call | Work | fastcf | Peer | Peer's time | Ratio | Target | Two threads |\n" + "|---" * 8 + "|")
+    for call, works in calls.items():
+        for work, (build, target) in works.items():
+            case = build()
+            ours, name, peer = race(case)
+            verdict = f"{target}x" + " (missed)" * bool(target and peer / ours < target)
+            versus = f"{name} | {duration(peer)} | {peer / ours:.1f}x | {verdict}" if name else "| | |"
+            print(f"| `{call}` | {work} | {duration(ours)} | {versus} | {two_thread_gain(case):.2f}x |", flush=True)
+
+
+def print_footprint():
+    print("\n| New process | Seconds | First ever, compiling |\n|---|---|---|")
+    for job in footprint.STARTS:
+        first = f"{footprint.start_up(job, compiling=True):.1f}" if "solve" in job else ""
+        print(f"| {job} | {footprint.start_up(job):.2f} | {first} |", flush=True)
+    if sys.platform == "linux":
+        print("\n| Job | Working memory |\n|---|---|")
+        jobs = {
+            f"`SpectralStats`, {n:,} samples of 5x36x18": partial(footprint.streamed_samples, n) for n in (250, 24000)
+        }
+        for name, job in (jobs | {"`solve_toeplitz`, 30x30x31": partial(footprint.toeplitz_solve, 30)}).items():
+            print(f"| {name} | {footprint.working_memory(job):.1f} MB |", flush=True)
+
+
+if __name__ == "__main__":
+    print(f"fastcf {fastcf.__version__}, {fastcf.simd_variant()}; one thread a side, medians\n")
+    every = kernel_cases.CASES | DENSE | model_cases.CASES
+    print_speeds({call: every[call] for call in sys.argv[1:] if call != "footprint"} if sys.argv[1:] else every)
+    if not sys.argv[1:] or "footprint" in sys.argv:
+        print_footprint()
