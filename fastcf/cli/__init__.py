@@ -1,0 +1,22 @@
+"""The ``fastcf`` command. Its modules import NumPy and the rest only once a command runs, so ``--help`` is quick."""
+
+import click
+
+import fastcf
+from fastcf.cli._messages import PlainErrors
+from fastcf.cli.demo import demo
+
+__all__ = ["main"]
+
+
+@click.group(
+    cls=PlainErrors,
+    commands=[demo],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
+)
+@click.version_option(fastcf.__version__, prog_name="fastcf")
+def main() -> None:
+    """Train and run object detectors and landmark localisers on a CPU.
+
+    Results go to stdout and progress to stderr. Set FASTCF_NUM_THREADS to limit the threads.
+    """

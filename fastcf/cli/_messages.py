@@ -1,0 +1,45 @@
+"""What goes to stderr: notes, and errors as one line with an exit code."""
+
+import warnings
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+_INTERRUPTED = 130  # as shells report SIGINT
+
+
+class PlainErrors(click.Group):
+    """Turns the library's refusals and warnings into single lines."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (OSError, ValueError, MemoryError) as error:
+            raise click.ClickException(describe(error)) from error
+        except KeyboardInterrupt:
+            note("\nInterrupted.")
+            ctx.exit(_INTERRUPTED)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).splitlines()) or type(error).__name__
+
+
+def note(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise click.ClickException(f"this needs the {extra} extra: pip install 'fastcf[{extra}]'")

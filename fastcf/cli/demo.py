@@ -1,0 +1,25 @@
+"""``fastcf demo``."""
+
+from pathlib import Path
+
+import click
+
+from fastcf.cli._messages import require
+from fastcf.cli._outputs import check_outputs
+
+
+@click.command()
+@click.option("-o", "--output", type=click.Path(path_type=Path), default="fastcf-demo.png", help="Picture to write.")
+def demo(output: Path) -> None:
+    """Train two detectors on sample photos, and draw what they find.
+
+    The photos come with scikit-image (the demo extra); nothing is downloaded.
+    """
+    require("skimage", "demo")
+    from fastcf.cli._demo_jobs import run_jobs
+    from fastcf.cli._drawing import picture_format, save_picture
+
+    picture_format(output)
+    check_outputs([output])
+    save_picture(run_jobs(), output)
+    click.echo(f"\nWrote {output}")
