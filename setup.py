@@ -1,6 +1,7 @@
 """Compile each Cython kernel once for every instruction set; `fastcf._simd` chooses at run time."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -11,7 +12,10 @@ from setuptools.command.build_ext import build_ext
 KERNELS = ["_hog", "_correlate"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
-IS_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+# On macOS, ARCHFLAGS overrides the architectures that Python itself was built for.
+TARGET = (sys.platform == "darwin" and os.environ.get("ARCHFLAGS")) or sysconfig.get_platform()
+IS_X86 = any(name in TARGET for name in ("x86_64", "amd64", "universal2"))
+IS_UNIVERSAL = IS_X86 and ("universal2" in TARGET or "arm64" in TARGET)
 VARIANTS = {"avx2": AVX2, "avx512": AVX512} if IS_X86 else {}
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-ffp-contract=fast"]
 GENERATED = Path("build", "cython")
@@ -22,7 +26,7 @@ def extension(name, source, flags=()):
         f"fastcf.{name}",
         [str(source)],
         include_dirs=["fastcf"],
-        depends=["fastcf/_vector.h", "fastcf/_cpu.h"],
+        depends=["fastcf/_vector.h", "fastcf/_cpu.h", "setup.py"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=[*FLAGS, *flags],
         py_limited_api=True,
@@ -35,7 +39,10 @@ def variant(kernel, name):
     if not source.exists():
         GENERATED.mkdir(parents=True, exist_ok=True)
         source.write_text(f'include "{kernel}.pyx"\n')
-    return extension(source.stem, source, VARIANTS[name])
+    flags = VARIANTS[name]
+    if IS_UNIVERSAL:  # the arm64 half would refuse them
+        flags = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
+    return extension(source.stem, source, flags)
 
 
 class BuildKernels(build_ext):
@@ -46,11 +53,15 @@ class BuildKernels(build_ext):
             self.compiler.cc = "clang-cl"
             for module in self.extensions:
                 module.extra_compile_args = [f"/clang:{flag}" for flag in module.extra_compile_args]
+        else:  # some Pythons pass on their own library folder, which has no place in a wheel
+            self.compiler.linker_so = [word for word in self.compiler.linker_so if not word.startswith("-Wl,-rpath")]
         super().build_extensions()
 
 
 extensions = [extension(name, f"fastcf/{name}.pyx") for name in ["_cpu", "_peaks", *KERNELS]]
 extensions += [variant(kernel, name) for kernel in KERNELS for name in VARIANTS]
+if os.environ.get("FASTCF_SKIP_KERNELS"):  # the Makefile compiles them once for all its environments
+    extensions = []
 setup(
     ext_modules=cythonize(
         extensions,

@@ -1,0 +1,98 @@
+"""Tiny and odd inputs through every Cython kernel. It checks only that results are finite: see `sanitize.py`."""
+
+import os
+from itertools import product
+
+import numpy as np
+
+import fastcf
+from fastcf import _threads
+from fastcf._checks import as_image
+from fastcf._cpu import variants
+from fastcf._resampling import Grid, Octaves
+from fastcf.features import fill_fhog
+from fastcf.solvers import _sliding
+
+SIDES = [*range(1, 20), 23, 31, 32, 33, 47, 48, 49, 63, 64, 65, 81, 127, 129]
+FLOATS = [np.float32, np.float64]
+rng = np.random.default_rng(0)
+
+
+def pick(options):
+    return options[rng.integers(len(options))]
+
+
+def image(height, width):
+    """Of any type and layout. It fills its allocation, so that a read past either end is caught."""
+    dtype, shape = pick([np.uint8, np.uint16, *FLOATS]), (height, width, *pick([(), (1,), (3,), (4,)]))
+    steps = [pick([1, 1, -1, 2]) for _ in shape]
+    values = rng.random([(size - 1) * abs(step) + 1 for size, step in zip(shape, steps, strict=True)])
+    values = (values * (1 if dtype in FLOATS else np.iinfo(dtype).max)).astype(dtype, order=pick("CCF"))
+    return values[tuple(slice(None, None, step) for step in steps)]
+
+
+def fhog():
+    for cell, extra, _ in product([*range(1, 10), 16, 33], [0, *SIDES], range(3)):
+        least = max(3, (5 * cell + 1) // 2)
+        yield fastcf.fhog(image(least + pick([0, *SIDES[:20]]), least + extra), cell)
+
+
+def dense_hog():
+    for height, width in product(SIDES, SIDES):
+        cell, block = pick([1, 2, 3, 4, 5, 6, 7, 8, 16, 17, 40, 256]), pick([1, 2, 3, 5, 16])
+        yield fastcf.dense_hog(image(height, width), pick([1, 2, 5, 9, 12, 18, 37]), cell, block, pick([False, True]))
+
+
+def resampler():
+    steps, origins = [0.01, 0.3, 0.5, 1, 1.2, 1.5, 1.999, 2, 2.001, 3.7, 4, 50], [-300, -7.3, -0.5, 0, 0, 0.5, 9.9, 300]
+    for width, columns in product(SIDES, SIDES):
+        octaves = Octaves(as_image(image(pick(SIDES[:20]), width)))
+        grid = Grid(pick(SIDES[:12]), columns, pick(origins), pick(origins), pick(steps), pick(steps))
+        yield octaves.sample(grid)
+        cell, out = pick([1, 2, 4, 5, 8]), np.empty((31, grid.rows, grid.columns), np.float32)
+        fill_fhog(*octaves.source(grid.grown(1).divided(cell)), cell, out)
+        yield out
+
+
+def correlation():
+    for width, dtype, _ in product(SIDES, FLOATS, range(5)):
+        height, channels = pick(SIDES), pick([1, 2, 3, 5])
+        m, n = (pick([side for side in SIDES if side <= min(size, 65)]) for size in (height, width))
+        x = rng.random((channels, height, width), dtype)
+        bank = rng.random((pick([1, 2, 3]), channels, m, n), dtype)
+        yield _sliding.slide_directly(x, bank)
+        yield _sliding.slide_by_columns(x, bank)
+        yield _sliding.slide_by_fourier(x, bank, (height, width), (height, width))
+        yield fastcf.correlate(x[:, ::-1], bank, pick(["valid", "circular"]))
+
+
+def psr():
+    for height, width, exclude in product(SIDES[:20], SIDES, [0, 1, 5]):
+        if max(height, width) > 2 * exclude + 1:
+            responses = rng.random((3, height, width), pick(FLOATS))
+            responses[0, 0, 0] = responses[1, -1, -1] = 2
+            yield fastcf.psr(responses, exclude)
+
+
+def detect():
+    for shape, cell in [((3, 3), 2), ((4, 7), 5), ((9, 4), 3)]:
+        detector = fastcf.Detector(cell_size=cell)
+        learned = {"template_": rng.standard_normal((31, *shape), np.float32), "mean_": np.full(31, 0.1, np.float32)}
+        learned |= {"threshold_": 1.0, "box_shape_": (shape[0] - 1.0, shape[1] - 1.0), "cell_size_": cell}
+        detector._learn(learned | {"min_size_": 8.0, "typical_size_": 16.0, "preferred_size_": 16.0})
+        for width in SIDES * 2:
+            settings = {"scale_step": pick([1.1, 1.2, 2, 4]), "max_detections": pick([1, 100])}
+            yield detector.detect(image(pick(SIDES), width), pick([0, 0.5]), pick([None, 4, 30]), **settings).boxes
+
+
+if __name__ == "__main__":
+    _threads._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too
+    for variant, cases in product(variants(), [fhog, dense_hog, resampler, correlation, psr, detect]):
+        os.environ["FASTCF_SIMD"] = variant
+        fastcf.simd_variant.cache_clear()
+        count = 0
+        for result in cases():
+            assert np.isfinite(result).all(), f"{variant} {cases.__name__}: case {count} is not finite"
+            count += 1
+            fastcf.set_num_threads(pick([1, 1, 3]))
+        print(f"{variant} {cases.__name__}: {count} calls clean", flush=True)
