@@ -207,7 +207,7 @@ def psr(responses, exclude=5):
 def landmark_predictor(model):
     """The default localiser's `predict`, with its filters' spectra prepared once."""
     size, spectra = model.filters_.shape[-1], fft.rfft2(model.filters_).conj()
-    window = fastcf.cosine_window((size, size), taper=0.5)
+    window, each = fastcf.cosine_window((size, size), taper=0.5), np.arange(len(spectra))
 
     def predict(image, box):
         steps = model.span_ * (box[2:] - box[:2]) / size
@@ -222,8 +222,9 @@ def landmark_predictor(model):
         channels = np.concatenate([gradients, [(crop - crop.mean()) * (0.3 / crop.std())]]) * window
         responses = fft.irfft2((spectra * fft.rfft2(channels)).sum(axis=1), (size, size))
         y, x = np.divmod(responses.reshape(len(responses), -1).argmax(axis=1), size)
-        near = np.arange(-1, 2)[:, None, None] * np.eye(2, dtype=int)[:, :, None] + [x, y]
-        before, at, after = responses[np.arange(len(x)), near[:, :, 1] % size, near[:, :, 0] % size]
+        at = responses[each, y, x]
+        before = np.array([responses[each, y, x - 1], responses[each, y - 1, x]])
+        after = np.array([responses[each, y, (x + 1) % size], responses[each, (y + 1) % size, x]])
         peaks = [x, y] + 0.5 * (after - before) / (2 * at - before - after)
         return peaks.T * steps + origin, psr(responses, size // 24)
 
