@@ -18,8 +18,11 @@ _SUMS_BYTES = 128 << 20  # spectral sums of all sizes together
 _MOST_MAPS = 64
 
 
-def largest_transform(max_shape: Shape) -> Shape:
-    rows, columns = (fast_length(max(128, 4 * (size - 1))) for size in max_shape)
+def largest_transform(channels: int, max_shape: Shape) -> Shape:
+    """Maps are cut to fit this: small enough for its sums to stay in bounds, but a few times the lags."""
+    affordable = math.isqrt(_SUMS_BYTES // (8 * triangle_size(channels)))
+    side = max(length for length in (16, 32, 64, 128) if length <= max(affordable, 16))
+    rows, columns = (fast_length(max(side, 4 * (size - 1))) for size in max_shape)
     return rows, columns
 
 
@@ -38,6 +41,7 @@ class LagSums:
 
     def __init__(self, channels: int, max_shape: Shape) -> None:
         self._channels, self._max_shape = channels, max_shape
+        self._largest = largest_transform(channels, max_shape)
         self._lags = np.zeros((triangle_size(channels), 2 * max_shape[0] - 1, 2 * max_shape[1] - 1))
         self._spectral: dict[Shape, np.ndarray] = {}
         self._buffer = np.empty(0, np.uint8)
@@ -65,7 +69,7 @@ class LagSums:
         return self._lags
 
     def _pieces(self, channels: np.ndarray) -> list[tuple[np.ndarray, int]]:
-        axes = zip(channels.shape[1:], self._max_shape, largest_transform(self._max_shape), strict=True)
+        axes = zip(channels.shape[1:], self._max_shape, self._largest, strict=True)
         spans = [_spans(length, size - 1, limit - size + 1) for length, size, limit in axes]
         return [(channels[:, ys, xs], y_sign * x_sign) for (ys, y_sign), (xs, x_sign) in product(*spans)]
 

@@ -2,6 +2,8 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 
@@ -10,6 +12,16 @@ class Statistics(ABC):
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # reading flushes buffers, so even readers must take turns
+        self._half_changed = False
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Guard a change in place. If Ctrl-C or lack of memory cuts it short, the sums must not be trusted."""
+        if self._half_changed:
+            raise ValueError("these statistics were interrupted while adding samples; gather them again")
+        self._half_changed = True
+        yield
+        self._half_changed = False
 
     @abstractmethod
     def __getstate__(self) -> dict[str, Any]: ...

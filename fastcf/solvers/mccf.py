@@ -201,10 +201,11 @@ class SpectralStats(Statistics):
             self._flushed()
 
     def _flushed(self) -> np.ndarray | None:
-        if self._waiting and self._problem:
-            x, y = (np.concatenate(parts) for parts in zip(*self._waiting, strict=True))
-            self._waiting, self._waiting_count = [], 0
-            self._summed(self._problem, x, y, self._sums)
+        with self._changing():
+            if self._waiting and self._problem:
+                x, y = (np.concatenate(parts) for parts in zip(*self._waiting, strict=True))
+                self._waiting, self._waiting_count = [], 0
+                self._summed(self._problem, x, y, self._sums)
         return self._sums
 
     def __getstate__(self) -> dict[str, Any]:

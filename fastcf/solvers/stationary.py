@@ -99,7 +99,7 @@ class StationaryStats(Statistics):
             )
 
     def _check_size(self, channels: int) -> None:
-        size = 16 * triangle_size(channels + 1) * frequency_count(largest_transform(self.max_shape))
+        size = 16 * triangle_size(channels + 1) * frequency_count(largest_transform(channels + 1, self.max_shape))
         check_memory(f"statistics of {channels} channels for max_shape {self.max_shape}", size)
 
     def _check_channels(self, channels: int) -> None:
@@ -123,7 +123,8 @@ class StationaryStats(Statistics):
     def _drain(self) -> None:
         maps, self._waiting, self._buffer_used = self._waiting, [], 0
         if maps and self._sums:
-            self._sums.add(maps)
+            with self._changing():
+                self._sums.add(maps)
             dy, dx = (np.abs(np.arange(1 - size, size)) for size in self.max_shape)
             for (height, width), count in Counter(x.shape[1:] for x in maps).items():
                 self._pairs += count * np.maximum(height - dy, 0)[:, None] * np.maximum(width - dx, 0)
@@ -133,7 +134,8 @@ class StationaryStats(Statistics):
             raise ValueError("the statistics are empty; call update first")
         self._drain()
         self._buffer = np.empty(0, np.float32)
-        return self._sums.lags()
+        with self._changing():
+            return self._sums.lags()
 
     def _offset(self, lags: np.ndarray) -> np.ndarray:
         """The mean of the shifted maps."""
