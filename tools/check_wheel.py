@@ -11,7 +11,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 ROOT = Path(__file__).resolve().parents[1]
-ALLOWED = re.compile(r"fastcf/.*(\.py|\.pyi|\.abi3\.so|/py\.typed)|fastcf-.*\.dist-info/.*|.*/")
+ALLOWED = re.compile(r"fastcf/.*\.(py|pyi|abi3\.so|typed)|fastcf-.*\.dist-info/.*|.*/")
 LIBRARY = re.compile(rb"lib[\w+-]+\.so")
 
 
