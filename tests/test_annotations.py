@@ -105,12 +105,74 @@ def test_ultralytics(write, tmp_path, layout):
     for split, text in (("train", YOLO), ("val", "1 0.1 0.2 0.5 0.1 0.3 0.9")):
         write(f"{place('labels', split)}/1.v2.txt", text, [f"{place('images', split)}/1.v2.jpg"])
     for path in (tmp_path, tmp_path / "data.yaml"):
-        dataset = read_annotations(path)
-        assert lists(dataset.boxes) == [[YOLO_BOX], [], [[20, 10, 100, 90]]]
-        assert dataset.labels == [["no"], [], ["dog"]]
-    assert read_annotations(tmp_path / place("labels", "val")).labels == [["dog"]]
+        with pytest.raises(ValueError, match="2 splits, so name one") as error:
+            read_annotations(path)
+        train, val = map(read_annotations, str(error.value).rpartition(": ")[2].split("; "))
+        assert (lists(train.boxes), train.labels) == ([[YOLO_BOX], []], [["no"], []])
+        assert (lists(val.boxes), val.labels) == ([[[20, 10, 100, 90]]], [["dog"]])
     listing = write("val.txt", f"./{place('images', 'val')}/1.v2.jpg\n")
     assert read_annotations(listing).labels == [["dog"]]
+
+
+@pytest.mark.parametrize(
+    ("declared", "splits"),
+    [
+        ("path: /gone/set\ntrain: images/day1\nval: [images/day2]", "day1; .*day2"),
+        ("train: one.txt\nval: two.txt", r"one\.txt; .*two\.txt"),
+        ("train: images\nval: images\ntest:", None),
+        ("train: ../images\nval: ../valid/gone", None),
+        ("", None),
+    ],
+)
+def test_splits_that_data_yaml_declares(write, tmp_path, declared, splits):
+    for day, listing in (("day1", "one.txt"), ("day2", "two.txt")):
+        write(f"labels/{day}/a.txt", YOLO, [f"images/{day}/a.jpg"])
+        if listing in declared:
+            write(listing, f"images/{day}/a.jpg")
+    for path in (write("data.yaml", f"names: [cat]\n{declared}"), tmp_path):
+        if splits:
+            with pytest.raises(ValueError, match=f"2 splits.*{splits}"):
+                read_annotations(path)
+        else:
+            assert len(read_annotations(path)) == 2
+    assert len(read_annotations(tmp_path / "labels/day1")) == 1
+
+
+def test_voc_and_darknet_splits_are_not_mixed(write, tmp_path):
+    for split in ("train", "valid"):
+        write(f"voc/{split}/a.xml", voc(), [f"voc/{split}/a.jpg"])
+        write(f"yolo/obj/{split}1.txt", YOLO, [f"yolo/obj/{split}1.jpg"])
+        write(f"yolo/{split}.txt", f"obj/{split}1.jpg")
+    for root in ("voc", "yolo"):
+        with pytest.raises(ValueError, match=r"2 splits.*train.*valid"):
+            read_annotations(tmp_path / root)
+
+
+def sized_coco(width, height):
+    return "a.json", coco({}, images=[{"id": 7, "file_name": "a.jpg", "width": width, "height": height}])
+
+
+def sized_voc(width, height):
+    return "a.xml", voc().replace("<object>", f"<size><width>{width}</width><height>{height}</height></size><object>")
+
+
+def sized_imglab(width, height):
+    box = "<box top='1' left='2' width='3' height='4'/>"
+    return "a.xml", f"<dataset><image file='a.jpg' width='{width}' height='{height}'>{box}</image></dataset>"
+
+
+@pytest.mark.parametrize("sized", [sized_coco, sized_voc, sized_imglab])
+def test_a_stated_size_must_be_the_photos(write, tmp_path, sized):
+    for size in [(200, 100), (200.0, "100"), (0, 0), (None, "")]:
+        assert len(read_annotations(write(*sized(*size), ["a.jpg"]))) == 1
+    with pytest.raises(ValueError, match=r"a\.(json|xml).*400x200 pixels, but .*a\.jpg is 200x100.*resized"):
+        read_annotations(write(*sized(400, 200)))
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("L", (200, 100)).save(tmp_path / "a.jpg", exif=exif)
+    with pytest.raises(ValueError, match=r"200x100 pixels, but .* is 100x200.*upright"):
+        read_annotations(path := write(*sized(200, 100)))
+    write("a.jpg", "damaged")
+    assert len(read_annotations(path)) == 1
 
 
 def test_darknet_with_photos_beside_the_export(write, tmp_path):

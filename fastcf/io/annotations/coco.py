@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fastcf.io.annotations.photos import PhotoFinder
-from fastcf.io.annotations.records import IGNORE_FLAGS, Annotation, Export, Photo, Point, box_from_size
+from fastcf.io.annotations.records import IGNORE_FLAGS, Annotation, Export, Photo, Point, box_from_size, stated_size
 from fastcf.io.annotations.text import clean, parse_flag, parse_number
 
 Record = dict[str, Any]
@@ -101,7 +101,8 @@ def _category(record: Record, where: str) -> Category:
 
 
 def _photo(record: Record, finder: PhotoFinder, where: str) -> Photo:
-    return Photo(finder.find(where, _text(record, "file_name", where)))
+    path = finder.find(where, _text(record, "file_name", where))
+    return Photo(path, size=stated_size(record.get("width"), record.get("height")))
 
 
 def _annotation(record: Record, label: str, point_names: list[str], where: str) -> Annotation:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcf.io.annotations.records import Annotation, Export
+from fastcf.io.annotations.records import Annotation, Export, Photo
 from fastcf.io.annotations.text import fold
+from fastcf.io.images import image_size
 
 _DEFAULT_LABEL = "object"
 
@@ -64,6 +65,8 @@ def build_dataset(export: Export, label: str | None, source: Path) -> Dataset:
     for photo, annotations in zip(export.photos, kept, strict=True):
         for annotation in annotations:
             _check(annotation, photo.path)
+        if annotations:
+            _check_size(photo, annotations[0].where)
     objects = [[a for a in annotations if not a.ignore] for annotations in kept]
     every_object = [a for annotations in objects for a in annotations]
     _refuse_fractions(every_object, source)
@@ -108,6 +111,21 @@ def _check(annotation: Annotation, image: Path) -> None:
     else:
         return
     raise ValueError(f"{annotation.where}: the box {annotation.box} in {image.name} {problem}")
+
+
+def _check_size(photo: Photo, where: str) -> None:
+    if photo.size is None:
+        return
+    try:
+        actual = image_size(photo.path)
+    except (OSError, ValueError):  # whoever reads the pixels will name it, and may go on without it
+        return
+    if actual != photo.size:
+        cause = "labelled before it was turned upright" if actual == photo.size[::-1] else "resized after labelling"
+        raise ValueError(
+            f"{where}: the boxes are for an image of {photo.size[0]}x{photo.size[1]} pixels, but {photo.path} is "
+            f"{actual[0]}x{actual[1]}; was it {cause}? Use the photo as labelled, or correct the boxes and the size"
+        )
 
 
 def _refuse_fractions(objects: list[Annotation], source: Path) -> None:

@@ -12,6 +12,7 @@ from fastcf.io.annotations.records import (
     Point,
     box_from_size,
     merge_repeats,
+    stated_size,
 )
 from fastcf.io.annotations.text import clean, parse_flag, parse_number, read_xml
 
@@ -28,7 +29,8 @@ def read_imglab(path: Path, images: Path | None) -> Export:
 def _photo(image: Element, finder: PhotoFinder, where: str) -> Photo:
     boxes = enumerate(image.findall("box"), 1)
     path = finder.find(where, _required(image, "file", where))
-    return Photo(path, [_annotation(box, f"{where}, box {n}") for n, box in boxes])
+    size = stated_size(image.get("width"), image.get("height"))
+    return Photo(path, [_annotation(box, f"{where}, box {n}") for n, box in boxes], size)
 
 
 def _annotation(box: Element, where: str) -> Annotation:

@@ -43,7 +43,8 @@ def read_annotations(path: StrPath, images: StrPath | None = None, label: str | 
     Raises
     ------
     ValueError
-        If a file is malformed or ambiguous, a box is empty, inverted or not finite, or `label` is unknown.
+        If a file is malformed or ambiguous, a box is empty, inverted or not finite, `label` is unknown,
+        a folder holds several splits, or a photo is not of the size that its annotations state.
     OSError
         If an annotation file or an image is missing.
     """
@@ -81,7 +82,7 @@ def _folder_reader(folder: Path) -> Reader:
     if voc := [file for file, root in roots.items() if file.parent in voc_folders and root != "dataset"]:
         readers[f"Pascal VOC in {common_folder(voc)}"] = partial(read_voc, voc)
     if (yolo := label_files(files)) and (not readers or any(map(has_labels, yolo))):
-        readers[f"YOLO in {common_folder(yolo)}"] = partial(read_yolo, yolo)
+        readers[f"YOLO in {common_folder(yolo)}"] = partial(read_yolo, folder, yolo)
     if not readers and len(files) == 1:  # its own reader can say what is wrong with it
         return _file_reader(files[0])
     if not readers:

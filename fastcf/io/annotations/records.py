@@ -24,10 +24,11 @@ class Annotation:
 
 @dataclass(slots=True)
 class Photo:
-    """One image file and its boxes."""
+    """One image file and its boxes. `size` is the width and height that they were drawn on, if stated."""
 
     path: Path
     annotations: list[Annotation] = field(default_factory=list)
+    size: tuple[int, int] | None = None
 
 
 @dataclass
@@ -45,9 +46,20 @@ def box_from_size(left: float, top: float, width: float, height: float) -> Box:
     return left, top, left + width, top + height
 
 
+def stated_size(width: object, height: object) -> tuple[int, int] | None:
+    """Tools that do not know a photo's size write 0, -1, a word or nothing."""
+    try:
+        size = round(float(str(width))), round(float(str(height)))
+    except (ValueError, OverflowError):
+        return None
+    return size if min(size) > 0 else None
+
+
 def merge_repeats(photos: Iterable[Photo]) -> list[Photo]:
     """Gather the boxes of a photo that is listed several times, at its first place."""
-    merged: dict[Path, list[Annotation]] = {}
+    merged: dict[Path, Photo] = {}
     for photo in photos:
-        merged.setdefault(photo.path, []).extend(photo.annotations)
-    return [Photo(path, annotations) for path, annotations in merged.items()]
+        first = merged.setdefault(photo.path, Photo(photo.path))
+        first.annotations += photo.annotations
+        first.size = first.size or photo.size
+    return list(merged.values())

@@ -5,12 +5,14 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fastcf.io.annotations.photos import PhotoFinder, common_folder, split_name
-from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo
+from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo, stated_size
+from fastcf.io.annotations.splits import check_split_folders
 from fastcf.io.annotations.text import clean, fold, parse_flag, parse_number, read_xml
 
 
 def read_voc(files: list[Path], images: Path | None) -> Export:
     folder = common_folder(files)
+    check_split_folders(folder, files)
     finder = PhotoFinder(folder, images, splits=[folder.name])
     photos, owners = [], dict[Path, Path]()
     for file in files:
@@ -19,7 +21,8 @@ def read_voc(files: list[Path], images: Path | None) -> Export:
         if owners.setdefault(path, file) != file:
             raise ValueError(f"{file}: it describes {path}, and so does {owners[path]}; keep one of them")
         objects = enumerate(root.findall("object"), 1)
-        photos.append(Photo(path, [_annotation(element, f"{file}, object {n}") for n, element in objects]))
+        size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+        photos.append(Photo(path, [_annotation(element, f"{file}, object {n}") for n, element in objects], size))
     return Export(photos)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fastcf.io.annotations.photos import PhotoFinder, common_folder, split_name, swap_folder
 from fastcf.io.annotations.records import Annotation, Box, Export, Photo, Point
+from fastcf.io.annotations.splits import check_yolo_splits
 from fastcf.io.annotations.text import parse_number, read_text
 from fastcf.io.annotations.yolo_classes import Classes, find_classes, is_class_file, read_classes
 from fastcf.io.images import IMAGE_SUFFIXES, image_size, list_files, list_images
@@ -33,15 +34,17 @@ def read_yolo_file(path: Path, images: Path | None) -> Export:
         classes = read_classes(path) if is_class_file(path) else None
         if not (files := label_files(list_files(path.parent, [".txt"]))):
             raise ValueError(f"{path}: there are no YOLO label files in its folder or below")
-        return read_yolo(files, images, classes)
+        return read_yolo(path, files, images, classes)
     names = [line for _, line in _lines(path)]
     if names and os.path.splitext(names[0])[1].lower() in IMAGE_SUFFIXES:
         return _read_listed(names, path, images)
-    return _read_labels([path], images)
+    return _read_labels([path], images, find_classes(path.parent))
 
 
-def read_yolo(files: list[Path], images: Path | None, classes: Classes | None = None) -> Export:
+def read_yolo(source: Path, files: list[Path], images: Path | None, classes: Classes | None = None) -> Export:
     """Read a whole export. In an images/ and labels/ layout, a photo without a label file has no objects."""
+    classes = classes or find_classes(common_folder(files))
+    check_yolo_splits(source, files, classes)
     export = _read_labels(files, images, classes)
     labelled = {photo.path for photo in export.photos}
     pairs = {(file.parent, photo.path.parent) for file, photo in zip(files, export.photos, strict=True)}
@@ -53,9 +56,9 @@ def read_yolo(files: list[Path], images: Path | None, classes: Classes | None = 
     return export
 
 
-def _read_labels(files: list[Path], images: Path | None, classes: Classes | None = None) -> Export:
+def _read_labels(files: list[Path], images: Path | None, classes: Classes | None) -> Export:
     folder = common_folder(files)
-    finder, classes = PhotoFinder(folder, images, splits=[folder.name]), classes or find_classes(folder)
+    finder = PhotoFinder(folder, images, splits=[folder.name])
     photos = []
     for file in files:
         path = finder.find(str(file), str(file.relative_to(folder).with_suffix("")))

@@ -13,11 +13,15 @@ _LEVELS_UP = 2  # from labels/train to the export's root
 
 @dataclass(frozen=True)
 class Classes:
-    """Names by index, the file they are from, and Ultralytics' keypoints: (how many, numbers for each)."""
+    """Names by index, the file they are from, and Ultralytics' keypoints: (how many, numbers for each).
+
+    `splits` has the first folder or list of photos of each split that a YAML file declares.
+    """
 
     names: dict[int, str]
     source: Path
     keypoint_shape: tuple[int, int] = (0, 2)
+    splits: tuple[str, ...] = ()
 
     @property
     def is_ultralytics(self) -> bool:
@@ -73,4 +77,11 @@ def _from_yaml(text: str, path: Path) -> Classes | None:
         raise ValueError(f"{path}: names must be a list of class names, or map class numbers to names")
     if not (isinstance(shape, list) and shape[1:] in (["2"], ["3"]) and str(shape[0]).isdecimal()):
         raise ValueError(f"{path}: kpt_shape must be [number of points, 2 or 3], got {shape!r}")
-    return Classes({int(i): clean(name) for i, name in names.items()}, path, (int(shape[0]), int(shape[1])))
+    by_index = {int(i): clean(name) for i, name in names.items()}
+    return Classes(by_index, path, (int(shape[0]), int(shape[1])), _splits(document))
+
+
+def _splits(document: dict[str, object]) -> tuple[str, ...]:
+    entries = (document.get(key) for key in ("train", "val", "valid", "test"))
+    firsts = (entry[0] if isinstance(entry, list) and entry else entry for entry in entries)
+    return tuple(f"{document.get('path', '')}/{first}" for first in firsts if first and isinstance(first, str))
