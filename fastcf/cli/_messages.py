@@ -1,5 +1,6 @@
 """What goes to stderr: notes, and errors as one line with an exit code."""
 
+import sys
 import warnings
 from importlib.util import find_spec
 from typing import Any
@@ -32,8 +33,24 @@ def describe(error: BaseException) -> str:
     return " ".join(str(error).splitlines()) or type(error).__name__
 
 
+class Failures:
+    """Names each photo that fails, so that the rest go on and the command still ends with an error."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    def report(self, error: Exception) -> None:
+        self.messages.append(describe(error))
+        note(f"Error: {describe(error)}")
+
+    def finish(self, total: int) -> None:
+        if self.messages:
+            raise click.ClickException(f"{len(self.messages):,} of {counted(total, 'photo')} failed")
+
+
 def note(text: str) -> None:
-    click.echo(text, err=True)
+    wipe_progress_bar = "\r\x1b[K" if sys.stderr and sys.stderr.isatty() else ""
+    click.echo(wipe_progress_bar + text, err=True)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

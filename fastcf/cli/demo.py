@@ -5,11 +5,12 @@ from pathlib import Path
 import click
 
 from fastcf.cli._messages import require
+from fastcf.cli._options import PATH
 from fastcf.cli._outputs import check_outputs
 
 
 @click.command()
-@click.option("-o", "--output", type=click.Path(path_type=Path), default="fastcf-demo.png", help="Picture to write.")
+@click.option("-o", "--output", type=PATH, default="fastcf-demo.png", help="Picture to write.")
 def demo(output: Path) -> None:
     """Train two detectors on sample photos, and draw what they find.
 

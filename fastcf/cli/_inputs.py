@@ -1,0 +1,59 @@
+"""Photos, annotations and models, from the paths on the command line."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import fastcf
+from fastcf.cli._messages import note
+
+if TYPE_CHECKING:
+    from fastcf import Dataset
+
+_ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".names")
+
+
+def photos_in(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the photos below the folders named, each once."""
+    from fastcf.io.images import list_images
+
+    photos: dict[str, Path] = {}
+    empty = []
+    for path in paths:
+        if not (found := list_images(path) if path.is_dir() else [path]):
+            empty.append(str(path))
+        for photo in found:
+            photos.setdefault(os.path.abspath(photo), photo)
+    if empty:
+        problem = f"no photos in {', '.join(empty)}"
+        if not photos:
+            raise ValueError(problem)
+        note(f"Warning: {problem}")
+    return list(photos.values())
+
+
+def read_one_class(path: Path, images: Path | None, label: str | None) -> "Dataset":
+    """A model knows one kind of object, so mixing classes is never what was meant."""
+    dataset = fastcf.read_annotations(path, images, label)
+    if label is None and len(classes := classes_in(dataset)) > 1:
+        raise ValueError(f"{path} has {len(classes)} classes; choose one with --label: {', '.join(classes)}")
+    return dataset
+
+
+def classes_in(dataset: "Dataset") -> list[str]:
+    return sorted({label for labels in dataset.labels for label in labels})
+
+
+def files_behind(path: Path, dataset: "Dataset") -> list[Path]:
+    """Every file that the data set may have come from."""
+    from fastcf.io.images import list_files
+
+    return [*(list_files(path, _ANNOTATION_SUFFIXES) if path.is_dir() else [path]), *dataset.images]
+
+
+def load_kind(path: Path, *kinds: str) -> Any:
+    loaded = fastcf.load(path)
+    if (kind := type(loaded).__name__) not in kinds:
+        raise ValueError(f"{path} holds a {kind}, but a {' or '.join(kinds)} is needed")
+    return loaded

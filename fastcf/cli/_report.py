@@ -1,0 +1,26 @@
+"""Named values on stdout, as aligned text or as JSON."""
+
+import json
+from typing import Any
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def print_report(report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(report, indent=2, allow_nan=False))
+        return
+    rows: list[tuple[str, Any]] = []
+    for name, value in report.items():
+        is_group = isinstance(value, dict)
+        rows += [(name, ""), *((f"  {key}", item) for key, item in value.items())] if is_group else [(name, value)]
+    width = max(len(name) for name, _ in rows)
+    click.echo("\n".join(f"{name:<{width}}  {_text(value)}".rstrip() for name, value in rows))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)

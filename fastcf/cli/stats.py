@@ -1,0 +1,50 @@
+"""``fastcf stats``."""
+
+from pathlib import Path
+
+import click
+
+import fastcf
+from fastcf.cli._inputs import photos_in
+from fastcf.cli._messages import Failures, counted, note, require
+from fastcf.cli._options import PATH
+from fastcf.cli._outputs import check_outputs
+
+_CONNECT_SECONDS = 10
+
+
+@click.command()
+@click.argument("sources", metavar="PHOTOS...", type=PATH, nargs=-1, required=True)
+@click.option("-o", "--output", type=PATH, required=True, help="File to write, such as background.npz.")
+@click.option(
+    "--max-shape", type=(int, int), default=(24, 24), metavar="ROWS COLUMNS", help="The largest template, in cells."
+)
+@click.option("--cell-size", type=int, default=8, help="Pixels a cell. Detectors trained on the file use the same.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers see the same paths.")
+def stats(
+    sources: tuple[Path, ...], output: Path, max_shape: tuple[int, int], cell_size: int, scheduler: str | None
+) -> None:
+    """Gather background statistics, to reuse with train --background.
+
+    PHOTOS are files, or folders that are searched with their subfolders.
+    """
+    photos, failures = photos_in(sources), Failures()
+    check_outputs([output], photos)
+    note(f"Gathering statistics of {counted(len(photos), 'photo')}. A first run compiles.")
+    if scheduler:
+        require("distributed", "dask")
+        from distributed import Client
+
+        with Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+            if not client.nthreads():
+                note("The cluster has no workers yet; waiting for one.")
+            gathered = fastcf.distributed.stationary_stats(
+                client, photos, max_shape, cell_size=cell_size, on_error=failures.report
+            )
+    else:
+        from fastcf.distributed import local_stats
+
+        gathered = local_stats(photos, max_shape, cell_size, failures.report)
+    fastcf.save(gathered, output)
+    click.echo(f"Wrote {output}")
+    failures.finish(len(photos))
