@@ -1,0 +1,164 @@
+"""Statistics of more photos than one machine can read, on your own Dask cluster. Needs the ``dask`` extra."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcf._checks import whole_number
+from fastcf._extractors import Extractor, Features, as_extractor
+from fastcf._threads import serial
+from fastcf.models._inputs import Images, is_path, progress
+from fastcf.models.background import gather
+from fastcf.solvers.stationary import StationaryStats
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+__all__ = ["stationary_stats"]
+
+StrPath = str | os.PathLike[str]
+OnError = Callable[[Exception], object]
+# Plain state, so that Dask knows its size and no task leaves buffers behind; and the photos' errors.
+_Part = tuple[dict[str, Any], list[Exception]]
+
+_TASKS_A_THREAD = 2
+
+
+def stationary_stats(
+    client: "Client",
+    paths: Iterable[StrPath],
+    max_shape: tuple[int, int],
+    features: Features = "fhog",
+    cell_size: int = 8,
+    *,
+    batch_size: int = 256,
+    on_error: OnError | None = None,
+) -> StationaryStats:
+    """Gather on a cluster what `fastcf.background_stats` gathers on one machine.
+
+    Workers read the photos themselves, each task on one thread, and their sums are merged as a tree.
+
+    Parameters
+    ----------
+    client : distributed.Client
+    paths : sequence of str or path-like
+        Photos that every worker can read. Relative paths start from this process's working folder.
+    max_shape : (M, N)
+        The largest template to serve, in cells.
+    features : "fhog" or callable
+    cell_size : int
+    batch_size : int
+        The most photos in one task.
+    on_error : callable, optional
+        Pass over unreadable photos, and call this with the error of each at the end. By default one is raised.
+
+    Returns
+    -------
+    StationaryStats
+        Equal to the local result, up to rounding.
+    """
+    files, extractor = _absolute(paths), as_extractor(features, cell_size)
+    StationaryStats(max_shape)  # refuse a bad shape here, not on every worker
+    size = min(whole_number("batch_size", batch_size), math.ceil(len(files) / _tasks_in_flight(client)))
+    tasks = [
+        partial(_gather_batch, files[start : start + size], extractor, max_shape, on_error is not None)
+        for start in range(0, len(files), size)
+    ]
+    parts = progress(_finished(client, tasks), len(tasks), "statistics")
+    state, errors = _merged_as_tree(client, parts).result()
+    if on_error:
+        for error in errors:
+            on_error(error)
+    return _not_empty(StationaryStats.from_state(state), cell_size)
+
+
+def local_stats(
+    paths: Sequence[StrPath], max_shape: tuple[int, int], cell_size: int, on_error: OnError
+) -> StationaryStats:
+    """What `stationary_stats` gives with `on_error`, without a cluster."""
+    return _not_empty(gather(_Readable(paths, on_error), as_extractor("fhog", cell_size), max_shape), cell_size)
+
+
+class _Readable(Images):
+    """Reports a photo that cannot be read, and gives in its place one too small to count."""
+
+    def __init__(self, paths: Sequence[StrPath], on_error: OnError) -> None:
+        super().__init__(paths)
+        self._on_error = on_error
+
+    def pixels(self, index: int) -> np.ndarray:
+        try:
+            return super().pixels(index)
+        except (OSError, ValueError) as error:
+            self._on_error(error.with_traceback(None))
+            return np.zeros((1, 1, 1), np.uint8)
+
+
+def _absolute(paths: Iterable[StrPath]) -> list[str]:
+    if is_path(paths):
+        raise TypeError(f"paths must be a sequence of paths, got {paths!r}; put one in a list")
+    if not (files := list(paths)):
+        raise ValueError("paths is empty")
+    if others := [type(file).__name__ for file in files if not is_path(file)]:
+        raise TypeError(f"paths must hold paths, since workers read the photos themselves; got {others[0]}")
+    return [os.path.abspath(file) for file in files]
+
+
+def _not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
+    if not stats.count:
+        raise ValueError(f"no photo is both readable and at least three cells ({3 * cell_size} pixels) a side")
+    return stats
+
+
+def _tasks_in_flight(client: "Client") -> int:
+    return _TASKS_A_THREAD * max(1, sum(client.nthreads().values()))
+
+
+def _finished(client: "Client", tasks: Iterable[Callable[[], _Part]]) -> Iterator["Future"]:
+    """Yield each task's future in order once it is done, submitting only a few ahead so that memory stays bounded."""
+    ahead: deque[Future] = deque()
+    for task in tasks:
+        ahead.append(client.submit(task, pure=False))
+        while len(ahead) > _tasks_in_flight(client):  # asked anew, since workers come and go
+            yield _awaited(ahead.popleft())
+    while ahead:
+        yield _awaited(ahead.popleft())
+
+
+def _awaited(future: "Future") -> "Future":
+    if error := future.exception():  # it waits, and leaves the result on the worker
+        raise error
+    return future
+
+
+def _merged_as_tree(client: "Client", parts: Iterable["Future"]) -> "Future":
+    """Merge as a binary counter carries, so that n parts never leave more than log2(n) + 1 sums waiting."""
+    waiting: list[Future] = []
+
+    def merge_last_two() -> None:
+        waiting[-2:] = [client.submit(_merge, *waiting[-2:], pure=False, priority=1)]
+
+    for count, part in enumerate(parts, 1):
+        waiting.append(part)
+        while len(waiting) > count.bit_count():
+            merge_last_two()
+    while len(waiting) > 1:
+        merge_last_two()
+    return waiting[0]
+
+
+def _gather_batch(paths: list[str], extractor: Extractor, max_shape: tuple[int, int], forgiving: bool) -> _Part:
+    errors: list[Exception] = []
+    with serial():
+        photos = _Readable(paths, errors.append) if forgiving else Images(paths, "paths")
+        return gather(photos, extractor, max_shape).__getstate__(), errors
+
+
+def _merge(a: _Part, b: _Part) -> _Part:
+    with serial():
+        return (StationaryStats.from_state(a[0]) + StationaryStats.from_state(b[0])).__getstate__(), a[1] + b[1]
