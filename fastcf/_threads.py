@@ -34,7 +34,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may run on, capped by its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in _QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+        with suppress(OSError, ValueError, ZeroDivisionError):  # no such cgroup, or a quota of "max"
             quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
             if quota > 0:
                 return min(cores, math.ceil(quota / period))
@@ -82,7 +82,16 @@ def _submit(function: Callable[..., Result], *arguments: object) -> Future[Resul
     with _lock:
         if _pool is None:
             _pool = ThreadPoolExecutor(get_num_threads(), "fastcf", lambda: setattr(_local, "serial", True))
-        return _pool.submit(function, *arguments)
+        try:
+            return _pool.submit(function, *arguments)
+        except RuntimeError as error:
+            if "shutdown" not in str(error):
+                raise
+    # Pools close when the main thread ends, but the user's other threads and exit handlers still run.
+    done: Future[Result] = Future()
+    with serial():
+        done.set_result(function(*arguments))
+    return done
 
 
 @contextmanager
