@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 MAX_PIXELS = 178_956_970  # Pillow's own hard limit
 MAX_BYTES = 2**33  # for any one array that fastcf sizes from its arguments
 MAX_VALUE = 1e12  # sums of squares of anything smaller fit in float32
+# As arrays, Pillow images in these modes would pass for grey, RGB or RGBA.
+_MISREAD_MODES = ("P", "PA", "LA", "CMYK", "YCbCr", "HSV", "LAB")
 
 
 def check_memory(what: str, size: float) -> None:
     """Refuse a job whose largest array would take more than `MAX_BYTES`."""
     if size > MAX_BYTES:
-        raise ValueError(f"{what} would need {size / 2**30:,.1f} GiB; the limit is {MAX_BYTES >> 30} GiB")
+        raise ValueError(f"{what} would need {min(size, 1e30) / 2**30:,.1f} GiB; the limit is {MAX_BYTES >> 30} GiB")
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -36,6 +38,12 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, a
         wanted = f"{'above' if above else 'at least'} {least}" + (f" and at most {most}" * (most < math.inf))
         raise ValueError(f"{name} must be finite and {wanted}, got {value}")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def plane_shape(name: str, value: Any, most: float = math.inf) -> tuple[int, int]:
@@ -91,11 +99,17 @@ def finite_result(result: np.ndarray, **inputs: np.ndarray) -> np.ndarray:
     raise ValueError(f"the result overflows {result.dtype}; rescale {' or '.join(inputs) or 'the data'}")
 
 
-def as_image(value: ArrayLike, name: str = "image") -> np.ndarray:
+def as_image(value: Any, name: str = "image") -> np.ndarray:
     """An (H, W, 1 or 3) image of a type that the kernels read; a view wherever possible."""
-    image = np.asarray(value)
+    if getattr(value, "mode", None) in _MISREAD_MODES:
+        value = value.convert("RGBA")
+    try:
+        image = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must be an array, but its rows differ in length") from None
     if image.dtype.kind not in "ufb":
-        got = image.dtype if image.dtype.kind in "ic" else type(value).__name__
+        got = str(image.dtype) if image.dtype.kind in "ic" else type(value).__name__
+        got += "; for values from 0 to 255, use np.asarray(image, np.uint8)" * (image.dtype.kind == "i")
         raise TypeError(f"{name} must be an array of unsigned integers or of floats from 0 to 1, got {got}")
     if image.ndim == 2:
         image = image[:, :, None]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcf._checks import check_finite, check_memory, numeric, whole_number
+from fastcf._checks import check_magnitude, check_memory, numeric, whole_number
 from fastcf._resampling import Grid, Octaves
 from fastcf.features import FHOG_CHANNELS, FHOG_MIRROR, MAX_CELL_SIZE, fhog, fill_fhog
 
@@ -15,12 +15,16 @@ Features = str | Callable[[np.ndarray], np.ndarray]
 def extractor_name(function: Callable) -> str:
     """Its `__name__`; for a partial, that of the function inside; for an object, that of its class."""
     function = getattr(function, "func", function)
-    return getattr(function, "__name__", type(function).__name__)
+    name = getattr(function, "__name__", type(function).__name__)
+    return "own fhog" if name == "fhog" and function is not fhog else name
 
 
 def plain_image(pixels: np.ndarray) -> np.ndarray:
-    """A contiguous (H, W) or (H, W, 3) image, as users' functions expect."""
-    return np.ascontiguousarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+    """A float32 (H, W) or (H, W, 3) copy from 0 to 1, as users' functions expect. They may overwrite it."""
+    image = np.array(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels, np.float32, order="C")
+    if pixels.dtype.kind == "u":
+        image /= np.iinfo(pixels.dtype).max
+    return image
 
 
 class Extractor:
@@ -38,7 +42,7 @@ class Extractor:
 
     def of_image(self, pixels: np.ndarray) -> np.ndarray:
         channels = numeric("the result of features", self.function(plain_image(pixels)), {3: "(K, rows, columns)"})
-        check_finite("the result of features", channels)
+        check_magnitude("the result of features", max(float(channels.max()), -float(channels.min())))
         return channels
 
     def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:

@@ -46,7 +46,7 @@ class Octaves:
         self._halvings, self._lock = [pixels], threading.Lock()
 
     def source(self, grid: Grid) -> tuple[np.ndarray, Grid]:
-        """The halving in which the steps of `grid` are at most 2, and the grid in its coordinates."""
+        """The halving in which the steps of `grid` are under 2, and the grid in its coordinates."""
         rows, columns, x, y, x_step, y_step = grid
         octave = max(0, math.ceil(math.log2(max(x_step, y_step)) - 1 + 1e-9))
         shrink = 0.5**octave

@@ -1,6 +1,7 @@
 """Models and statistics as versioned `.npz` files: a JSON header and plain arrays, never a pickle."""
 
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -10,12 +11,16 @@ from typing import Any
 import numpy as np
 
 import fastcf
-from fastcf._checks import check_finite, check_memory
+from fastcf._checks import check_memory, whole_number
 from fastcf._extractors import extractor_name
+from fastcf.features import fhog
 from fastcf.io._atomic import replacing
+from fastcf.models._model import Model
+from fastcf.models._stored import check_spectral_state, check_stationary_state
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # docs/model-files.md says when it must rise
 KINDS = ("Detector", "LandmarkLocalizer", "PatchClassifier", "SpectralStats", "StationaryStats")
+_STATE_CHECKS = {"SpectralStats": check_spectral_state, "StationaryStats": check_stationary_state}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError)
 _DAMAGE += (ArithmeticError, RuntimeError, MemoryError, OSError)  # type: ignore[assignment]
 
@@ -28,6 +33,10 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     kind = type(obj).__name__
     if kind not in KINDS or type(obj) is not getattr(fastcf, kind):
         raise TypeError(f"obj must be one of {', '.join(KINDS)}, got {kind}")
+    if isinstance(obj, Model) and obj._fitted:
+        obj._check_learned()  # settings may have been assigned since, and the file would then not load
+    if kind == "StationaryStats":
+        _check_plain(obj.features)  # type: ignore[attr-defined]
     arrays: dict[str, Any] = {}
     state = _without_arrays(obj.__getstate__(), "state", arrays)
     header = {"format": "fastcf", "version": FORMAT_VERSION, "written_by": fastcf.__version__, "kind": kind}
@@ -70,25 +79,47 @@ class _Refusal(Exception):
 def _restore(archive: Any, features: Callable | None) -> Any:
     check_memory("its arrays", sum(member.file_size for member in archive.zip.infolist()))
     text = archive["header"].tobytes() if "header" in archive.files else b""
-    if not text.startswith(b"{") or (header := json.loads(text)).get("format") != "fastcf":
+    if (
+        not text.startswith(b"{")
+        or (header := json.loads(text, parse_constant=_finite, parse_float=_finite)).get("format") != "fastcf"
+    ):
         raise _Refusal("is not a fastcf file")
-    if header["version"] > FORMAT_VERSION or header["kind"] not in KINDS:
+    if whole_number("version", header["version"]) > FORMAT_VERSION or header["kind"] not in KINDS:
         raise _Refusal(
-            f"was written by a newer fastcf (a {header['kind']} in format version {header['version']}; this one "
+            f"was written by a newer fastcf (a {header.get('kind')} in format version {header['version']}; this one "
             f"reads up to version {FORMAT_VERSION}); upgrade fastcf"
         )
     state = _with_arrays(header["state"], archive)
     _attach_extractor(state.get("settings", {}), features)
+    if header["kind"] in _STATE_CHECKS:
+        _STATE_CHECKS[header["kind"]](state)
     kind = getattr(fastcf, header["kind"])
     restored = kind.__new__(kind)
     restored.__setstate__(state)
     return restored
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(f"the header holds the number {text}")
+    return value
+
+
+def _check_plain(value: Any) -> None:
+    """Refuse feature settings that would come back different, and so no longer match their like."""
+    if isinstance(value, dict) and value.keys() != {"array"} and all(isinstance(key, str) for key in value):
+        value = tuple(value.values())
+    if isinstance(value, tuple):
+        for item in value:
+            _check_plain(item)
+    elif not isinstance(value, str | int | float | np.number | np.bool_ | None):
+        raise TypeError(f"features must hold only strings, numbers, None, tuples and such dicts, got {value!r}")
+
+
 def _attach_extractor(settings: dict[str, Any], features: Callable | None) -> None:
     stored = settings.get("features")
     if not isinstance(stored, dict):
-        if features is not None:
+        if features not in (None, fhog):
             raise _Refusal("was not made with an extractor of your own; load it without features=")
     elif features is None or extractor_name(features) != stored["extractor"]:
         given = "" if features is None else f", not {extractor_name(features)!r}"
@@ -107,7 +138,7 @@ def _without_arrays(value: Any, key: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, list | tuple):
         return [_without_arrays(item, f"{key}.{index}", arrays) for index, item in enumerate(value)]
     if callable(value):
-        return {"extractor": extractor_name(value)}
+        return "fhog" if value is fhog else {"extractor": extractor_name(value)}
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -119,5 +150,4 @@ def _with_arrays(value: Any, archive: Any) -> Any:
     if value.keys() != {"array"}:
         return {name: _with_arrays(item, archive) for name, item in value.items()}
     array = archive[value["array"]]
-    check_finite(value["array"], array)
-    return array
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)

@@ -16,6 +16,8 @@ Image = ArrayLike | str | os.PathLike
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+LEAST_SIDE, MOST_SIDE = 1e-3, 1e9  # of a box, in pixels; far past these, the geometry overflows
+
 
 def is_path(image: object) -> bool:
     return isinstance(image, str | os.PathLike)
@@ -36,10 +38,12 @@ class Images:
     def __init__(self, images: Iterable[Image], name: str = "images") -> None:
         if is_path(images) or not isinstance(images, Iterable):
             raise TypeError(f"{name} must be a sequence of arrays or paths, got {images!r}; put one in a list")
+        if isinstance(images, set | frozenset):
+            raise TypeError(f"{name} must be in a fixed order, got a set; pass sorted({name})")
         if (
             isinstance(images, np.ndarray)
             and images.dtype.kind in "ufb"
-            and (images.ndim == 2 or images.shape[2:] in ((3,), (4,)))
+            and (images.ndim == 2 or images.shape[2:] in ((1,), (3,), (4,)))
         ):
             raise ValueError(f"{name} must be a sequence of images, got one of shape {images.shape}; put it in a list")
         indexable = isinstance(images, Sequence | np.ndarray)
@@ -69,6 +73,8 @@ class Images:
 
     def boxes(self, value: Iterable[ArrayLike | None] | None, name: str) -> list[np.ndarray]:
         """One checked (n, 4) array an image."""
+        if not (value is None or isinstance(value, Iterable)):
+            raise TypeError(f"{name} must be a sequence with one (n, 4) array an image, got {value!r}")
         entries = [None] * len(self) if value is None else list(value)
         if len(entries) != len(self):
             raise ValueError(f"{name} must have one entry for each of the {len(self)} images, got {len(entries)}")
@@ -76,13 +82,28 @@ class Images:
 
 
 def check_inside(boxes: np.ndarray, shape: tuple[int, ...], image_name: str) -> None:
-    outside = (boxes[:, 2:] <= 0).any(axis=1) | (boxes[:, :2] >= (shape[1], shape[0])).any(axis=1)
-    if outside.any():
-        index = outside.argmax()
-        raise ValueError(
-            f"box {index}, {tuple(boxes[index].tolist())}, lies outside {image_name}, which is "
-            f"{shape[1]} pixels wide and {shape[0]} tall"
-        )
+    for index, (x0, y0, x1, y1) in enumerate(boxes.tolist()):
+        if x1 <= 0 or y1 <= 0 or x0 >= shape[1] or y0 >= shape[0]:
+            raise ValueError(
+                f"box {index}, {(x0, y0, x1, y1)}, lies outside {image_name}, which is "
+                f"{shape[1]} pixels wide and {shape[0]} tall"
+            )
+        if not (LEAST_SIDE <= x1 - x0 <= MOST_SIDE and LEAST_SIDE <= y1 - y0 <= MOST_SIDE):
+            raise ValueError(
+                f"box {index} of {image_name}, {(x0, y0, x1, y1)}, must have sides from {LEAST_SIDE:g} to "
+                f"{MOST_SIDE:g} pixels"
+            )
+
+
+def check_in_pixels(coordinates: np.ndarray, name: str = "boxes") -> None:
+    """Refuse boxes or points given as shares of the image, from which a model would learn or find nothing."""
+    if len(coordinates) and coordinates.max() < 1.5 and coordinates.min() > -0.5:
+        raise ValueError(f"{name} must be in pixels, but reach only {coordinates.max():g}; scale by the image's size")
+
+
+def listed(values: Any) -> Any:
+    """NumPy does not unpack generators."""
+    return list(values) if isinstance(values, Iterator) else values
 
 
 def progress(results: Iterable[Result], total: int, task: str) -> Iterator[Result]:

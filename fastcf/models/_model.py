@@ -3,6 +3,8 @@
 import inspect
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 
 class Model:
     """Base of the models. Its state is plain data, which is what gets pickled and saved."""
@@ -21,8 +23,13 @@ class Model:
 
     def __repr__(self) -> str:
         defaults = type(self)().get_params()
-        changed = (f"{name}={value!r}" for name, value in self.get_params().items() if value != defaults[name])
+        settings = self._plain_settings()
+        changed = (f"{name}={value!r}" for name, value in settings.items() if value != defaults[name])
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _plain_settings(self) -> dict[str, Any]:
+        """The settings, with Python's numbers and tuples in place of NumPy's and of other sequences."""
+        return {name: _plain(value) for name, value in self.get_params().items()}
 
     @property
     def _fitted(self) -> bool:
@@ -42,10 +49,18 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         learned = {name: getattr(self, name) for name in self._LEARNED} if self._fitted else {}
-        return {"settings": self.get_params(), "learned": learned}
+        return {"settings": self._plain_settings(), "learned": learned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state["settings"])
+        if missing := self.get_params().keys() - state["settings"].keys():  # today's default may not be what it had
+            raise ValueError(f"the settings lack {', '.join(sorted(missing))}")
         if state["learned"]:
             self._learn(state["learned"])
             self._check_learned()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import number, numeric, one_of, plane_shape, whole_number
+from fastcf._checks import MAX_VALUE, flag, number, one_of, plane_shape, whole_number
 from fastcf._extractors import Extractor, Features, as_extractor
 from fastcf.features import FHOG_CHANNELS
 from fastcf.models._calibration import from_unit, to_unit
-from fastcf.models._inputs import Image, Images, is_path, pixels_of
+from fastcf.models._inputs import LEAST_SIDE, MOST_SIDE, Image, Images, check_in_pixels, is_path, pixels_of
 from fastcf.models._model import Model
 from fastcf.models._scanning import VOTING_REACH, Scanner
+from fastcf.models._stored import check_array
 from fastcf.models._window import MAX_SIDE, Sizes, Window
 from fastcf.pyramid import CELL_SIZE, SCALE_STEP, Pyramid, TransientPyramid
 
@@ -137,16 +138,18 @@ class Detector(Model):
         method, seed = one_of("method", self.method, METHODS), whole_number("seed", self.seed, least=0)
         shape = None if self.shape is None else plane_shape("shape", self.shape, MAX_SIDE)
         reg = None if self.reg is None else number("reg", self.reg)
+        mirror = flag("mirror", self.mirror)
         photos = labelled_photos(Images(images), boxes, ignore)
         if not any(len(photo.boxes) for photo in photos):
             raise ValueError("boxes must hold at least one box, but every image has none")
+        check_in_pixels(np.concatenate([photo.boxes for photo in photos]))
         if isinstance(background, StationaryStats):
             source: Any = background
             extractor = self._extractor_for(background)
         else:
             source = None if background is None else labelled_photos(Images(background, "background"), None, None)
             extractor = as_extractor(self.features, CELL_SIZE if self.cell_size is None else self.cell_size)
-        learned = Training(photos, source, extractor, method, shape, reg, bool(self.mirror), seed).run()
+        learned = Training(photos, source, extractor, method, shape, reg, mirror, seed).run()
         self._learn(learned | {"cell_size_": extractor.cell_size})
         return self
 
@@ -176,7 +179,7 @@ class Detector(Model):
         """
         self._check_fitted()
         least = from_unit(number("threshold", threshold, most=1), self.threshold_)
-        largest = math.inf if max_size is None else number("max_size", max_size, above=True)
+        largest = math.inf if max_size is None or max_size == math.inf else number("max_size", max_size, 1)
         smallest = min(self.min_size_, largest) if min_size is None else number("min_size", min_size, 1)
         if smallest > largest:
             raise ValueError(f"min_size must not exceed max_size, got {min_size} and {max_size}")
@@ -192,10 +195,12 @@ class Detector(Model):
             return TransientPyramid(
                 pixels, self.features, self.cell_size_, SCALE_STEP if scale_step is None else scale_step
             )
-        wanted = as_extractor(self.features, self.cell_size_).settings
-        if image.extractor.settings != wanted:
+        given, wanted = image.extractor, as_extractor(self.features, self.cell_size_)
+        # Names are not enough: all lambdas share one, and so do the partials of a function.
+        if (given.function, given.cell_size) != (wanted.function, wanted.cell_size):
             raise ValueError(
-                f"the pyramid has the features {image.extractor.settings}, but this detector needs {wanted}"
+                f"the pyramid has the features {given.function!r} with cell_size {given.cell_size}, but this "
+                f"detector needs {wanted.function!r} with cell_size {wanted.cell_size}"
             )
         if scale_step not in (None, image.scale_step):
             raise ValueError(f"scale_step is {scale_step}, but the pyramid was made with {image.scale_step}")
@@ -225,10 +230,13 @@ class Detector(Model):
         )
 
     def _check_learned(self) -> None:
-        template = numeric("template_", self.template_, {3: "(K, rows, columns)"})
-        if np.shape(self.mean_) != template.shape[:1] or len(self.box_shape_) != 2:
-            raise ValueError("mean_ and box_shape_ do not fit template_")
-        for size in (*self.box_shape_, self.min_size_, self.typical_size_, self.preferred_size_):
-            number("each size", size, above=True)
-        number("threshold_", self.threshold_, -math.inf)
-        as_extractor(self.features, self.cell_size_)
+        depth = FHOG_CHANNELS if as_extractor(self.features, self.cell_size_).mirrors_channels else None
+        shape = check_array("template_", self.template_, np.float32, (depth, None, None))
+        plane_shape("the shape of template_", shape[1:], MAX_SIDE)
+        check_array("mean_", self.mean_, np.float32, shape[:1])
+        height, width = self.box_shape_
+        for side in (height, width):
+            number("box_shape_", side, 1e-4, MAX_SIDE)
+        for name in ("min_size_", "typical_size_", "preferred_size_"):
+            number(name, getattr(self, name), LEAST_SIDE**2, MOST_SIDE**2)
+        number("threshold_", self.threshold_, -MAX_VALUE, MAX_VALUE)

@@ -11,15 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._boxes import as_boxes
-from fastcf._checks import number, numeric, one_of, whole_number
-from fastcf.models._inputs import Image, Images, batches, check_inside, over, pixels_of
+from fastcf._checks import check_memory, number, numeric, one_of, whole_number
+from fastcf._extractors import check_channels
+from fastcf.models._inputs import Image, Images, batches, check_in_pixels, check_inside, listed, over, pixels_of
 from fastcf.models._landmark_channels import RECIPES, crop_of
 from fastcf.models._model import Model
+from fastcf.models._stored import check_array, check_spectral_state, check_sums
 from fastcf.solvers._sliding import circular_responses, paired_spectrum
 from fastcf.solvers.responses import describe_peaks, gaussian_response
 
 METHODS = tuple(RECIPES)
 _BATCH = 16
+_SPANS, _LEAST_SIGMA = (0.01, 100), 0.1  # a narrower peak would fall between the pixels
 _SIZE_WITHOUT_BOXES = 128  # the object may fill only a part of the image
 _POINTS_SPAN = 0.75  # the share of the crop, where the window is high, that nearly all points must lie in
 
@@ -86,6 +89,8 @@ class LandmarkLocalizer(Model):
         point_names: Iterable[str] | None = None,
     ) -> None:
         self.method, self.size, self.span, self.sigma, self.reg = method, size, span, sigma, reg
+        if isinstance(point_names, str):
+            raise TypeError(f"point_names must be a sequence of names, got {point_names!r}; put it in a list")
         self.point_names = None if point_names is None else tuple(point_names)
 
     def fit(self, images: Iterable[Image], points: ArrayLike, boxes: Iterable[ArrayLike | None] | None = None) -> Self:
@@ -108,6 +113,8 @@ class LandmarkLocalizer(Model):
         self, images: Iterable[Image], points: ArrayLike, boxes: Iterable[ArrayLike | None] | None = None
     ) -> Self:
         """Add samples, as in `fit`. The first call fixes the crop's size and span."""
+        if self._fitted and not self.sums_:
+            raise ValueError("this model was stored without its sums, so it cannot learn more; call fit")
         self._learn(self._trained(Images(images), points, boxes, resume=self._fitted))
         return self
 
@@ -119,8 +126,12 @@ class LandmarkLocalizer(Model):
         if len(boxes) != 1:
             raise ValueError(f"box must be one (x0, y0, x1, y1), got {len(boxes)} boxes")
         check_inside(boxes, pixels.shape, "the image")
+        if box is not None:
+            check_in_pixels(boxes, "box")
         crop = crop_of(boxes[0], self.filters_.shape[-1], self.span_)
-        responses = circular_responses(RECIPES[self.method].windowed(pixels, crop), self._spectra)
+        channels = RECIPES[self.method].windowed(pixels, crop)
+        check_channels(len(channels), self.filters_.shape[1])  # `method` may have been assigned since
+        responses = circular_responses(channels, self._spectra)
         peaks = describe_peaks(responses, max(2, crop.rows // 24))
         corner, steps = (
             (crop.x + (crop.x_step - 1) / 2, crop.y + (crop.y_step - 1) / 2),
@@ -140,12 +151,16 @@ class LandmarkLocalizer(Model):
         owners, frames = _objects(images, boxes)
         points = self._checked_points(points, len(owners), resume)
         present = ~np.isnan(points).any(axis=2)
+        if not resume:
+            check_in_pixels(points[present], "points")
         # Each point's place in its box, from -0.5 to 0.5.
         places = (points + 0.5 - frames[:, None, :2]) / (frames[:, None, 2:] - frames[:, None, :2]) - 0.5
         size, span = (self.filters_.shape[-1], self.span_) if resume else self._crop(places[present], boxes is not None)
-        sigma = recipe.sigma * size / recipe.size if self.sigma is None else number("sigma", self.sigma, above=True)
+        planes = recipe.depth * (points.shape[1] + recipe.depth / 2) + _BATCH * points.shape[1] / 2  # sums, targets
+        check_memory(f"training {points.shape[1]} points at size {size}", 8 * planes * size**2)
+        sigma = recipe.sigma * size / recipe.size if self.sigma is None else number("sigma", self.sigma, _LEAST_SIGMA)
         present &= (np.abs(places) < span / 2).all(axis=2)  # beyond the crop, a target would wrap around
-        counts = present.sum(axis=0) + (self.counts_ if resume else 0)
+        counts = present.sum(axis=0, dtype=np.int64) + (self.counts_ if resume else 0)
         centres = np.where(present[:, :, None], (places / span + 0.5) * size - 0.5, 0)
 
         def prepare(batch: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -164,7 +179,7 @@ class LandmarkLocalizer(Model):
         return {"filters_": filters, "span_": span, "counts_": counts, "sums_": sums.state()}
 
     def _checked_points(self, value: ArrayLike, objects: int, resume: bool) -> np.ndarray:
-        points = numeric("points", value, {3: "(N, L, 2)"}).astype(np.float64)
+        points = numeric("points", listed(value), {3: "(N, L, 2)"}).astype(np.float64)
         wanted = len(self.counts_) if resume else len(self.point_names or points[0])
         if points.shape != (objects, wanted, 2):
             raise ValueError(
@@ -179,20 +194,49 @@ class LandmarkLocalizer(Model):
         usual_size = recipe.size if has_boxes else _SIZE_WITHOUT_BOXES
         size = usual_size if self.size is None else whole_number("size", self.size, 16, 512)
         if self.span is not None:
-            return size, number("span", self.span, above=True)
+            return size, number("span", self.span, *_SPANS)
         reach = float(np.percentile(np.abs(places).max(axis=1), 98)) if len(places) else 0
         if reach > 2:
-            raise ValueError(f"points must lie on or near their boxes, but reach {reach:.1f} box sides from the centre")
+            raise ValueError(f"points must lie on or near their boxes, but reach {reach:.3g} box sides from the centre")
         # Coarse steps, so that a first batch nearly always chooses what the whole set would.
         return size, max(recipe.span, math.ceil(2 * reach / _POINTS_SPAN * 5) / 5)
 
     def _check_learned(self) -> None:
-        filters = numeric("filters_", self.filters_, {4: "(L, K, size, size)"})
-        size = whole_number("the size of filters_", filters.shape[3], 16, 512)
-        recipe = RECIPES[one_of("method", self.method, METHODS)]
-        if filters.shape != (len(self.counts_), recipe.depth, size, size):
-            raise ValueError(f"filters_ of shape {filters.shape} do not fit the method {self.method!r}")
-        number("span_", self.span_, above=True)
+        depth = RECIPES[one_of("method", self.method, METHODS)].depth
+        points, _, rows, size = check_array("filters_", self.filters_, np.float32, (None, depth, None, None))
+        if rows != whole_number("the size of filters_", size, 16, 512):
+            raise ValueError(f"filters_ must be square, got shape {self.filters_.shape}")
+        check_array("counts_", self.counts_, np.int64, (points,))
+        if self.point_names is not None and len(self.point_names) != points:
+            raise ValueError(f"point_names must name the {points} points, got {self.point_names}")
+        number("span_", self.span_, *_SPANS)
+        if self.sums_:
+            (_check_averaged if self.method == "asef" else _check_shared)(self.sums_, self.counts_, (depth, size, size))
+
+
+def _check_averaged(sums: list[dict[str, Any]], counts: np.ndarray, shape: tuple[int, int, int]) -> None:
+    if [entry["count"] for entry in sums] != counts.tolist():
+        raise ValueError("sums_ does not fit counts_")
+    for entry in sums:
+        check_sums("each total in sums_", entry["total"], np.float64, shape)
+
+
+def _check_shared(sums: list[dict[str, Any]], counts: np.ndarray, shape: tuple[int, int, int]) -> None:
+    if sorted(whole_number("a point", point, 0) for group in sums for point in group["points"]) != [
+        *range(len(counts))
+    ]:
+        raise ValueError("sums_ must hold each point once")
+    for group in sums:
+        points, stats = list(group["points"]), group["stats"]
+        check_spectral_state(stats)
+        if not points or (counts[points] != stats["count"]).any():
+            raise ValueError("sums_ does not fit counts_")
+        if stats["count"] and (stats["channels"], *stats["shape"], stats["targets"], stats["bank"]) != (
+            *shape,
+            len(points),
+            True,
+        ):
+            raise ValueError("sums_ does not fit filters_")
 
 
 def _check_seen(counts: np.ndarray) -> None:
@@ -212,4 +256,7 @@ def _objects(images: Images, boxes: Iterable | None) -> tuple[list[int], np.ndar
     frames = [_whole(shape) for shape in shapes] if boxes is None else images.boxes(boxes, "boxes")
     for index, shape in enumerate(shapes):
         check_inside(frames[index], shape, images.name(index))
-    return [index for index, found in enumerate(frames) for _ in found], np.concatenate(frames)
+    every_box = np.concatenate(frames)
+    if boxes is not None:
+        check_in_pixels(every_box)
+    return [index for index, found in enumerate(frames) for _ in found], every_box

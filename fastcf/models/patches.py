@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import number, numeric, whole_number
+from fastcf._checks import number, whole_number
 from fastcf._threads import stream
-from fastcf.features import dense_hog
+from fastcf.features import MAX_CELL_SIZE, dense_hog
 from fastcf.metrics import as_positive, roc_curve
-from fastcf.models._inputs import Image, Images, batches, over
+from fastcf.models._inputs import Image, Images, batches, listed, over
 from fastcf.models._model import Model
+from fastcf.models._stored import check_array
 from fastcf.solvers._sliding import circular_responses, paired_spectrum
 from fastcf.solvers.responses import cosine_window, describe_peaks, gaussian_response
 
@@ -20,6 +21,7 @@ _TAPER = 0.3
 _FOLDS, _MEAN_PATCHES, _VALIDATION_PATCHES = 3, 1000, 2000
 _BATCH_PIXELS = 150_000
 _LEAST_SIDE = 8
+_SIGMAS = (0.1, 1e4)
 
 
 class PatchClassifier(Model):
@@ -71,7 +73,10 @@ class PatchClassifier(Model):
         """Learn from equally sized arrays or paths, and a label for each: 1 or True if it shows the object."""
         from fastcf.solvers.mccf import SpectralStats  # it imports Numba
 
-        images, positive, reg = Images(patches, "patches"), as_positive(labels), number("reg", self.reg)
+        images, reg = Images(patches, "patches"), number("reg", self.reg)
+        positive, sigma = as_positive(listed(labels)), number("sigma", self.sigma, *_SIGMAS)
+        if positive.ndim != 1:
+            raise ValueError(f"labels must have shape (N,), got {positive.shape}")
         members = [np.flatnonzero(positive), np.flatnonzero(~positive)]
         if len(positive) != len(images) or min(map(len, members)) < 2:
             raise ValueError(
@@ -86,7 +91,7 @@ class PatchClassifier(Model):
         folds = [np.sort(fold) for fold in folds if len(fold)]
         sample = _balanced(rng, members, _MEAN_PATCHES)
         mean = sum(self._channels(images, part, shape).sum(axis=0) for part in _batched(sample, shape)) / len(sample)
-        window, peak = cosine_window(shape, taper=_TAPER), gaussian_response(shape, (0, 0), self.sigma)
+        window, peak = cosine_window(shape, taper=_TAPER), gaussian_response(shape, (0, 0), sigma)
         weights = np.where(positive, 1, -len(members[0]) / len(members[1])).astype(np.float32)
 
         def prepare(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +144,7 @@ class PatchClassifier(Model):
         _, rows, columns = self.filter_.shape
         window, steps = cosine_window((rows, columns), taper=_TAPER), np.arange(-1, 2)
         central = ((rows // 2 + steps[:, None]) * columns + columns // 2 + steps).ravel()
-        exclude = min(round(2 * self.sigma), min(rows, columns) // 4)
+        exclude = min(round(2 * float(self.sigma)), min(rows, columns) // 4)
 
         def score(batch: np.ndarray) -> np.ndarray:
             channels = ((self._channels(images, batch, (rows, columns)) - self.mean_) * window).astype(
@@ -152,9 +157,13 @@ class PatchClassifier(Model):
         return np.concatenate([np.empty(0), *stream(score, _batched(indices, (rows, columns)))])
 
     def _check_learned(self) -> None:
-        shape = numeric("filter_", self.filter_, {3: "(K, H, W)"}).shape
-        if np.shape(self.mean_) != shape or shape[0] != self.orientations or min(shape[1:]) < _LEAST_SIDE:
-            raise ValueError("filter_, mean_ and orientations do not fit together")
+        depth = whole_number("orientations", self.orientations)
+        shape = check_array("filter_", self.filter_, np.float32, (depth, None, None))
+        check_array("mean_", self.mean_, np.float32, shape)
+        whole_number("each side of filter_", min(shape[1:]), _LEAST_SIDE)
+        whole_number("cell_size", self.cell_size, most=MAX_CELL_SIZE)
+        whole_number("block_size", self.block_size, most=16)
+        number("sigma", self.sigma, *_SIGMAS)
         number("threshold_", self.threshold_, -np.inf)
 
 
