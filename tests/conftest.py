@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastcf import simd_variant
+from fastcf import get_num_threads, set_num_threads, simd_variant
 from fastcf._cpu import variants
 
 
@@ -28,3 +28,11 @@ def simd(request, monkeypatch):
     simd_variant.cache_clear()
     yield request.param
     simd_variant.cache_clear()
+
+
+@pytest.fixture
+def set_threads():
+    """`set_num_threads`, undone after the test."""
+    before = get_num_threads()
+    yield set_num_threads
+    set_num_threads(before)

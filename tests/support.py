@@ -1,6 +1,9 @@
-"""Inputs and checks that the low-level tests share."""
+"""Inputs and checks that the tests share."""
 
 import functools
+import subprocess
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import naive
@@ -93,3 +96,11 @@ def random_covariance(rng, channels, m, n):
     noise = rng.normal(size=(channels, m + 12, n + 13))
     mixed = noise + 0.6 * np.roll(noise, (1, 1, 1), axis=(0, 1, 2)) + 0.3 * np.roll(noise, -1, axis=2)
     return naive.stationary_covariance([mixed], (m, n))
+
+
+def run_python(code, *arguments, **options):
+    """What the code prints in a new process, which must end well."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

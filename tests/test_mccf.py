@@ -198,3 +198,14 @@ def test_state_does_not_grow_with_samples(x, y):
 
 def test_one_set_of_statistics_serves_four_threads(x, y):
     assert_threads_equal_serial(stats_of(x, y).solve, [0.01, 0.1, 1, 10])
+
+
+def test_selected_targets_equal_training_on_them_alone(rng):
+    x, y = rng.normal(size=(4, 2, 5, 7)), rng.normal(size=(4, 3, 5, 7))
+    stats = fastcf.SpectralStats().update(x[:3], y[:3])
+    chosen = stats.select([2, 0]).update(x[3], y[3, [2, 0]])
+    assert_close(chosen.solve(0.1), naive.mccf(x, y[:, [2, 0]], 0.1))
+    assert_close(stats.solve(0.1), naive.mccf(x[:3], y[:3], 0.1))
+    for targets in ([], [3], [-1], 0):
+        with pytest.raises(ValueError, match="targets"):
+            stats.select(targets)

@@ -1,6 +1,7 @@
 import naive
 import numpy as np
 import pytest
+from scipy.signal.windows import tukey
 from support import assert_close, assert_layout_is_irrelevant, spoiled
 
 import fastcf
@@ -104,3 +105,9 @@ def test_psr_layout_is_irrelevant(rng, tmp_path):
 def test_psr_names_bad_arguments(response, exclude, name):
     with pytest.raises(ValueError, match=name):
         fastcf.psr(response, exclude=exclude)
+
+
+@pytest.mark.parametrize("taper", [0.1, 0.5, 1.0])
+def test_a_tapered_window_is_tukeys(taper):
+    expected = np.outer(tukey(22, taper)[1:-1], tukey(33, taper)[1:-1])
+    np.testing.assert_allclose(fastcf.cosine_window((20, 31), np.float64, taper=taper), expected, atol=1e-12)

@@ -1,0 +1,89 @@
+import itertools
+import math
+import os
+import threading
+
+import pytest
+from support import run_python
+
+import fastcf
+from fastcf import _threads
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "1000 100000\n"}, 1),
+        ({"cpu.max": "6400000 100000\n"}, 8),
+        ({"cpu.max": "1 0"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+    ],
+)
+def test_container_quotas(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert _threads.usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(("text", "count"), [("3", 3), (" 5 ", 5), ("", _threads.usable_cores())])
+def test_the_environment_sets_the_default(monkeypatch, text, count):
+    monkeypatch.setattr(_threads, "_count", None)
+    monkeypatch.setenv("FASTCF_NUM_THREADS", text)
+    assert fastcf.get_num_threads() == count
+
+
+@pytest.mark.parametrize("value", [0, -1, 1.5, "many", True, 10**6])
+def test_bad_counts_are_refused(monkeypatch, value):
+    with pytest.raises(ValueError, match="n must"):
+        fastcf.set_num_threads(value)
+    monkeypatch.setattr(_threads, "_count", None)
+    monkeypatch.setenv("FASTCF_NUM_THREADS", str(value))
+    with pytest.raises(ValueError, match="FASTCF_NUM_THREADS"):
+        fastcf.get_num_threads()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_all_work_is_done_once_and_in_order(set_threads, count):
+    set_threads(count)
+    spans = []
+    _threads.run_ranges(lambda *span: spans.append(range(*span)), 10, math.inf)
+    assert len(spans) == count
+    assert sorted(itertools.chain(*spans)) == [*range(10)]
+    nested = _threads.run_each(lambda n: list(_threads.stream(str, range(n))), [*range(9)], math.inf)
+    assert nested == [[*map(str, range(n))] for n in range(9)]
+
+
+def test_one_thread_means_the_callers(set_threads):
+    set_threads(1)
+    assert set(_threads.stream(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
+
+
+def test_a_stream_works_only_a_little_ahead(set_threads):
+    set_threads(2)
+    source = itertools.count()
+    assert list(itertools.islice(_threads.stream(str, source), 3)) == ["0", "1", "2"]
+    assert next(source) < 12
+
+
+def test_errors_reach_the_caller(set_threads):
+    set_threads(2)
+    with pytest.raises(ZeroDivisionError):
+        _threads.run_each(lambda n: 1 / n, [3, 2, 1, 0], math.inf)
+    with pytest.raises(ZeroDivisionError):
+        list(_threads.stream(lambda n: 1 / n, [3, 2, 1, 0]))
+
+
+def test_work_goes_on_after_the_main_thread_ends():
+    code = """
+        import threading, numpy as np, fastcf
+        fastcf.set_num_threads(2)
+        image, fhog = np.zeros((800, 1600)), fastcf.fhog
+        threading.Thread(target=lambda: (threading.main_thread().join(), print(fhog(image).shape))).start()
+    """
+    assert run_python(code) == "(31, 98, 198)"
