@@ -36,6 +36,8 @@ def _growth(prepare):
 
 def working_memory(prepare):
     """The megabytes by which the job that `prepare` returns raises the resident peak. Linux only."""
+    # asv imports this package without a path to it. Last on the path, so that the build under test still wins.
+    sys.path.append(str(Path(__file__).parent.parent))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_growth, prepare).result()
 

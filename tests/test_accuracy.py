@@ -26,10 +26,7 @@ def test_detection(data, train, background, test, target):
     assert f1[scores >= 0.5][-1] >= 0.95 * f1.max()
 
 
-@pytest.mark.parametrize(
-    ("method", "target"),
-    [("mccf", 0.89), pytest.param("paper", 0.84, marks=pytest.mark.xfail(reason="it reaches 0.83"))],
-)
+@pytest.mark.parametrize(("method", "target"), [("mccf", 0.89), ("paper", 0.84)])
 def test_landmarks(data, method, target):
     train, test = read_annotations(data / "lfw/train.csv"), read_annotations(data / "lfw/test.csv")
     localizer = LandmarkLocalizer(method).fit(train.images, train.points, train.boxes)

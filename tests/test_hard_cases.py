@@ -137,8 +137,7 @@ def test_a_lone_object_is_found_once(rng, box, shape):
 def test_an_object_cropped_to_its_box_is_found(rng):
     photo = skimage.data.astronaut()
     assert_finds(Detector().fit([photo], [(175, 65, 275, 180)]).detect(photo[65:180, 175:275]), (0, 0, 100, 115))
-    # The crop takes the flag's outline away, and with it most of the score.
-    assert_finds(scenes.detector().detect(draw(rng, (0, 0, 60, 80), (80, 60)), 0), (0, 0, 60, 80))
+    assert_finds(scenes.detector().detect(draw(rng, (0, 0, 60, 80), (80, 60))), (0, 0, 60, 80))
 
 
 def test_an_interrupt_stops_a_fit_promptly(set_threads):

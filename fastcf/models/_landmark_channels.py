@@ -11,7 +11,7 @@ from fastcf.features import dense_hog
 from fastcf.solvers._sliding import slide_directly
 from fastcf.solvers.responses import cosine_window
 
-_GAMMA, _BLURS, _BLUR_RADIUS = 0.2, (1.0, 2.0), 6  # Tan and Triggs's correction of lighting
+_GAMMA, _BLURS, _BLUR_RADIUS = 0.2, (0.7, 1.4), 5  # the paper gives no values
 
 
 def _standardised(plane: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ def _window(size: int, taper: float) -> np.ndarray:
     return cosine_window((size, size), taper=taper)
 
 
-_PAPER = Recipe(_paper_gradients, 9, _BLUR_RADIUS, taper=1.0, size=128, span=1.6, sigma=2.0)
+_PAPER = Recipe(_paper_gradients, 9, _BLUR_RADIUS, taper=1.0, size=128, span=2.0, sigma=2**0.5)
 RECIPES = {
     # A flat-topped window, because a sloping one drags peaks towards the centre.
     "mccf": Recipe(_signed_gradients, 13, 0, taper=0.5, size=80, span=1.2, sigma=1.0),

@@ -8,9 +8,10 @@ import numpy as np
 from fastcf._resampling import Grid
 
 MAX_SIDE = 128  # cells
-_MOST_CELLS, _FEWEST_CELLS = 100, 30  # inside the object's box
+_USUAL_CELLS, _FEWEST_CELLS = 100, 30  # inside the object's box
 _LONGEST_SIDE = 21
 _FINEST_CELL = 2.5  # pixels; smaller cells hold too few gradients to be worth having
+_INSET = 1  # cells; gradients and normalisation reach this far
 _CONTEXT = 1.5  # cells around the box
 
 
@@ -54,21 +55,28 @@ def choose_window(
     """Fit a window to boxes in images of the given (rows, columns). `shape` fixes it; `largest` caps it."""
     width, height = (boxes[:, 2:] - boxes[:, :2]).T
     aspect = float(np.clip(np.exp(np.median(np.log(width / height))), 1e-3, 1e3))
-    cells = np.clip(np.percentile(width * height, 25) / _FINEST_CELL**2, _FEWEST_CELLS, _MOST_CELLS)
-    box_height = min(math.sqrt(cells / aspect), _LONGEST_SIDE, _LONGEST_SIDE / aspect)
+    # Small objects cannot fill as many cells as large ones.
+    most_cells = max(np.percentile(width * height, 25) / _FINEST_CELL**2, _FEWEST_CELLS)
     rows, columns = (max(side - 2 * _CONTEXT, side / 2) for side in shape or largest)
-    box_height = min(math.inf if shape else box_height, rows, columns / aspect)
-    window = Window(0, 0, box_height, box_height * aspect)
+    tallest = min(rows, columns / aspect)
     if shape:
-        return window._replace(rows=shape[0], columns=shape[1])
-    # In tight crops the template stays a cell inside the real pixels, or it would learn the padding.
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    room = np.minimum(centres, image_shapes[:, ::-1] - centres) / window.cell_for(boxes)[:, None]
-    real_columns, real_rows = 2 * (np.median(room, axis=0) - 1)
-    return window._replace(
-        rows=_side(window.box_height, real_rows, largest[0]),
-        columns=_side(window.box_width, real_columns, largest[1]),
-    )
+        return Window(*shape, tallest, tallest * aspect)
+
+    def window_of(cells: float) -> Window:
+        box_height = min(math.sqrt(min(cells, most_cells) / aspect), _LONGEST_SIDE, _LONGEST_SIDE / aspect, tallest)
+        window = Window(0, 0, box_height, box_height * aspect)
+        # In tight crops the template stays inside the real pixels, or it would learn the padding.
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        room = np.minimum(centres, image_shapes[:, ::-1] - centres) / window.cell_for(boxes)[:, None]
+        real_columns, real_rows = 2 * (np.median(room, axis=0) - _INSET)
+        return window._replace(
+            rows=_side(window.box_height, real_rows, largest[0]),
+            columns=_side(window.box_width, real_columns, largest[1]),
+        )
+
+    usual = window_of(_USUAL_CELLS)
+    has_context = usual.rows * usual.columns >= usual.box_height * usual.box_width
+    return usual if has_context else window_of(2 * _USUAL_CELLS)  # finer cells lose less to the inset
 
 
 def _side(box_side: float, real: float, largest: int) -> int:
