@@ -31,7 +31,8 @@ def solve_hermitian(count, channels, dtype):
 
 def solve_mccf(*shape, dtype=np.float32):
     x, y = inputs.samples(*shape, dtype)
-    return Case(partial(fastcf.solve_mccf, x, y, REG), {"NumPy": partial(baselines.solve_mccf, x, y, REG)})
+    reg = 10.0  # with few samples and a small reg, the float32 baseline loses the answer
+    return Case(partial(fastcf.solve_mccf, x, y, reg), {"NumPy": partial(baselines.solve_mccf, x, y, reg)})
 
 
 def solve_asef(*shape):

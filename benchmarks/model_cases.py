@@ -69,7 +69,7 @@ CASES = {
         for width, height in ((640, 480), (1920, 1080))
         for peer in ("dlib", "OpenCV")
     },
-    "LandmarkLocalizer.fit": {f"{count} faces": (partial(fit_landmarks, count), 25) for count in (20, 200)},
+    "LandmarkLocalizer.fit": {f"{count} faces": (partial(fit_landmarks, count), 2) for count in (20, 200)},
     "LandmarkLocalizer.predict": {"5 points": (predict_landmarks, 3)},
     "PatchClassifier.fit": {f"{count} of 36x18": (partial(fit_patches, count), 2) for count in (500, 8000)},
     "PatchClassifier.decision_function": {f"{n} of 36x18": (partial(classify_patches, n), None) for n in (20, 2000)},

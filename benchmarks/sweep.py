@@ -28,7 +28,7 @@ def _feature_sweep(build):
 
 
 def _with_channels(count):
-    return lambda channels: np.resize(channels, (count, *channels.shape[1:]))
+    return lambda channels: np.resize(channels, (count, *channels.shape[1:])).copy()
 
 
 SWEEPS = {

@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 import fastcf
+from fastcf._threads import serial
 
 from . import footprint, kernel_cases, model_cases
 from .timing import medians, race, threads
@@ -16,14 +17,12 @@ def duration(seconds):
 
 
 def two_thread_gain(case):
-    def on(count):
-        fastcf.set_num_threads(count)
-        for _ in range(repeats):
+    def alone():
+        with serial():
             case.ours()
 
-    with threads(1):
-        repeats = max(1, int(0.02 / medians([case.ours], 0.05)[0]))
-        one, two = medians([partial(on, 1), partial(on, 2)])
+    with threads(2):
+        one, two = medians([alone, case.ours])
     return one / two
 
 

@@ -1,4 +1,4 @@
-"""Correlation without Numba: sliding a filter directly, and summing products of spectra."""
+"""Correlation without Numba: sliding filters directly, and products of complex spectra."""
 
 include "_vector.pxi"
 
@@ -20,6 +20,11 @@ cdef inline vec add_scaled(vec total, vec value, real weight) noexcept nogil:
         return <vec> (<dvec> total + <dvec> value * weight)  # these casts keep the bits
 
 
+cdef inline vec add_turned(vec total, vec z, real sign) noexcept nogil:
+    """total - sign * i * z, for complex numbers as adjacent lanes."""
+    return add_scaled(total, times_minus_i(z) if real is float else <vec> dvec_times_minus_i(<dvec> z), sign)
+
+
 cdef inline void add_column(vec* sums, const vec* x, real weight) noexcept nogil:
     cdef index row
     for row in range(TILE_ROWS):
@@ -38,31 +43,35 @@ cdef inline void add_taps(
         add_column(sums, rows + tap, h[tap * h_pitch])
 
 
+cdef inline void add_rows(
+    vec* sums, const real* x, index plane, index pitch, const real* h, index channels, index m, index n, index taps
+) noexcept nogil:
+    """Add `taps` rows of the filter. Channels and columns make one loop, which narrow filters need."""
+    cdef index step, dx = 0
+    for step in range(channels * n):
+        add_taps(sums, x, pitch, h, n, taps)
+        x, h, dx = x + 1, h + 1, dx + 1
+        if dx == n:
+            x, h, dx = x + plane - n, h + (m - 1) * n, 0
+
+
 cdef inline void slide_tile(
     const real* x, index plane, index pitch, const real* h, index channels, index m, index n,
     real* out, index out_pitch,
 ) noexcept nogil:
-    cdef index k, dy, dx
-    cdef const real* source
-    cdef const real* weights
+    cdef index dy, whole = m - m % 4
     cdef vec sums[TILE_ROWS]
     for dy in range(TILE_ROWS):
         sums[dy] = splat(0)
-    for k in range(channels):
-        for dy in range(0, m, 4):
-            source, weights = x + k * plane + dy * pitch, h + (k * m + dy) * n
-            if m - dy >= 4:
-                for dx in range(n):
-                    add_taps(sums, source + dx, pitch, weights + dx, n, 4)
-            elif m - dy == 3:
-                for dx in range(n):
-                    add_taps(sums, source + dx, pitch, weights + dx, n, 3)
-            elif m - dy == 2:
-                for dx in range(n):
-                    add_taps(sums, source + dx, pitch, weights + dx, n, 2)
-            else:
-                for dx in range(n):
-                    add_taps(sums, source + dx, pitch, weights + dx, n, 1)
+    for dy in range(0, whole, 4):
+        add_rows(sums, x + dy * pitch, plane, pitch, h + dy * n, channels, m, n, 4)
+    x, h = x + whole * pitch, h + whole * n
+    if m - whole == 3:
+        add_rows(sums, x, plane, pitch, h, channels, m, n, 3)
+    elif m - whole == 2:
+        add_rows(sums, x, plane, pitch, h, channels, m, n, 2)
+    elif m - whole == 1:
+        add_rows(sums, x, plane, pitch, h, channels, m, n, 1)
     for dy in range(TILE_ROWS):
         (<vec*> (out + dy * out_pitch))[0] = sums[dy]
 
@@ -136,11 +145,7 @@ cdef inline void slide_spectra_tile(
             weight += 2
     for r in range(filters):
         for i in range(RUN):
-            if real is float:
-                values[i] = by_real[r][i] + times_minus_i(by_imag[r][i])
-            else:
-                values[i] = <vec> (<dvec> by_real[r][i] + dvec_times_minus_i(<dvec> by_imag[r][i]))
-            store(<float*> (out + r * out_step + i * lanes), values[i])
+            store(<float*> (out + r * out_step + i * lanes), add_turned(by_real[r][i], by_imag[r][i], <real> 1))
 
 
 def slide_spectra(const real[:, :, ::1] x, const real[:, :, ::1] h, index taps, index width, real[:, :, ::1] out):
@@ -163,6 +168,59 @@ def slide_spectra(const real[:, :, ::1] x, const real[:, :, ::1] h, index taps, 
                 if h.shape[0] & 1:
                     r = h.shape[0] - 1
                     slide_spectra_tile(source, plane, x.shape[0], taps, &h[r, f, 0], 0, 1, &out[r, f, column * run], 0)
+
+
+cdef inline void multiply_tile(
+    const real* a, index a_pitch, index count, const vec* b, index inner, real* out, index pitch, index room
+) noexcept nogil:
+    """Up to four rows of a complex product, one vector wide."""
+    cdef index i, j
+    cdef const real* rows[4]
+    cdef vec by_real[4]
+    cdef vec by_imag[4]
+    for i in range(4):
+        rows[i], by_real[i], by_imag[i] = a + min(i, count - 1) * a_pitch, splat(0), splat(0)
+    for j in range(inner):
+        for i in range(4):
+            by_real[i] = add_scaled(by_real[i], b[j], rows[i][2 * j])
+            by_imag[i] = add_scaled(by_imag[i], b[j], rows[i][2 * j + 1])
+    for i in range(4):
+        if i < count:
+            store_within(<float*> (out + i * pitch), add_turned(by_real[i], by_imag[i], <real> -1), room)
+
+
+def matmul(const real[:, :, ::1] a, const real[:, :, ::1] b, real[:, :, ::1] out, index inner, index columns):
+    """`out[p, :, :columns] = a[p, :, :inner] @ b[p, :inner, :columns]`, for complex arrays viewed as reals.
+
+    `a` or `b` may hold one matrix for all p, and `out` may be `b`.
+    """
+    cdef index floats = 2 * columns * sizeof(real) // 4, rows = out.shape[1], p, v, i, at
+    cdef Scratch scratch = Scratch()
+    cdef vec* strip = <vec*> scratch.take(inner * LANES)
+    with nogil:
+        for p in range(out.shape[0]):
+            for v in range(vectors(floats)):
+                at = v * sizeof(vec) // sizeof(real)
+                for i in range(inner):
+                    strip[i] = load_within(<const float*> &b[min(p, b.shape[0] - 1), i, at], floats - v * LANES)
+                for i in range(0, rows, 4):
+                    multiply_tile(
+                        &a[min(p, a.shape[0] - 1), i, 0], a.shape[2], rows - i, strip, inner,
+                        &out[p, i, at], out.shape[2], floats - v * LANES,
+                    )
+
+
+def real_parts(const real[:, :, ::1] z, const index[::1] row_of, double scale, real[:, :, :] out):
+    """Copy the scaled real parts of complex planes, viewed as reals, into `out`, whose rows are contiguous."""
+    cdef index p, y, i
+    cdef const real* source
+    cdef real* row
+    with nogil:
+        for p in range(out.shape[0]):
+            for y in range(out.shape[1]):
+                source, row = &z[p, row_of[y], 0], &out[p, y, 0]
+                for i in range(out.shape[2]):
+                    row[i] = source[2 * i] * <real> scale
 
 
 def sum_products(const real[:, ::1] x, const real[:, :, ::1] h, real[:, ::1] out):

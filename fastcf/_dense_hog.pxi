@@ -58,6 +58,10 @@ cdef class GreyGradients:
         self.grey = self.scratch.take(3 * self.pitch + LANES) + LANES
         self.held[0] = self.held[1] = self.held[2] = -1
 
+    cdef void move(self, index step) noexcept nogil:
+        self.rows.data += step
+        self.held[0] = self.held[1] = self.held[2] = -1
+
     cdef const float* grey_row(self, index y) noexcept nogil:
         y = min(max(y, 0), self.rows.height - 1)
         cdef float* row = self.grey + y % 3 * self.pitch
@@ -106,19 +110,17 @@ cdef class GreyGradients:
         for v in range(vectors(self.rows.width)):
             x = v * LANES
             dx, dy = load(row + x + 1) - load(row + x - 1), load(below + x) - load(above + x)
-            store_within(magnitude + x, vsqrt(dx * dx + dy * dy), self.rows.width - x)
-            store(nearest + x, self.direction(dx, dy))
+            (<vec*> magnitude)[v] = vsqrt(dx * dx + dy * dy)
+            (<vec*> nearest)[v] = self.direction(dx, dy)
+        store(magnitude + self.rows.width, splat(0))
 
 
 cdef inline double row_sum(const float* row, index count) noexcept nogil:
     cdef vec lanes = splat(0)
-    cdef double total = 0
     cdef index i
     for i in range(count):
         lanes += load(row + i * LANES)
-    for i in range(LANES):
-        total += (<float*> &lanes)[i]
-    return total
+    return sum_lanes(lanes)
 
 
 cdef inline void pool_down(
@@ -178,44 +180,6 @@ cdef inline void pool(
                 )
 
 
-def dense_cells(
-    Rows rows, const float[::1] boundaries, index upper_count, index cell, float[:, :, ::1] out,
-    float[:, ::1] energy, double[::1] row_magnitude, index start, index stop,
-):
-    """Fill rows `start:stop` of the averaged channels, their summed squares, and the summed magnitudes.
-
-    Rows of `energy` are padded to a multiple of 64. `boundaries` are the cotangents of the angles between
-    directions, of which the first `upper_count` are below 180 degrees.
-    """
-    cdef index margin = vectors(cell) * LANES, pitch = padded(rows.width) + 2 * margin, y, row, count
-    cdef GreyGradients gradients = GreyGradients(rows, boundaries, upper_count)
-    cdef Scratch scratch = Scratch()
-    cdef float* ring = scratch.take(2 * (cell + 1) * pitch)
-    cdef const float** window = <const float**> scratch.take(2 * (cell + 1))
-    cdef float* columns = scratch.take(7 * pitch) + margin
-    cdef float* slot
-    with nogil:
-        for y in range(start, stop, 2):
-            for row in range(cell + 1):
-                window[row] = slot = ring + (y + row) % (cell + 1) * 2 * pitch
-                if y == start or row >= cell - 1:
-                    gradients.measure(reflect(y + row - cell // 2, rows.height), slot, slot + pitch)
-            count = min(2, stop - y)
-            for row in range(count):
-                row_magnitude[y + row] = row_sum(window[cell // 2 + row], vectors(rows.width))
-            # The usual cell sizes get unrolled loops.
-            if cell == 6:
-                pool(window, pitch, 6, columns, out, energy, y, count)
-            elif cell == 5:
-                pool(window, pitch, 5, columns, out, energy, y, count)
-            elif cell == 4:
-                pool(window, pitch, 4, columns, out, energy, y, count)
-            elif cell == 3:
-                pool(window, pitch, 3, columns, out, energy, y, count)
-            else:
-                pool(window, pitch, cell, columns, out, energy, y, count)
-
-
 cdef inline void normalise_rows(
     float[:, :, ::1] out, const float[:, ::1] energy, index cell, index cells, float floor, index start, index stop,
     float* ring, float* columns, float* scale, index pitch,
@@ -227,7 +191,7 @@ cdef inline void normalise_rows(
     cdef float* channel
     cdef vec area = splat(1.0 / (<double> window * window)), factor
     for y in range(start - window + cell, stop):
-        row, sums = y - before + window - cell, ring + (y + 2 * window - cell) % window * pitch
+        row, sums = y - before + window - cell, ring + <unsigned> (y + 2 * window - cell) % <unsigned> window * pitch
         if 0 <= row <= height - cell:
             window_sums(&energy[row, 0], energy.shape[1], cell, count, sums)
         else:
@@ -237,7 +201,7 @@ cdef inline void normalise_rows(
                     (<vec*> sums)[v] += load(&energy[reflect(x, height), 0] + v * LANES)
         if y < start:
             continue
-        window_sums(ring + y % cell * pitch, cell * pitch, cells, count, columns)
+        window_sums(ring + <unsigned> y % <unsigned> cell * pitch, cell * pitch, cells, count, columns)
         reflect_ends(columns, width, before, window - 1 - before)
         window_sums(columns - before, 1, cell, vectors(width + window - cell), scale)
         window_sums(scale, cell, cells, count, scale)
@@ -248,17 +212,86 @@ cdef inline void normalise_rows(
                 store_within(channel, load_within(channel, width - x) * factor, width - x)
 
 
-def dense_normalise(
-    float[:, :, ::1] out, const float[:, ::1] energy, index cell, index cells, float floor, index start, index stop
-):
-    """Divide rows `start:stop` by the root of the energy averaged over `cells` cells a side, plus `floor`."""
-    cdef index margin = vectors(cell * cells) * LANES, pitch = padded(out.shape[2]) + 2 * margin + 4 * LANES
-    cdef Scratch scratch = Scratch()
-    cdef float* ring = scratch.take(cell * cells * pitch)  # sums over the cell that starts at each row
-    cdef float* columns = scratch.take(pitch) + margin
-    cdef float* scale = scratch.take(pitch)
-    with nogil:
-        if cell == 6 and cells == 3:  # the defaults get unrolled loops
-            normalise_rows(out, energy, 6, 3, floor, start, stop, ring, columns, scale, pitch)
+@cython.final
+cdef class DenseHog:
+    """The two passes of dense HOG, for one thread.
+
+    `boundaries` are the cotangents of the angles between directions, of which the first `upper_count` are
+    below 180 degrees. Rows of `energy` are padded to a multiple of 64.
+    """
+
+    cdef GreyGradients gradients
+    cdef Scratch scratch
+    cdef index cell, cells, pitch
+    cdef float* ring  # in the first pass, magnitudes and directions; in the second, sums of energy
+    cdef const float** window
+    cdef float* columns
+
+    def __init__(self, Rows rows, const float[::1] boundaries, index upper_count, index cell, index cells):
+        cdef index margin = vectors(cell * cells) * LANES
+        self.gradients, self.scratch = GreyGradients(rows, boundaries, upper_count), Scratch()
+        self.cell, self.cells, self.pitch = cell, cells, padded(rows.width) + 2 * margin + 2 * LANES
+        self.ring = self.scratch.take(max(2 * (cell + 1), cell * cells) * self.pitch)
+        self.window = <const float**> self.scratch.take(2 * (cell + 1))
+        self.columns = self.scratch.take(7 * self.pitch) + margin
+
+    cdef void average(
+        self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop
+    ) noexcept nogil:
+        cdef index cell = self.cell, pitch = self.pitch, y, row, count
+        cdef float* slot
+        for y in range(start, stop, 2):
+            for row in range(cell + 1):
+                self.window[row] = slot = self.ring + <unsigned> (y + row) % <unsigned> (cell + 1) * 2 * pitch
+                if y == start or row >= cell - 1:
+                    self.gradients.measure(reflect(y + row - cell // 2, out.shape[1]), slot, slot + pitch)
+            count = min(2, stop - y)
+            for row in range(count):
+                row_magnitude[y + row] = row_sum(self.window[cell // 2 + row], vectors(out.shape[2]))
+            # The usual cell sizes get unrolled loops.
+            if cell == 6:
+                pool(self.window, pitch, 6, self.columns, out, energy, y, count)
+            elif cell == 5:
+                pool(self.window, pitch, 5, self.columns, out, energy, y, count)
+            elif cell == 4:
+                pool(self.window, pitch, 4, self.columns, out, energy, y, count)
+            elif cell == 3:
+                pool(self.window, pitch, 3, self.columns, out, energy, y, count)
+            else:
+                pool(self.window, pitch, cell, self.columns, out, energy, y, count)
+
+    cdef void divide(
+        self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop
+    ) noexcept nogil:
+        cdef double total = 0
+        cdef index y
+        for y in range(out.shape[1]):
+            total += row_magnitude[y]
+        cdef float floor = max(0.1 * total / (out.shape[1] * out.shape[2]), 1e-30)  # so a blank gives 0, not 0 / 0
+        cdef float* scale = self.columns + 2 * self.pitch
+        if self.cell == 6 and self.cells == 3:
+            normalise_rows(out, energy, 6, 3, floor, start, stop, self.ring, self.columns, scale, self.pitch)
         else:
-            normalise_rows(out, energy, cell, cells, floor, start, stop, ring, columns, scale, pitch)
+            normalise_rows(
+                out, energy, self.cell, self.cells, floor, start, stop, self.ring, self.columns, scale, self.pitch
+            )
+
+    def first_pass(self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop):
+        """Fill rows `start:stop` of the averaged channels, their summed squares, and the summed magnitudes."""
+        with nogil:
+            self.average(out, energy, row_magnitude, start, stop)
+
+    def second_pass(self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop):
+        """Normalise rows `start:stop`, once the first pass has covered every row."""
+        with nogil:
+            self.divide(out, energy, row_magnitude, start, stop)
+
+    def both_passes(self, float[:, :, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index step):
+        """Fill `out[n]` from the image that lies `n * step` bytes after the first."""
+        cdef index n
+        with nogil:
+            for n in range(out.shape[0]):
+                if n:
+                    self.gradients.move(step)
+                self.average(out[n], energy, row_magnitude, 0, out.shape[2])
+                self.divide(out[n], energy, row_magnitude, 0, out.shape[2])

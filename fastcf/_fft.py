@@ -8,12 +8,13 @@ import math
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from fastcf._checks import number
 from fastcf._memory import aligned
+from fastcf._simd import correlate_kernels
 
 LANES = 16  # a kernel may read this far past either end of a buffer
 _MAX_PLANS, _MAX_BYTES = 128, 64 << 20
@@ -49,6 +50,22 @@ def fast_rows(least: int) -> int:
     return next(quick, fast_length(least))
 
 
+def _matrix_is_faster(length: int, itemsize: int) -> bool:
+    """FFTW has no SIMD code for large prime factors, and little for short lengths without a codelet."""
+    rest = length
+    for prime in (2, 3, 5, 7, 11, 13):
+        while rest % prime == 0:
+            rest //= prime
+    fftw = 0.2 * min(rest, 60) if rest > 1 else 1.2 * (length < 32 and length not in _CODELETS)  # ns a point
+    lanes = 4 * correlate_kernels.TILE[1] // itemsize
+    return 0.3 * -(-length // lanes) < fftw
+
+
+def _dft_matrix(length: int, sign: int, real: np.dtype) -> np.ndarray:
+    turns = np.outer(np.arange(length), np.arange(length)) % length / length
+    return np.exp(sign * 2j * np.pi * turns).astype(np.result_type(real, np.complex64)).view(real)[None]
+
+
 class Plan:
     """Transforms between its own two buffers. Use it in a ``with`` block, which returns it to the cache.
 
@@ -72,24 +89,37 @@ class Plan:
         self.space_reals, self.frequency_reals = self.space.view(dtype), self.frequency.view(dtype)
         self.nbytes = memory.nbytes
         self._columns = self.space.reshape(batch, a, b, pitch)[..., :used]
-        self._rows = self.space[..., :columns], self.frequency[..., :columns]
+
+    def _down(self, sign: int) -> Callable[[], None]:
+        rows, used = self.shape[0], self._columns.shape[3]
+        if self._columns.shape[1] == 1 and _matrix_is_faster(rows, self.space.itemsize):
+            planes = self.space_reals
+            return partial(correlate_kernels.matmul, _dft_matrix(rows, sign, planes.dtype), planes, planes, rows, used)
+        return _plan(self._columns, self._columns, (1, 2), sign)
+
+    def _across(self, source: np.ndarray, target: np.ndarray, sign: int) -> Callable[[], None]:
+        columns, real = self.shape[1], self.space_reals.dtype
+        if _matrix_is_faster(columns, self.space.itemsize):
+            matrix = _dft_matrix(columns, sign, real)
+            return partial(correlate_kernels.matmul, source.view(real), matrix, target.view(real), columns, columns)
+        return _plan(source[..., :columns], target[..., :columns], (2,), sign)
 
     @cached_property
     def forward_down(self) -> Callable[[], None]:
         """Call it to transform `space` in place, down its columns only."""
-        return _plan(self._columns, self._columns, (1, 2), "FFTW_FORWARD")
+        return self._down(-1)
 
     @cached_property
     def backward_down(self) -> Callable[[], None]:
-        return _plan(self._columns, self._columns, (1, 2), "FFTW_BACKWARD")
+        return self._down(1)
 
     @cached_property
     def _forward_across(self) -> Callable[[], None]:
-        return _plan(self._rows[0], self._rows[1], (2,), "FFTW_FORWARD")
+        return self._across(self.space, self.frequency, -1)
 
     @cached_property
     def _backward_across(self) -> Callable[[], None]:
-        return _plan(self._rows[1], self._rows[0], (2,), "FFTW_BACKWARD")
+        return self._across(self.frequency, self.space, 1)
 
     def forward(self) -> None:
         """Transform `space` into `frequency`."""
@@ -113,9 +143,10 @@ class Plan:
                     del _idle[0]
 
 
-def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], direction: str) -> Callable[[], None]:
+def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], sign: int) -> Callable[[], None]:
     import pyfftw  # slow to import, and detection never needs it
 
+    direction = "FFTW_FORWARD" if sign < 0 else "FFTW_BACKWARD"
     effort = "FFTW_MEASURE" if _planning_seconds else "FFTW_ESTIMATE"
     saved = source.copy() if _planning_seconds else source  # measuring overwrites the arrays
     plan = pyfftw.FFTW(source, target, axes, direction, (effort,), 1, _planning_seconds or None)
@@ -125,7 +156,7 @@ def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], directi
 
 def borrow_plan(batch: int, shape: tuple[int, int], dtype: type, used: int | None = None) -> Plan:
     """A plan that no other thread holds."""
-    key = (batch, shape, dtype, min(shape[1], -(-(used or shape[1]) // 4) * 4))
+    key = (batch, shape, dtype, -(-min(used or shape[1], shape[1]) // 4) * 4)  # FFTW works on four at a time
     with _lock:
         for position in range(len(_idle) - 1, -1, -1):
             if _idle[position].key == key:

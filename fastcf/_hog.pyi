@@ -5,17 +5,13 @@ class Rows:
 
 def resample(rows: Rows, out: np.ndarray, start: int, stop: int) -> None: ...
 def fhog(rows: Rows, cell: int, out: np.ndarray, start: int, stop: int) -> None: ...
-def dense_cells(
-    rows: Rows,
-    boundaries: np.ndarray,
-    upper_count: int,
-    cell: int,
-    out: np.ndarray,
-    energy: np.ndarray,
-    row_magnitude: np.ndarray,
-    start: int,
-    stop: int,
-) -> None: ...
-def dense_normalise(
-    out: np.ndarray, energy: np.ndarray, cell: int, cells: int, floor: float, start: int, stop: int
-) -> None: ...
+
+class DenseHog:
+    def __init__(self, rows: Rows, boundaries: np.ndarray, upper_count: int, cell: int, cells: int) -> None: ...
+    def first_pass(
+        self, out: np.ndarray, energy: np.ndarray, row_magnitude: np.ndarray, start: int, stop: int
+    ) -> None: ...
+    def second_pass(
+        self, out: np.ndarray, energy: np.ndarray, row_magnitude: np.ndarray, start: int, stop: int
+    ) -> None: ...
+    def both_passes(self, out: np.ndarray, energy: np.ndarray, row_magnitude: np.ndarray, step: int) -> None: ...

@@ -161,7 +161,11 @@ def stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     if threads == 1:
         yield from map(function, remaining)
         return
-    ahead = deque(_submit(function, item) for item in islice(remaining, 3 * threads))
+    first = list(islice(remaining, 3 * threads))
+    if len(first) == 1:
+        yield function(first[0])
+        return
+    ahead = deque(_submit(function, item) for item in first)
     try:
         while ahead:
             result = ahead.popleft().result()

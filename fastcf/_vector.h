@@ -32,6 +32,11 @@ typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec vabs(vec a) { return (vec)((ivec)a & 0x7fffffff); }
 INLINE ivec to_int(vec a) { return __builtin_convertvector(a, ivec); }
+INLINE float sum_lanes(vec a) {
+    quad total = {0};
+    for (int i = 0; i < LANES / 4; i++) total += ((quad *)&a)[i];
+    return (total[0] + total[1]) + (total[2] + total[3]);
+}
 INLINE vec blend(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
 
 /* For complex numbers as adjacent lanes. */

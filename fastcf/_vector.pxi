@@ -15,6 +15,7 @@ cdef extern from "_vector.h" nogil:
     vec splat(float x)
     vec vabs(vec a)
     vec vmin(vec a, vec b)
+    float sum_lanes(vec a)
     vec vsqrt(vec a)
     ivec to_int(vec a)
     vec if_greater(vec a, vec b, vec yes, vec no)

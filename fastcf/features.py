@@ -1,6 +1,7 @@
 """Images to channels."""
 
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,10 @@ from fastcf._checks import as_image, check_memory, whole_number
 from fastcf._memory import aligned
 from fastcf._resampling import Grid
 from fastcf._simd import hog_kernels
-from fastcf._threads import run_ranges
+from fastcf._threads import run_ranges, threads_for
+
+if TYPE_CHECKING:
+    from fastcf._hog import DenseHog
 
 FHOG_CHANNELS = 31
 MAX_CELL_SIZE = 256
@@ -80,30 +84,31 @@ def dense_hog(
     -------
     float32 array, (orientations, H, W)
     """
-    pixels = as_image(image)
+    return dense_hog_of_each(as_image(image)[None], orientations, cell_size, block_size, signed)[0]
+
+
+def dense_hog_of_each(
+    stack: np.ndarray, orientations: int, cell_size: int, block_size: int, signed: bool
+) -> np.ndarray:
+    """(N, orientations, H, W) channels of a stack of checked images."""
     orientations = whole_number("orientations", orientations, most=360)
     cell_size = whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
     block_size = whole_number("block_size", block_size, most=16)
-    height, width = pixels.shape[:2]
-    check_memory("the channels of this image", 4 * orientations * height * width)
-    channels = aligned((orientations, height, width), np.float32)
-    energy = aligned((height, -(-width // 64) * 64), np.float32)
-    row_magnitude = np.empty(height)
-    boundaries = _boundaries(orientations, bool(signed))
+    count, height, width, _ = stack.shape
+    check_memory("the channels of this image", 4 * count * orientations * height * width)
+    channels = aligned((count, orientations, height, width), np.float32)
+    sums = aligned((height, -(-width // 64) * 64), np.float32), np.empty(height)
+    boundaries, nanoseconds = _boundaries(orientations, bool(signed)), 0.2 * channels.size
 
-    def pool(start: int, stop: int) -> None:
-        rows = hog_kernels.Rows(pixels)
-        span = 2 * start, min(2 * stop, height)  # rows are pooled in pairs
-        hog_kernels.dense_cells(rows, *boundaries, cell_size, channels, energy, row_magnitude, *span)
+    def worker() -> "DenseHog":
+        return hog_kernels.DenseHog(hog_kernels.Rows(stack[0]), *boundaries, cell_size, block_size)
 
-    def normalise(start: int, stop: int) -> None:
-        hog_kernels.dense_normalise(channels, energy, cell_size, block_size, floor, start, stop)
-
-    run_ranges(pool, (height + 1) // 2, 0.22 * channels.size)
-    floor = max(
-        0.1 * float(np.add.reduce(row_magnitude)) / (height * width), 1e-30
-    )  # a constant image gives 0, not 0 / 0
-    run_ranges(normalise, height, 0.12 * channels.size)
+    if count > 1 or threads_for(nanoseconds) == 1:
+        worker().both_passes(channels, *sums, stack.strides[0])
+    else:  # the first pass takes rows in pairs
+        pairs, out = (height + 1) // 2, channels[0]
+        run_ranges(lambda a, b: worker().first_pass(out, *sums, 2 * a, min(2 * b, height)), pairs, nanoseconds)
+        run_ranges(lambda a, b: worker().second_pass(out, *sums, a, b), height, nanoseconds)
     return channels
 
 

@@ -7,7 +7,15 @@ from fastcf._fft import fast_length, fast_rows
 from fastcf.solvers import _sliding
 
 # (K, H, W, R, m, n)
-CASES = [(1, 1, 1, 1, 1, 1), (2, 7, 5, 1, 7, 5), (3, 41, 97, 2, 5, 8), (31, 19, 23, 1, 6, 3), (2, 150, 9, 35, 17, 2)]
+CASES = [
+    (1, 40, 37, 2, 6, 9),
+    (1, 19, 30, 1, 5, 12),
+    (1, 1, 1, 1, 1, 1),
+    (2, 7, 5, 1, 7, 5),
+    (3, 41, 97, 2, 5, 8),
+    (31, 19, 23, 1, 6, 3),
+    (2, 150, 9, 35, 17, 2),
+]
 
 
 def by_fourier(x, bank):
@@ -16,7 +24,9 @@ def by_fourier(x, bank):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("slide", [_sliding.slide_directly, _sliding.slide_by_columns, by_fourier])
+@pytest.mark.parametrize(
+    "slide", [_sliding.slide_directly, _sliding.slide_by_windows, _sliding.slide_by_columns, by_fourier]
+)
 def test_each_way_equals_the_sum(simd, rng, slide, dtype):
     for channels, height, width, count, m, n in CASES:
         x, bank = (rng.normal(size=s).astype(dtype) for s in ((channels, height, width), (count, channels, m, n)))

@@ -62,6 +62,7 @@ def correlation():
         bank = rng.random((pick([1, 2, 3]), channels, m, n), dtype)
         yield _sliding.slide_directly(x, bank)
         yield _sliding.slide_by_columns(x, bank)
+        yield _sliding.slide_by_windows(x, bank)
         yield _sliding.slide_by_fourier(x, bank, (height, width), (height, width))
         yield fastcf.correlate(x[:, ::-1], bank, pick(["valid", "circular"]))
 

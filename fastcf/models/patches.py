@@ -1,7 +1,8 @@
 """Classifying whole patches with one correlation filter (Kiani et al. 2013, 5.3)."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -9,17 +10,19 @@ from numpy.typing import ArrayLike
 
 from fastcf._checks import number, whole_number
 from fastcf._threads import stream
-from fastcf.features import MAX_CELL_SIZE, dense_hog
+from fastcf.features import MAX_CELL_SIZE, dense_hog_of_each
 from fastcf.metrics import as_positive, roc_curve
 from fastcf.models._inputs import Image, Images, batches, listed, over
 from fastcf.models._model import Model
 from fastcf.models._stored import check_array
-from fastcf.solvers._sliding import circular_responses, paired_spectrum
+from fastcf.solvers._sliding import paired_spectrum, reversed_responses
 from fastcf.solvers.responses import cosine_window, describe_peaks, gaussian_response
+
+ChannelsOf = Callable[[np.ndarray], np.ndarray]  # from indices of patches to their channels
 
 _TAPER = 0.3
 _FOLDS, _MEAN_PATCHES, _VALIDATION_PATCHES = 3, 1000, 2000
-_BATCH_PIXELS = 150_000
+_BATCH_PIXELS, _KEPT_PIXELS = 80_000, 400_000
 _LEAST_SIDE = 8
 _SIGMAS = (0.1, 1e4)
 
@@ -90,12 +93,18 @@ class PatchClassifier(Model):
         folds = [np.concatenate(parts) for parts in zip(*(np.array_split(m, _FOLDS) for m in members), strict=True)]
         folds = [np.sort(fold) for fold in folds if len(fold)]
         sample = _balanced(rng, members, _MEAN_PATCHES)
-        mean = sum(self._channels(images, part, shape).sum(axis=0) for part in _batched(sample, shape)) / len(sample)
+        channels_of: ChannelsOf = partial(self._channels, images, shape)
+        if len(images) * shape[0] * shape[1] <= _KEPT_PIXELS:  # few enough to compute once, not three times
+            channels_of = partial(channels_of(np.arange(len(images))).take, axis=0)
+        mean = sum(channels_of(part).sum(axis=0) for part in _batched(sample, shape)) / len(sample)
         window, peak = cosine_window(shape, taper=_TAPER), gaussian_response(shape, (0, 0), sigma)
         weights = np.where(positive, 1, -len(members[0]) / len(members[1])).astype(np.float32)
 
         def prepare(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return (self._channels(images, indices, shape) - mean) * window, weights[indices, None, None] * peak
+            x = channels_of(indices)
+            x -= mean
+            x *= window
+            return x, weights[indices, None, None] * peak
 
         stats = [SpectralStats() for _ in folds]
         for fold, its_stats in zip(folds, stats, strict=True):
@@ -110,7 +119,7 @@ class PatchClassifier(Model):
         for position, fold in enumerate(folds):
             others, held_out = type(self)(**self.get_params()), np.intersect1d(fold, checked)
             others._learn(trained(stats[:position] + stats[position + 1 :], 0))
-            scores[held_out] = others._scores(images, held_out)
+            scores[held_out] = others._scores(channels_of, held_out)
         self._learn(trained(stats, _best_threshold(scores[checked], positive[checked])))
         return self
 
@@ -118,39 +127,40 @@ class PatchClassifier(Model):
         """Return each patch's peak-to-sidelobe ratio, (N,), for the peak within a pixel of its centre."""
         self._check_fitted()
         images = Images(patches, "patches")
-        return self._scores(images, np.arange(len(images)))
+        return self._scores(partial(self._channels, images, self.filter_.shape[1:]), np.arange(len(images)))
 
     def predict(self, patches: Iterable[Image]) -> np.ndarray:
         """Return whether each patch shows the object, (N,) bool."""
         return self.decision_function(patches) >= self.threshold_
 
-    def _channels(self, images: Images, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        channels = []
-        for index in indices.tolist():
-            pixels = images.pixels(index)
+    def _channels(self, images: Images, shape: tuple[int, ...], indices: np.ndarray) -> np.ndarray:
+        patches = [images.pixels(index) for index in indices.tolist()]
+        for index, pixels in zip(indices.tolist(), patches, strict=True):
             if pixels.shape[:2] != shape:
                 raise ValueError(f"{images.name(index)} must be {shape} like the others, got {pixels.shape[:2]}")
-            channels.append(dense_hog(pixels, self.orientations, self.cell_size, self.block_size))
-        return np.array(channels)
+        settings = self.orientations, self.cell_size, self.block_size, False
+        runs = groupby(patches, lambda pixels: (pixels.dtype, pixels.shape))
+        stacks = [dense_hog_of_each(np.array(list(run)), *settings) for _, run in runs]
+        return stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
 
     @cached_property
     def _spectrum(self) -> np.ndarray:
-        """Of the filter, rolled so that its peak falls at the patch's centre."""
+        """Of the filter, rolled so that its reversed response peaks at the patch's centre."""
         _, rows, columns = self.filter_.shape
-        rolled = np.roll(self.filter_.astype(np.float32), (-(rows // 2), -(columns // 2)), axis=(1, 2))
-        return paired_spectrum(np.ascontiguousarray(rolled), (rows, columns))[None]
+        rolled = np.roll(self.filter_.astype(np.float32), (rows // 2, columns // 2), axis=(1, 2))
+        return paired_spectrum(np.ascontiguousarray(rolled), (rows, columns))
 
-    def _scores(self, images: Images, indices: np.ndarray) -> np.ndarray:
-        _, rows, columns = self.filter_.shape
+    def _scores(self, channels_of: ChannelsOf, indices: np.ndarray) -> np.ndarray:
+        depth, rows, columns = self.filter_.shape
         window, steps = cosine_window((rows, columns), taper=_TAPER), np.arange(-1, 2)
         central = ((rows // 2 + steps[:, None]) * columns + columns // 2 + steps).ravel()
         exclude = min(round(2 * float(self.sigma)), min(rows, columns) // 4)
 
         def score(batch: np.ndarray) -> np.ndarray:
-            channels = ((self._channels(images, batch, (rows, columns)) - self.mean_) * window).astype(
-                np.float32, copy=False
-            )
-            responses = np.concatenate([circular_responses(x, self._spectrum) for x in channels])
+            channels = np.zeros((len(batch), depth + depth % 2, rows, columns), np.float32)
+            np.subtract(channels_of(batch), self.mean_, out=channels[:, :depth])
+            channels *= window
+            responses = reversed_responses(channels, self._spectrum)
             peaks = central[responses.reshape(len(batch), -1)[:, central].argmax(axis=1)]
             return describe_peaks(responses, exclude, peaks)[:, 2]
 

@@ -10,7 +10,6 @@ from fastcf._checks import check_magnitude, numeric, plane_shape
 from fastcf._memory import frozen
 from fastcf._threads import run_ranges
 from fastcf.solvers import _vector as v
-from fastcf.solvers._spectra import largest
 from fastcf.solvers._vector import kernel
 
 _ASYMMETRY = 1e-4  # of the largest value; a float32 estimate stays far below it
@@ -37,25 +36,25 @@ def as_windows(name: str, value: ArrayLike, channels: int | None = None) -> np.n
 
 def check_symmetric(name: str, lags: np.ndarray) -> None:
     """Raise unless `lags` is finite, and each plane [p, q] is plane [q, p] reversed."""
-    peak = largest(lags)
+    peak, asymmetry = _peak_and_asymmetry(frozen(lags))
     check_magnitude(name, peak, 1e30 if lags.dtype == np.float32 else 1e300)
-    if _asymmetry(frozen(lags)) > _ASYMMETRY * peak:
+    if asymmetry > _ASYMMETRY * peak:
         raise ValueError(f"{name} must be a symmetric covariance: {name}[p, q] at lag d equals {name}[q, p] at -d")
 
 
 @kernel
-def _asymmetry(lags: Any) -> float:
+def _peak_and_asymmetry(lags: Any) -> tuple[float, float]:
     channels, count, step = len(lags), lags.shape[2] * lags.shape[3], v.width(lags)
-    worst, flat, tail = v.splat(lags, 0), lags.reshape(-1), 0.0
+    peak = worst = v.splat(lags, 0)
     for p in range(channels):
         for q in range(p + 1):
             start, end = (p * channels + q) * count, (q * channels + p + 1) * count
-            for d in range(0, count - step + 1, step):
-                mirrored = v.load(lags, end - d - step)
-                worst = v.larger_magnitude(worst, v.load(lags, start + d) - v.reverse(mirrored))
-            for d in range(count - count % step, count):
-                tail = max(tail, abs(flat[start + d] - flat[end - d - 1]))
-    return max(tail, v.largest_lane(worst))
+            for d in range(0, count, step):
+                direct = v.load_within(lags, start + d, count - d)
+                mirrored = v.reverse(v.load_between(lags, end - d - step, step - (count - d), step))
+                peak = v.larger_magnitude(peak, v.larger_magnitude(direct, mirrored))
+                worst = v.larger_magnitude(worst, direct - mirrored)
+    return v.largest_lane(peak), v.largest_lane(worst)
 
 
 @lru_cache(16)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -16,6 +17,7 @@ Shape = tuple[int, int]
 _SPECTRA_BYTES = 48 << 20  # one batch of transformed maps
 _SUMS_BYTES = 128 << 20  # spectral sums of all sizes together
 _MOST_MAPS = 64
+_SIZE_OVERHEAD = 150_000  # nanoseconds of bookkeeping for each size, where a cell of a channel takes about one
 
 
 def largest_transform(channels: int, max_shape: Shape) -> Shape:
@@ -36,6 +38,19 @@ def _spans(length: int, reach: int, limit: int) -> list[tuple[slice, int]]:
     return runs + [(slice(cut, cut + reach), -1) for cut in cuts[1:-1] if reach]
 
 
+@lru_cache(1024)
+def _pieces(shape: tuple[int, ...], max_shape: Shape, largest: Shape) -> list[tuple[slice, slice, int, Shape]]:
+    """The rows, columns and sign of each piece of a map, and a transform in which no wanted lag wraps around."""
+    axes = []
+    for length, size, limit in zip(shape, max_shape, largest, strict=True):
+        spans = _spans(length, size - 1, limit - size + 1)
+        axes.append([(run, sign, (n := run.stop - run.start) + min(n, size) - 1) for run, sign in spans])
+    return [
+        (ys, xs, y_sign * x_sign, (fast_rows(-(-rows // 8) * 8), fast_length(-(-columns // 16) * 16)))
+        for (ys, y_sign, rows), (xs, x_sign, columns) in product(*axes)
+    ]
+
+
 class LagSums:
     """``lags[(i, j), M-1+dy, N-1+dx]`` is the sum of ``x[j, u] * x[i, u + (dy, dx)]``, for j <= i."""
 
@@ -46,13 +61,13 @@ class LagSums:
         self._spectral: dict[Shape, np.ndarray] = {}
         self._buffer = np.empty(0, np.uint8)
 
-    def add(self, maps: list[np.ndarray]) -> None:
-        """Add (K, H, W) maps of one dtype."""
+    def add(self, maps: list[np.ndarray], more_to_come: bool) -> None:
+        """Add (K, H, W) maps of one dtype. If more will follow, a size of its own is worth more to each."""
         groups: dict[Shape, list[tuple[np.ndarray, int]]] = defaultdict(list)
         for channels in maps:
-            for piece, sign in self._pieces(channels):
-                groups[self._transform_size(piece.shape[1:])].append((piece, sign))
-        for shape, pieces in self._fewer_sizes(groups).items():
+            for rows, columns, sign, size in _pieces(channels.shape[1:], self._max_shape, self._largest):
+                groups[size].append((channels[:, rows, columns], sign))
+        for shape, pieces in self._fewer_sizes(groups, 3 if more_to_come else 1).items():
             for sign in (1, -1):
                 self._accumulate(shape, [piece for piece, its_sign in pieces if its_sign == sign], sign)
 
@@ -68,35 +83,30 @@ class LagSums:
             window += inverse(sums, shape, window.shape[1:], (dy, dx))
         return self._lags
 
-    def _pieces(self, channels: np.ndarray) -> list[tuple[np.ndarray, int]]:
-        axes = zip(channels.shape[1:], self._max_shape, self._largest, strict=True)
-        spans = [_spans(length, size - 1, limit - size + 1) for length, size, limit in axes]
-        return [(channels[:, ys, xs], y_sign * x_sign) for (ys, y_sign), (xs, x_sign) in product(*spans)]
-
-    def _transform_size(self, shape: tuple[int, ...]) -> Shape:
-        """Enough zeros that no wanted lag wraps around."""
-        padded = (length + min(length, size) - 1 for length, size in zip(shape, self._max_shape, strict=True))
-        rows, columns = padded
-        return fast_rows(-(-rows // 8) * 8), fast_length(-(-columns // 16) * 16)
-
-    def _fewer_sizes(self, groups: dict[Shape, list]) -> dict[Shape, list]:
-        """Merge sizes while the extra padding costs less than one more set of sums would."""
+    def _fewer_sizes(self, groups: dict[Shape, list], rounds: int) -> dict[Shape, list]:
+        """Merge sizes, rarest first, where the extra padding costs less than one more set of sums would."""
 
         def cost(shape: Shape, count: int) -> int:
-            upkeep = self._channels // 4 if shape in self._spectral else self._channels
-            return shape[0] * shape[1] * (count + upkeep) if count else 0
+            upkeep = (
+                0
+                if shape in self._spectral
+                else self._channels * shape[0] * shape[1] + _SIZE_OVERHEAD // self._channels
+            )
+            return shape[0] * shape[1] * (count + self._channels // 4) + upkeep // rounds if count else 0
 
-        def saving(a: Shape, b: Shape) -> tuple[int, Shape, Shape, Shape]:
+        def saving(a: Shape, b: Shape) -> tuple[int, Shape, Shape]:
             both = (max(a[0], b[0]), max(a[1], b[1]))
             counts = {shape: len(groups.get(shape, ())) for shape in (a, b, both)}
-            apart = sum(cost(shape, count) for shape, count in counts.items())
-            return apart - cost(both, sum(counts.values())), a, b, both
+            return sum(map(cost, counts, counts.values())) - cost(both, sum(counts.values())), b, both
 
-        while groups:
-            gain, a, b, both = max(saving(a, b) for a in groups for b in {*groups, *self._spectral})
-            if gain <= 0:
-                break
-            groups[both] = [piece for shape in sorted({a, b, both}) for piece in groups.pop(shape, ())]
+        settled: set[Shape] = set()
+        while unsettled := groups.keys() - settled:
+            rarest = min(unsettled, key=lambda shape: (len(groups[shape]), shape))
+            gain, partner, both = max(saving(rarest, other) for other in groups.keys() | self._spectral.keys())
+            if gain > 0:
+                groups[both] = [piece for shape in sorted({rarest, partner, both}) for piece in groups.pop(shape, ())]
+            else:
+                settled.add(rarest)
         return groups
 
     def _sums(self, shape: Shape) -> np.ndarray:
@@ -111,7 +121,9 @@ class LagSums:
         """Reused, because the system takes as long to clear fresh memory as we take to fill it."""
         size = math.prod(shape) * dtype.itemsize
         if size > len(self._buffer):
-            self._buffer = aligned((max(size, _SPECTRA_BYTES + (1 << 20)),), np.uint8)
+            self._buffer = aligned(
+                (size if size < _SPECTRA_BYTES // 8 else max(size, _SPECTRA_BYTES * 9 // 8),), np.uint8
+            )
         return self._buffer[:size].view(dtype).reshape(shape)
 
     def _accumulate(self, shape: Shape, maps: list[np.ndarray], sign: int) -> None:
@@ -119,7 +131,9 @@ class LagSums:
             return
         channels, dtype = self._channels, maps[0].dtype
         map_bytes = 2 * dtype.itemsize * channels * frequency_count(shape)
-        batches = -(-len(maps) // min(max(_SPECTRA_BYTES // map_bytes, 8), _MOST_MAPS))
+        # A batch must be large enough to pay for a pass over the sums, and should otherwise stay in cache.
+        budget = min(2 * self._sums(shape).nbytes, _SPECTRA_BYTES)
+        batches = -(-len(maps) // min(max(budget // map_bytes, 10), _MOST_MAPS))
         size = -(-len(maps) // batches)
         spectra = self._spectra_buffer((block_count(shape), size * channels | 1, 2, LANES), dtype)
         for first in range(0, len(maps), size):

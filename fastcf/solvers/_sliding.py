@@ -1,4 +1,4 @@
-"""Three ways to compute valid correlations, for small, medium and large filters.
+"""Four ways to compute correlations, each the fastest at some sizes.
 
 Each takes contiguous channels (K, H, W) and filters (R, K, m, n) of one dtype, and has an estimate of its
 nanoseconds. The Fourier ways pack channels as ``x[0] + i x[1]``, ``x[2] + i x[3]`` and so on. Correlating
@@ -6,6 +6,7 @@ two such stacks gives the wanted response as its real part, so the pairs are nev
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
 
@@ -13,11 +14,12 @@ import numpy as np
 
 from fastcf._fft import Plan, borrow_plan, fast_length, fast_rows
 from fastcf._simd import correlate_kernels
-from fastcf._threads import run_ranges
+from fastcf._threads import run_ranges, threads_for
 
 _VECTOR_STEP = 0.15  # nanoseconds for one multiply-add of whole registers
 _BAND_COLUMNS = 80  # so that a band of spectra stays in L2
 _FILTER_GROUP = 32
+_CACHED_BYTES = 300 << 10
 
 
 def _response_shape(x: np.ndarray, bank: np.ndarray) -> tuple[int, int, int]:
@@ -31,7 +33,20 @@ def _tile(array: np.ndarray) -> tuple[int, int]:
 
 def direct_time(bank: np.ndarray, rows: int, columns: int) -> float:
     tile_rows, tile_columns = _tile(bank)
-    return _VECTOR_STEP * bank.size * -(-rows // tile_rows) * tile_rows * -(-columns // tile_columns)
+    count, channels, m, n = bank.shape
+    steps = count * channels * n * (m + 0.5)  # few rows share each load poorly
+    return 6e3 + _VECTOR_STEP * steps * -(-rows // tile_rows) * tile_rows * -(-columns // tile_columns)
+
+
+def windows_time(bank: np.ndarray, rows: int, columns: int) -> float:
+    return 8e3 + 0.1 * bank.size + rows * columns * (bank[0].size * (0.3 + 5 / bank.shape[3]) + 0.02 * bank.size)
+
+
+def slide_by_windows(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
+    """With only a few positions, a tile would be mostly waste."""
+    shape = _response_shape(x, bank)
+    windows = np.ndarray((*shape[1:], *bank.shape[1:]), x.dtype, x, strides=x.strides[1:] + x.strides)
+    return (bank.reshape(len(bank), -1) @ windows.reshape(shape[1] * shape[2], -1).T).reshape(shape)
 
 
 def slide_directly(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
@@ -63,8 +78,8 @@ def _best_bands(
     run = run_bytes // (2 * itemsize)
     width = -(-min(columns, _BAND_COLUMNS) // run) * run
     pairs, across = (channels + 1) // 2, -(-columns // width)
-    products = count * pairs * n * 4 * width / lanes * _VECTOR_STEP
-    row_time = products + 0.16 * itemsize * (pairs * (width + n) + 2 * count * width)
+    products = (count + 0.8) * (pairs if channels > 1 else 0.5) * n * 4 * width / lanes * _VECTOR_STEP
+    row_time = products + 0.17 * itemsize * (pairs * (width + n) + 1.2 * count * width)
     filter_time = 0.2 * itemsize * count * pairs * n
     choices = (
         (
@@ -78,15 +93,17 @@ def _best_bands(
     return min(choices, default=(math.inf, 0, 0))
 
 
-def columns_time(bank: np.ndarray, rows: int, columns: int) -> float:
-    return _bands(bank, rows, columns)[0]
-
-
 def slide_by_columns(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
     """Transform down the columns of overlapping bands, and slide directly along their rows."""
+    if len(x) == 1 and bank.shape[3] >= 8:
+        x, bank = _as_two_channels(x, bank)
     out = np.empty(_response_shape(x, bank), x.dtype)
     time, length, width = _bands(bank, *out.shape[1:])
     corners = list(product(range(0, out.shape[1], length - bank.shape[2] + 1), range(0, out.shape[2], width)))
+
+    if len(bank) <= _FILTER_GROUP and threads_for(time) == 1:
+        _fill_bands(x, bank, corners, length, width, out)
+        return out
 
     def fill(filters: slice, corners: list[tuple[int, int]]) -> None:
         for first in range(filters.start, filters.stop, _FILTER_GROUP):
@@ -110,9 +127,9 @@ def _fill_bands(
         borrow_plan(pairs, (length, width + n - 1), dtype, x.shape[2]) as band,
         borrow_plan(count, (length, width), dtype) as responses,
     ):
-        by_pair = filters.space_reals[:, :, : 2 * pairs * n].reshape(count, length, pairs, 2 * n)
-        for h, planes in zip(bank, by_pair.transpose(0, 2, 1, 3), strict=True):
-            correlate_kernels.interleave(h, 0, 0, planes, filters.space_rows)
+        by_pair = filters.space_reals[:, :, : 2 * pairs * n].reshape(count, length, pairs, 2 * n).swapaxes(1, 2)
+        for r in range(count):
+            correlate_kernels.interleave(bank[r], 0, 0, by_pair[r], filters.space_rows)
         filters.forward_down()
         for top, left in corners:
             correlate_kernels.interleave(x, top, left, band.space_reals, band.space_rows)
@@ -120,13 +137,27 @@ def _fill_bands(
             correlate_kernels.slide_spectra(band.space_reals, filters.space_reals, n, width, responses.space_reals)
             responses.backward_down()
             part = out[:, top : top + length - m + 1, left : left + width]
-            np.multiply(responses.space.real[:, : part.shape[1], : part.shape[2]], 1 / length, out=part)
+            correlate_kernels.real_parts(responses.space_reals, responses.space_rows, 1 / length, part)
+
+
+def _as_two_channels(x: np.ndarray, bank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same valid correlation for one channel, with the filter cut in two so that no pair is half empty."""
+    n, shift = bank.shape[3], bank.shape[3] // 2
+    halves = np.concatenate([bank[..., : n - shift], bank[..., shift:]], axis=1)
+    halves[:, 1, :, : n % 2] = 0  # both halves of an odd filter hold its middle column
+    return np.concatenate([x[..., : x.shape[2] - shift], x[..., shift:]]), halves
+
+
+def quickest_valid(bank: np.ndarray, rows: int, columns: int) -> tuple[float, Callable[..., np.ndarray]]:
+    """The time and the function of the quickest of the ways above, for responses of this size."""
+    times = direct_time(bank, rows, columns), windows_time(bank, rows, columns), _bands(bank, rows, columns)[0]
+    return min(times), (slide_directly, slide_by_windows, slide_by_columns)[times.index(min(times))]
 
 
 def fourier_time(bank: np.ndarray, shape: tuple[int, int]) -> float:
     planes = (len(bank) + 1) * (bank.shape[1] + 1) + 2 * len(bank)
-    awkward = 1 if (fast_rows(shape[0]), fast_length(shape[1])) == shape else 3
-    return 2e4 + 0.3 * awkward * bank.itemsize * planes * shape[0] * shape[1]
+    awkward = 1 if (fast_rows(shape[0]), fast_length(shape[1])) == shape else 2
+    return 2e4 + 0.25 * awkward * bank.itemsize * planes * shape[0] * shape[1]
 
 
 def slide_by_fourier(x: np.ndarray, bank: np.ndarray, shape: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
@@ -161,8 +192,21 @@ def circular_responses(x: np.ndarray, spectra: np.ndarray) -> np.ndarray:
         return _responses(_transform(x, plan), spectra, shape)
 
 
+def reversed_responses(stack: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
+    """Each of (N, even K, H, W) samples against one filter's `paired_spectrum`, with offset u stored at -u."""
+    count, channels, rows, columns = stack.shape
+    step, responses = max(1, _CACHED_BYTES // stack[0].nbytes), []
+    for part in (stack[first : first + step] for first in range(0, count, step)):
+        with borrow_plan(len(part) * channels // 2, (rows, columns), stack.dtype.type) as plan:
+            spectra = _transform(part.reshape(-1, rows, columns), plan).reshape(len(part), channels // 2, -1)
+            responses.append(_responses(spectrum, spectra, (rows, columns)))
+    return np.concatenate(responses)
+
+
 def _responses(spectrum: np.ndarray, spectra: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    out = np.empty((len(spectra), *shape), spectrum.dtype)
     with borrow_plan(len(spectra), shape, spectrum.dtype.type) as plan:
         correlate_kernels.sum_products(spectrum, spectra, plan.frequency_reals.reshape(len(spectra), -1))
         plan.backward()
-        return (plan.space.real[:, :, : shape[1]] * (1 / (shape[0] * shape[1]))).take(plan.space_rows, axis=1)
+        correlate_kernels.real_parts(plan.space_reals, plan.space_rows, 1 / (shape[0] * shape[1]), out)
+    return out

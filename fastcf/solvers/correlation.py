@@ -34,12 +34,11 @@ def correlate(x: ArrayLike, h: ArrayLike, mode: str = "valid") -> np.ndarray:
     rows, columns = (height, width) if circular else (height - m + 1, width - n + 1)
     check_memory("the responses", x.itemsize * len(bank) * rows * columns)
     shape = (height, width) if circular else (fast_rows(height), fast_length(width))
-    direct, by_columns = _sliding.direct_time(bank, rows, columns), _sliding.columns_time(bank, rows, columns)
+    time, slide = _sliding.quickest_valid(bank, rows, columns)
     with np.errstate(all="ignore"):
-        if _sliding.fourier_time(bank, shape) < min(direct, by_columns):
+        if _sliding.fourier_time(bank, shape) < time:
             responses = _sliding.slide_by_fourier(x, bank, shape, (rows, columns))
         else:
-            slide = _sliding.slide_directly if direct < by_columns else _sliding.slide_by_columns
             responses = slide(np.pad(x, ((0, 0), (0, m - 1), (0, n - 1)), "wrap") if circular else x, bank)
     return finite_result(responses if h.ndim == 4 else responses[0], x=x, h=h)
 

@@ -1,6 +1,5 @@
 """Stationary statistics: a block-Toeplitz covariance from whole feature maps (Valmadre et al. 2014)."""
 
-from collections import Counter
 from typing import Any, Self
 
 import numpy as np
@@ -112,27 +111,32 @@ class StationaryStats(Statistics):
 
     def _room_for(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         size = shape[0] * shape[1] * shape[2]
-        unfit = size > len(self._buffer) or dtype != self._buffer.dtype
-        if unfit or self._buffer_used + size > len(self._buffer) or len(self._waiting) >= _BUFFER_MAPS:
+        if dtype != self._buffer.dtype or len(self._waiting) >= _BUFFER_MAPS:
             self._drain()
-        if unfit:
-            self._buffer = np.empty(max(size, _BUFFER_BYTES // dtype.itemsize), dtype)
+        if dtype != self._buffer.dtype or self._buffer_used + size > len(self._buffer):
+            # Small jobs get a small buffer, which the allocator can reuse without the system's help.
+            full = _BUFFER_BYTES // dtype.itemsize
+            if len(self._buffer) >= full:
+                self._drain()
+            if dtype != self._buffer.dtype or not size <= len(self._buffer) >= full:
+                self._buffer = np.empty(max(size, full if len(self._buffer) else full // 16), dtype)
+            self._buffer_used = 0
         self._buffer_used += size
         return self._buffer[self._buffer_used - size : self._buffer_used].reshape(shape)
 
-    def _drain(self) -> None:
+    def _drain(self, more_to_come: bool = True) -> None:
         maps, self._waiting, self._buffer_used = self._waiting, [], 0
         if maps and self._sums:
             with self._changing():
-                self._sums.add(maps)
+                self._sums.add(maps, more_to_come)
             dy, dx = (np.abs(np.arange(1 - size, size)) for size in self.max_shape)
-            for (height, width), count in Counter(x.shape[1:] for x in maps).items():
-                self._pairs += count * np.maximum(height - dy, 0)[:, None] * np.maximum(width - dx, 0)
+            heights, widths = np.array([x.shape[1:] for x in maps], np.float64).T[:, :, None]
+            self._pairs += np.einsum("ni,nj->ij", np.maximum(heights - dy, 0), np.maximum(widths - dx, 0))
 
     def _lags(self) -> np.ndarray:
         if self._sums is None:
             raise ValueError("the statistics are empty; call update first")
-        self._drain()
+        self._drain(more_to_come=False)
         self._buffer = np.empty(0, np.float32)
         with self._changing():
             return self._sums.lags()
