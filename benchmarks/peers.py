@@ -48,12 +48,13 @@ def opencv_people():
 
 
 def opencv_detections(hog, image):
-    """Its windows include a margin, which is trimmed, and its own grouping gives way to suppression."""
+    """At its best on Penn-Fudan's training split: margins trimmed, suppression for grouping, people from 200 pixels."""
     found, scores = hog.detectMultiScale(image, -1.0, (8, 8), (16, 16), 1.05, 0)
     windows = np.reshape(found, (-1, 4)).astype(float)
+    windows, scores = windows[windows[:, 3] >= 200 / 0.75], np.ravel(scores)[windows[:, 3] >= 200 / 0.75]
     corners, sizes = windows[:, :2] + windows[:, 2:] * (0.1875, 0.125), windows[:, 2:] * (0.625, 0.75)
-    kept = list(cv2.dnn.NMSBoxes(np.c_[corners, sizes].tolist(), (np.ravel(scores) + 2).tolist(), 0, 0.3))
-    return np.c_[corners, corners + sizes][kept], np.ravel(scores)[kept]
+    kept = list(cv2.dnn.NMSBoxes(np.c_[corners, sizes].tolist(), (scores + 2).tolist(), 0, 0.3))
+    return np.c_[corners, corners + sizes][kept], scores[kept]
 
 
 def train_mined_svm(images, boxes, background=None):

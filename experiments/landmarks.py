@@ -36,3 +36,4 @@ def run(data):
     measure("dlib", partial(peers.train_dlib_landmarks, threads=2), peers.dlib_landmarks)
     with panels("landmarks") as (axes,):
         plot.curves(curves, xlabel="error / distance between the eyes", ylabel="share of points", ax=axes)
+        axes.set_xticks(thresholds[::10])

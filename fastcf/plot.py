@@ -161,7 +161,10 @@ def curves(
     if not isinstance(curves, Mapping):
         raise TypeError(f"curves must be a mapping {{label: (x, y)}}, got {type(curves).__name__}")
     ax = _axes(ax)
-    lines = {str(label): ax.plot(x, y, label=str(label))[0] for label, (x, y) in curves.items()}
+    lines = {  # a few measurements get markers, without which a single one would not show
+        str(label): ax.plot(x, y, label=str(label), marker="o" if np.size(x) <= 12 else "", markersize=4)[0]
+        for label, (x, y) in curves.items()
+    }
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     if logx:

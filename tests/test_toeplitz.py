@@ -3,7 +3,9 @@ import pickle
 import naive
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse.linalg
+import threadpoolctl
 from numpy.testing import assert_array_equal
 from support import (
     DTYPES,
@@ -304,3 +306,16 @@ def test_bad_arguments_are_named(function, name, value):
 def test_complex_sides_are_refused(function):
     with pytest.raises(TypeError, match=r"\bb\b"):
         getattr(fastcf, function)(**{**GOOD_ARGUMENTS[function], "b": 1j * B})
+
+
+def test_large_dense_solves_keep_blas_to_one_thread(rng, monkeypatch):
+    factor, threads = scipy.linalg.cho_factor, []
+
+    def spy(*arguments, **options):
+        threads.extend(library["num_threads"] for library in threadpoolctl.threadpool_info())
+        return factor(*arguments, **options)
+
+    monkeypatch.setattr("fastcf.solvers._system._THREADED_DENSE_SIZE", 10)
+    monkeypatch.setattr(scipy.linalg, "cho_factor", spy)
+    fastcf.solve_toeplitz(random_covariance(rng, 2, 3, 4), rng.normal(size=(2, 3, 4)), method="cholesky")
+    assert set(threads) == {1}

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from fastcf._checks import (
     check_finite,
@@ -29,6 +30,7 @@ from fastcf.solvers.cg import Apply, SolveResult, conjugate_gradients
 from fastcf.solvers.circulant import FactoredCirculant
 
 METHODS = ("pcg", "cg", "cholesky")
+_THREADED_DENSE_SIZE = 12_500
 
 
 class ToeplitzSystem:
@@ -97,7 +99,8 @@ class ToeplitzSystem:
         windows = np.lib.stride_tricks.sliding_window_view(self._g, self.window[1:], axis=(2, 3))
         matrix = windows[:, :, ::-1, ::-1].transpose(0, 2, 3, 1, 4, 5).copy().reshape(self.size, self.size)
         if self._u is not None:
-            matrix += self._u.T @ self._u
+            with self._safe_blas():
+                matrix += self._u.T @ self._u
         matrix.flat[:: self.size + 1] += self.reg
         return matrix
 
@@ -125,11 +128,16 @@ class ToeplitzSystem:
                 result = conjugate_gradients(apply, precondition, sides, x0, rtol, maxiter)
         return replace(result, x=finite_result(result.x, b=sides).reshape(np.shape(b)))
 
+    def _safe_blas(self) -> AbstractContextManager:
+        """OpenBLAS crashes when it shares the symmetric product of a very large matrix among threads."""
+        return threadpool_limits(1) if self.size > _THREADED_DENSE_SIZE else nullcontext()
+
     def _solve_dense(self, sides: np.ndarray) -> np.ndarray:
         from scipy.linalg import cho_factor, cho_solve
 
         try:
-            factors = cho_factor(self.toarray().T, overwrite_a=True, check_finite=False)
+            with self._safe_blas():
+                factors = cho_factor(self.toarray().T, overwrite_a=True, check_finite=False)
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
         return cho_solve(factors, sides.T, check_finite=False).T
