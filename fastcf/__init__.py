@@ -57,11 +57,7 @@ if TYPE_CHECKING:
     )
     from fastcf.solvers.correlation import correlate as correlate, unwrap_filter as unwrap_filter
     from fastcf.solvers.hermitian import solve_hermitian as solve_hermitian
-    from fastcf.solvers.mccf import (
-        SpectralStats as SpectralStats,
-        solve_asef as solve_asef,
-        solve_mccf as solve_mccf,
-    )
+    from fastcf.solvers.mccf import SpectralStats as SpectralStats, solve_asef as solve_asef, solve_mccf as solve_mccf
     from fastcf.solvers.operator import ToeplitzOperator as ToeplitzOperator
     from fastcf.solvers.responses import (
         cosine_window as cosine_window,

@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Boxes = NDArray[np.float64]
 
+LEAST_SIDE, MOST_SIDE = 1e-3, 1e9  # of a box, in pixels; far past these, the geometry overflows
+
 
 def as_boxes(value: ArrayLike | None, name: str) -> Boxes:
     """Return a validated ``(n, 4)`` float64 copy of no boxes, one box or many; errors mention `name`."""
@@ -36,6 +38,30 @@ def as_scored_boxes(value: object, name: str) -> tuple[Boxes, NDArray[np.float64
     if not np.isfinite(scores).all():
         raise ValueError(f"{name} must have finite scores")
     return boxes, scores
+
+
+def check_inside(boxes: np.ndarray, shape: tuple[int, ...], image_name: str) -> None:
+    for index, (x0, y0, x1, y1) in enumerate(boxes.tolist()):
+        if x1 <= 0 or y1 <= 0 or x0 >= shape[1] or y0 >= shape[0]:
+            raise ValueError(
+                f"box {index}, {(x0, y0, x1, y1)}, lies outside {image_name}, which is "
+                f"{shape[1]} pixels wide and {shape[0]} tall"
+            )
+        if not (LEAST_SIDE <= x1 - x0 <= MOST_SIDE and LEAST_SIDE <= y1 - y0 <= MOST_SIDE):
+            raise ValueError(
+                f"box {index} of {image_name}, {(x0, y0, x1, y1)}, must have sides from {LEAST_SIDE:g} to "
+                f"{MOST_SIDE:g} pixels"
+            )
+
+
+def check_in_pixels(coordinates: np.ndarray, name: str = "boxes") -> None:
+    """Refuse boxes or points given as shares of the image, from which a model would learn or find nothing."""
+    if len(coordinates) and coordinates.max() < 1.5 and coordinates.min() > -0.5:
+        raise ValueError(f"{name} must be in pixels, but reach only {coordinates.max():g}; scale by the image's size")
+
+
+def whole_image(shape: tuple[int, ...]) -> Boxes:
+    return np.array([[0.0, 0.0, shape[1], shape[0]]])
 
 
 def iou(a: Boxes, b: Boxes) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_PIXELS = 178_956_970  # Pillow's own hard limit
+MAX_SIDE_PIXELS = 2**20
 MAX_BYTES = 2**33  # for any one array that fastcf sizes from its arguments
 MAX_VALUE = 1e12  # sums of squares of anything smaller fit in float32
 # As arrays, Pillow images in these modes would pass for grey, RGB or RGBA.
@@ -121,6 +122,8 @@ def as_image(value: Any, name: str = "image") -> np.ndarray:
             f"{name} has {pixels:,} pixels, which would need {12 * pixels / 2**30:.1f} GiB as floats; "
             f"the limit is {MAX_PIXELS:,} pixels"
         )
+    if max(image.shape) > MAX_SIDE_PIXELS:
+        raise ValueError(f"{name} must be at most {MAX_SIDE_PIXELS:,} pixels a side, got {image.shape[:2]}")
     image = image[:, :, :3]
     if image.dtype.kind == "u" and image.itemsize > 2:
         return image / np.iinfo(image.dtype).max

@@ -95,6 +95,7 @@ cdef class GreyGradients:
         return if_equal(nearest, splat(self.boundaries.shape[0]), zero, nearest)
 
     cdef inline vec last_passed(self, vec cotangent, index first, index end, vec nearest) noexcept nogil:
+        """`nearest` plus the boundaries passed. Two counters take turns, so that neither waits on itself."""
         cdef vec other = nearest, one = splat(1)
         cdef index b
         for b in range(first, end):

@@ -1,6 +1,7 @@
 """Channels on a grid of cells laid anywhere over an image, from FHOG or from the user's own function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ Features = str | Callable[[np.ndarray], np.ndarray]
 
 
 def extractor_name(function: Callable) -> str:
-    """Its `__name__`; for a partial, that of the function inside; for an object, that of its class."""
-    function = getattr(function, "func", function)
-    name = getattr(function, "__name__", type(function).__name__)
-    return "own fhog" if name == "fhog" and function is not fhog else name
+    """Its `__name__`; for an object, that of its class; for a partial, with its plain arguments too."""
+    inner = function.func if isinstance(function, partial) else function
+    name = getattr(inner, "__name__", type(inner).__name__)
+    if not isinstance(function, partial):
+        return "own fhog" if name == "fhog" and function is not fhog else name
+    given = [*enumerate(function.args), *sorted(function.keywords.items())]
+    return f"{name}({', '.join(f'{key}={value!r}' for key, value in given if isinstance(value, int | float | str))})"
 
 
 def plain_image(pixels: np.ndarray) -> np.ndarray:
@@ -30,7 +34,7 @@ def plain_image(pixels: np.ndarray) -> np.ndarray:
 class Extractor:
     """A user's function from an image to (K, rows, columns) channels, one value every `cell_size` pixels."""
 
-    mirrors_channels = False
+    is_fhog = False
 
     def __init__(self, function: Callable[[np.ndarray], np.ndarray], cell_size: int) -> None:
         self.function, self.cell_size = function, whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
@@ -43,6 +47,12 @@ class Extractor:
     def of_image(self, pixels: np.ndarray) -> np.ndarray:
         channels = numeric("the result of features", self.function(plain_image(pixels)), {3: "(K, rows, columns)"})
         check_magnitude("the result of features", max(float(channels.max()), -float(channels.min())))
+        extra = np.subtract(channels.shape[1:], np.floor_divide(pixels.shape[:2], self.cell_size))
+        if extra.min() < -4 or extra.max() > 1:
+            raise ValueError(
+                f"features must give one value every cell_size={self.cell_size} pixels, but turned an image of "
+                f"{pixels.shape[:2]} into channels of {channels.shape[1:]}; set cell_size to match it"
+            )
         return channels
 
     def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:
@@ -51,13 +61,7 @@ class Extractor:
         check_memory("this pyramid level", 12 * seen.rows * seen.columns * self.cell_size**2)
         pixels = image.sample(seen.divided(self.cell_size))
         channels = self.of_image(pixels[:, ::-1] if mirrored else pixels)
-        extra_rows, extra_columns = channels.shape[1] - cells.rows, channels.shape[2] - cells.columns
-        if not (0 <= extra_rows <= 5 and 0 <= extra_columns <= 5):
-            raise ValueError(
-                f"features must give one value every cell_size={self.cell_size} pixels, but turned an image of "
-                f"{pixels.shape[:2]} into channels of {channels.shape[1:]}; set cell_size to match it"
-            )
-        top, left = extra_rows // 2, extra_columns // 2
+        top, left = (channels.shape[1] - cells.rows) // 2, (channels.shape[2] - cells.columns) // 2
         return channels[:, top : top + cells.rows, left : left + cells.columns].astype(np.float32)
 
     def fill(self, image: Octaves, cells: Grid, out: np.ndarray) -> None:
@@ -68,7 +72,7 @@ class Extractor:
 class _Fhog(Extractor):
     """FHOG resamples as it reads, and mirrors without being computed again."""
 
-    mirrors_channels = True
+    is_fhog = True
 
     def of_image(self, pixels: np.ndarray) -> np.ndarray:
         return fhog(pixels, self.cell_size)

@@ -8,12 +8,12 @@ import math
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
-from fastcf._checks import number
-from fastcf._memory import aligned
+from fastcf._checks import check_memory, number
+from fastcf._memory import aligned, kept
 from fastcf._simd import correlate_kernels
 
 LANES = 16  # a kernel may read this far past either end of a buffer
@@ -23,6 +23,7 @@ _CODELETS = (*range(1, 17), 20, 25, 32, 64, 128)
 
 _lock = threading.Lock()
 _idle: list["Plan"] = []  # least recently used first
+_idle_bytes = 0
 _planning_seconds = 0.0
 
 
@@ -84,6 +85,7 @@ class Plan:
         self.space_rows = index % a * b + index % b
         self.frequency_rows = np.argsort((index // b * b + index % b * a) % rows)
         complex_type = np.result_type(dtype, np.complex64)
+        check_memory(f"transforms of {shape}", 2 * batch * rows * pitch * complex_type.itemsize)
         memory = aligned((2, batch * rows * pitch + 2 * LANES), complex_type, zeroed=True)
         self.space, self.frequency = (half[LANES:-LANES].reshape(batch, rows, pitch) for half in memory)
         self.space_reals, self.frequency_reals = self.space.view(dtype), self.frequency.view(dtype)
@@ -104,20 +106,20 @@ class Plan:
             return partial(correlate_kernels.matmul, source.view(real), matrix, target.view(real), columns, columns)
         return _plan(source[..., :columns], target[..., :columns], (2,), sign)
 
-    @cached_property
+    @kept
     def forward_down(self) -> Callable[[], None]:
         """Call it to transform `space` in place, down its columns only."""
         return self._down(-1)
 
-    @cached_property
+    @kept
     def backward_down(self) -> Callable[[], None]:
         return self._down(1)
 
-    @cached_property
+    @kept
     def _forward_across(self) -> Callable[[], None]:
         return self._across(self.space, self.frequency, -1)
 
-    @cached_property
+    @kept
     def _backward_across(self) -> Callable[[], None]:
         return self._across(self.frequency, self.space, 1)
 
@@ -135,12 +137,13 @@ class Plan:
         return self
 
     def __exit__(self, *error: object) -> None:
-        with _lock:
-            _idle.append(self)
-            if not hasattr(self, "_counted"):  # only a new plan can push the cache over its bounds
-                self._counted = True
-                while len(_idle) > _MAX_PLANS or sum(plan.nbytes for plan in _idle) > _MAX_BYTES:
-                    del _idle[0]
+        global _idle_bytes
+        if self.nbytes <= _MAX_BYTES:
+            with _lock:
+                _idle.append(self)
+                _idle_bytes += self.nbytes
+                while len(_idle) > _MAX_PLANS or _idle_bytes > _MAX_BYTES:
+                    _idle_bytes -= _idle.pop(0).nbytes
 
 
 def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], sign: int) -> Callable[[], None]:
@@ -156,10 +159,12 @@ def _plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], sign: i
 
 def borrow_plan(batch: int, shape: tuple[int, int], dtype: type, used: int | None = None) -> Plan:
     """A plan that no other thread holds."""
+    global _idle_bytes
     key = (batch, shape, dtype, -(-min(used or shape[1], shape[1]) // 4) * 4)  # FFTW works on four at a time
     with _lock:
         for position in range(len(_idle) - 1, -1, -1):
             if _idle[position].key == key:
+                _idle_bytes -= _idle[position].nbytes
                 return _idle.pop(position)
     return Plan(*key)
 
@@ -169,10 +174,11 @@ def set_fft_planning(seconds: float) -> None:
 
     Measured plans can be faster, but they vary between runs, and with them the last bits of results.
     """
-    global _planning_seconds
+    global _planning_seconds, _idle_bytes
     _planning_seconds = number("seconds", seconds)
     with _lock:
         _idle.clear()
+        _idle_bytes = 0
 
 
 def export_wisdom() -> str:

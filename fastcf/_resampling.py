@@ -22,6 +22,11 @@ class Grid(NamedTuple):
     x_step: float
     y_step: float
 
+    @property
+    def first_centre(self) -> tuple[float, float]:
+        """The centre of box (0, 0) as a point, for which the first pixel's centre is (0, 0)."""
+        return self.x + (self.x_step - 1) / 2, self.y + (self.y_step - 1) / 2
+
     def grown(self, boxes: int) -> "Grid":
         """With `boxes` more on each side."""
         rows, columns, x, y, x_step, y_step = self

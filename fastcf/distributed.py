@@ -3,17 +3,16 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fastcf._checks import whole_number
 from fastcf._extractors import Extractor, Features, as_extractor
+from fastcf._progress import progress
 from fastcf._threads import serial
-from fastcf.models._inputs import Images, is_path, progress
-from fastcf.models.background import gather
+from fastcf.models._inputs import Images, is_path
+from fastcf.models.background import OnError, gather, not_empty
 from fastcf.solvers.stationary import StationaryStats
 
 if TYPE_CHECKING:
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 __all__ = ["stationary_stats"]
 
 StrPath = str | os.PathLike[str]
-OnError = Callable[[Exception], object]
 # Plain state, so that Dask knows its size and no task leaves buffers behind; and the photos' errors.
 _Part = tuple[dict[str, Any], list[Exception]]
 
@@ -36,7 +34,7 @@ def stationary_stats(
     features: Features = "fhog",
     cell_size: int = 8,
     *,
-    batch_size: int = 256,
+    batch_size: int = 1024,
     on_error: OnError | None = None,
 ) -> StationaryStats:
     """Gather on a cluster what `fastcf.background_stats` gathers on one machine.
@@ -74,29 +72,7 @@ def stationary_stats(
     if on_error:
         for error in errors:
             on_error(error)
-    return _not_empty(StationaryStats.from_state(state), cell_size)
-
-
-def local_stats(
-    paths: Sequence[StrPath], max_shape: tuple[int, int], cell_size: int, on_error: OnError
-) -> StationaryStats:
-    """What `stationary_stats` gives with `on_error`, without a cluster."""
-    return _not_empty(gather(_Readable(paths, on_error), as_extractor("fhog", cell_size), max_shape), cell_size)
-
-
-class _Readable(Images):
-    """Reports a photo that cannot be read, and gives in its place one too small to count."""
-
-    def __init__(self, paths: Sequence[StrPath], on_error: OnError) -> None:
-        super().__init__(paths)
-        self._on_error = on_error
-
-    def pixels(self, index: int) -> np.ndarray:
-        try:
-            return super().pixels(index)
-        except (OSError, ValueError) as error:
-            self._on_error(error.with_traceback(None))
-            return np.zeros((1, 1, 1), np.uint8)
+    return not_empty(StationaryStats.from_state(state), cell_size)
 
 
 def _absolute(paths: Iterable[StrPath]) -> list[str]:
@@ -107,12 +83,6 @@ def _absolute(paths: Iterable[StrPath]) -> list[str]:
     if others := [type(file).__name__ for file in files if not is_path(file)]:
         raise TypeError(f"paths must hold paths, since workers read the photos themselves; got {others[0]}")
     return [os.path.abspath(file) for file in files]
-
-
-def _not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
-    if not stats.count:
-        raise ValueError(f"no photo is both readable and at least three cells ({3 * cell_size} pixels) a side")
-    return stats
 
 
 def _tasks_in_flight(client: "Client") -> int:
@@ -155,8 +125,8 @@ def _merged_as_tree(client: "Client", parts: Iterable["Future"]) -> "Future":
 def _gather_batch(paths: list[str], extractor: Extractor, max_shape: tuple[int, int], forgiving: bool) -> _Part:
     errors: list[Exception] = []
     with serial():
-        photos = _Readable(paths, errors.append) if forgiving else Images(paths, "paths")
-        return gather(photos, extractor, max_shape).__getstate__(), errors
+        stats = gather(Images(paths, "paths"), extractor, max_shape, errors.append if forgiving else None)
+        return stats.__getstate__(), errors
 
 
 def _merge(a: _Part, b: _Part) -> _Part:

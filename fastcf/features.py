@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import as_image, check_memory, whole_number
+from fastcf._checks import as_image, check_memory, flag, whole_number
 from fastcf._memory import aligned
 from fastcf._resampling import Grid
 from fastcf._simd import hog_kernels
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fastcf._hog import DenseHog
 
 FHOG_CHANNELS = 31
-MAX_CELL_SIZE = 256
+MAX_CELL_SIZE, MAX_BLOCK_SIZE = 256, 16
 _DIRECTIONS = np.arange(18)
 # Channel k of a mirrored image is this channel of the original, mirrored.
 FHOG_MIRROR = np.concatenate([(9 - _DIRECTIONS) % 18, 18 + (9 - _DIRECTIONS[:9]) % 9, [29, 30, 27, 28]])
@@ -93,12 +93,12 @@ def dense_hog_of_each(
     """(N, orientations, H, W) channels of a stack of checked images."""
     orientations = whole_number("orientations", orientations, most=360)
     cell_size = whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
-    block_size = whole_number("block_size", block_size, most=16)
+    block_size = whole_number("block_size", block_size, most=MAX_BLOCK_SIZE)
     count, height, width, _ = stack.shape
     check_memory("the channels of this image", 4 * count * orientations * height * width)
     channels = aligned((count, orientations, height, width), np.float32)
     sums = aligned((height, -(-width // 64) * 64), np.float32), np.empty(height)
-    boundaries, nanoseconds = _boundaries(orientations, bool(signed)), 0.2 * channels.size
+    boundaries, nanoseconds = _boundaries(orientations, flag("signed", signed)), 0.2 * channels.size
 
     def worker() -> "DenseHog":
         return hog_kernels.DenseHog(hog_kernels.Rows(stack[0]), *boundaries, cell_size, block_size)

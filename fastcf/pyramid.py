@@ -1,6 +1,7 @@
 """Channels of one image at many scales, and the maps between their cells and its pixels."""
 
 import math
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,13 +68,16 @@ class Pyramid:
         self.scale_step = number("scale_step", scale_step, 1.01, 4)
         self.octaves = Octaves(as_image(image))
         self._levels: dict[int, Level] = {}
+        self._locks: dict[int, threading.Lock] = {}
 
     def level(self, index: int) -> Level:
         """Return the level with cells of ``cell_size * scale_step**index`` pixels; below 0, it is enlarged."""
         if whole_number("index", index, -500, 500) not in self._levels:
-            grid = self.grid(index)
-            origin = (grid.x + (grid.x_step - 1) / 2, grid.y + (grid.y_step - 1) / 2)
-            self._levels[index] = Level(self.extractor.on_grid(self.octaves, grid), grid.x_step, origin)
+            with self._locks.setdefault(index, threading.Lock()):  # bands of one level wait for one computation
+                if index not in self._levels:
+                    grid = self.grid(index)
+                    channels = self.extractor.on_grid(self.octaves, grid)
+                    self._levels[index] = Level(channels, grid.x_step, grid.first_centre)
         return self._levels[index]
 
     def indices(self, smallest_cell: float, largest_cell: float) -> range:

@@ -299,3 +299,14 @@ def test_bad_training_data_is_explained(images, boxes, words):
 def test_bad_detection_arguments_are_named(detector, argument):
     with pytest.raises(ValueError, match=next(iter(argument))):
         detector.detect(SCENE, **argument)
+
+
+def test_statistics_never_record_settings_that_did_not_make_them(rng):
+    photos = [rng.random((120, 160))]
+    with pytest.raises(ValueError, match="one value every cell_size=8"):
+        fastcf.background_stats(photos, (3, 3), functools.partial(fastcf.fhog, cell_size=4))
+    a, b = (
+        fastcf.background_stats(photos, (3, 3), functools.partial(fastcf.dense_hog, block_size=n), 1) for n in (2, 3)
+    )
+    with pytest.raises(ValueError, match=r"block_size=2.*block_size=3"):
+        a + b

@@ -1,6 +1,7 @@
 import os
 from functools import partial
 
+import dask
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -19,7 +20,11 @@ SHAPE = (4, 3)
 def client():
     # With no dashboard the scheduler still serves HTTP, so give that a free loopback port.
     local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),  # how long a killed worker is waited for
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -54,7 +59,7 @@ def test_equals_the_local_result(client, paths, batch_size):
 
 
 def test_tasks_use_one_thread(client, paths):
-    stats = stationary_stats(client, paths, SHAPE, lambda image: np.full((1, 5, 5), float(threads_for(1e12))))
+    stats = stationary_stats(client, paths, SHAPE, lambda image: image[None, ::8, ::8, 0] * 0 + threads_for(1e12))
     assert stats.mean.tolist() == [1]
 
 
@@ -84,4 +89,4 @@ def test_a_worker_killed_midway(client, paths, tmp_path):
 
     actual = stationary_stats(client, paths, SHAPE, partial(channels, marker=tmp_path / "killed"), batch_size=1)
     assert (tmp_path / "killed").exists()
-    assert_equal(actual, fastcf.background_stats(paths, SHAPE, channels))
+    assert_equal(actual, fastcf.background_stats(paths, SHAPE, partial(channels)))

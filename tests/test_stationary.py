@@ -187,3 +187,18 @@ def test_covariance_needs_maps_and_a_known_normalization(maps):
         stats_of([]).covariance()
     with pytest.raises(ValueError, match="normalize"):
         stats_of(maps).covariance(normalize="lags")
+
+
+@pytest.mark.parametrize("step", ["_copy_shifted", "LagSums.add"])
+def test_an_interruption_never_leaves_wrong_sums(rng, monkeypatch, step):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    stats, x = fastcf.StationaryStats((3, 2)), rng.normal(size=(2, 9, 7))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(f"fastcf.solvers.stationary.{step}", interrupt)
+        stats.update(x).covariance()
+    with pytest.raises(ValueError, match="interrupted" if stats.count else "empty"):
+        stats.covariance()
+    if not stats.count:
+        assert_close(stats.update(x[:1]).covariance(), naive.stationary_covariance([x[:1]], (3, 2)))

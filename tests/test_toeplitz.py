@@ -319,3 +319,15 @@ def test_large_dense_solves_keep_blas_to_one_thread(rng, monkeypatch):
     monkeypatch.setattr(scipy.linalg, "cho_factor", spy)
     fastcf.solve_toeplitz(random_covariance(rng, 2, 3, 4), rng.normal(size=(2, 3, 4)), method="cholesky")
     assert set(threads) == {1}
+
+
+@pytest.mark.parametrize(("dtype", "faint"), [(np.float32, 1e-7), (np.float32, 0), (np.float64, 1e-170)])
+def test_a_faint_side_is_solved_as_well_as_alone(rng, dtype, faint):
+    g, b = random_covariance(rng, 1, 5, 4).astype(dtype), rng.normal(size=(2, 1, 5, 4)).astype(dtype)
+    c, operator = fastcf.toeplitz_to_circulant(g, (5, 4)), fastcf.ToeplitzOperator(g, (5, 4))
+    for linear_map in (
+        lambda b: fastcf.solve_circulant(c, b),
+        lambda b: fastcf.solve_toeplitz(g, b).x,
+        lambda b: operator.matmat(b.reshape(2, -1).T).T,
+    ):
+        assert_close(linear_map(b * dtype([1, faint])[:, None, None, None])[1], linear_map(b)[1] * dtype(faint), 1e-4)

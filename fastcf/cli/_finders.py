@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastcf._boxes import check_inside, whole_image
 from fastcf._threads import get_num_threads, stream
 from fastcf.cli._messages import Failures
 from fastcf.io.images import read_image
-from fastcf.models._inputs import check_inside
 
 if TYPE_CHECKING:
     from fastcf import Detector, LandmarkLocalizer
@@ -49,7 +49,7 @@ def annotated(paths: Sequence[Path], boxes: Sequence[np.ndarray]) -> Finder:
 
 
 def whole_photo(path: Path, pixels: np.ndarray) -> Found:
-    return Found(np.array([[0.0, 0.0, pixels.shape[1], pixels.shape[0]]]))
+    return Found(whole_image(pixels.shape))
 
 
 def locating(localizer: "LandmarkLocalizer", find_boxes: Finder) -> Finder:

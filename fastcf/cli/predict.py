@@ -42,9 +42,9 @@ def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **
 
     A landmark model takes its boxes from --detector, else from --annotations, else uses the whole photo.
     """
+    from fastcf._progress import progress
     from fastcf.cli._finders import find_in_each, point_names_of
     from fastcf.cli._results import as_coco, as_csv
-    from fastcf.models._inputs import progress
 
     output, failures = None if output == Path("-") else output, Failures()
     dataset, photos = _photos(sources, options)

@@ -17,7 +17,7 @@ _CONNECT_SECONDS = 10
 @click.argument("sources", metavar="PHOTOS...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=PATH, required=True, help="File to write, such as background.npz.")
 @click.option(
-    "--max-shape", type=(int, int), default=(24, 24), metavar="ROWS COLUMNS", help="The largest template, in cells."
+    "--max-shape", type=(int, int), default=(26, 26), metavar="ROWS COLUMNS", help="The largest template, in cells."
 )
 @click.option("--cell-size", type=int, default=8, help="Pixels a cell. Detectors trained on the file use the same.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers see the same paths.")
@@ -42,9 +42,7 @@ def stats(
                 client, photos, max_shape, cell_size=cell_size, on_error=failures.report
             )
     else:
-        from fastcf.distributed import local_stats
-
-        gathered = local_stats(photos, max_shape, cell_size, failures.report)
+        gathered = fastcf.background_stats(photos, max_shape, cell_size=cell_size, on_error=failures.report)
     fastcf.save(gathered, output)
     click.echo(f"Wrote {output}")
     failures.finish(len(photos))

@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 
 import fastcf
-from fastcf._checks import check_memory, whole_number
+from fastcf._checks import MAX_BYTES, check_memory, whole_number
 from fastcf._extractors import extractor_name
 from fastcf.features import fhog
 from fastcf.io._atomic import replacing
 from fastcf.models._model import Model
-from fastcf.models._stored import check_spectral_state, check_stationary_state
+from fastcf.solvers._stored import check_spectral_state, check_stationary_state
 
 FORMAT_VERSION = 1  # docs/model-files.md says when it must rise
 KINDS = ("Detector", "LandmarkLocalizer", "PatchClassifier", "SpectralStats", "StationaryStats")
+_MOST_FILE_BYTES = MAX_BYTES + 2**24  # room for the headers too
 _STATE_CHECKS = {"SpectralStats": check_spectral_state, "StationaryStats": check_stationary_state}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError)
-_DAMAGE += (ArithmeticError, RuntimeError, MemoryError, OSError)  # type: ignore[assignment]
+_DAMAGE += (ArithmeticError, RuntimeError, OSError)  # type: ignore[assignment]
 
 
 def save(obj: object, path: str | os.PathLike[str]) -> None:
@@ -41,6 +42,7 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     state = _without_arrays(obj.__getstate__(), "state", arrays)
     header = {"format": "fastcf", "version": FORMAT_VERSION, "written_by": fastcf.__version__, "kind": kind}
     text = json.dumps(header | {"state": state}, allow_nan=False)
+    check_memory("this file", sum(array.nbytes for array in arrays.values()))
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
@@ -68,6 +70,8 @@ def load(path: str | os.PathLike[str], features: Callable[[np.ndarray], np.ndarr
                 return _restore(archive, features)
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
+        except MemoryError as error:
+            raise ValueError(f"{path} needs more memory than there is, or is damaged ({error})") from None
         except _DAMAGE as error:
             raise ValueError(f"{path} is truncated or damaged ({type(error).__name__}: {error})") from None
 
@@ -77,7 +81,8 @@ class _Refusal(Exception):
 
 
 def _restore(archive: Any, features: Callable | None) -> Any:
-    check_memory("its arrays", sum(member.file_size for member in archive.zip.infolist()))
+    if (size := sum(member.file_size for member in archive.zip.infolist())) > _MOST_FILE_BYTES:
+        raise _Refusal(f"would need {size / 2**30:,.1f} GiB; the limit is {_MOST_FILE_BYTES >> 30} GiB")
     text = archive["header"].tobytes() if "header" in archive.files else b""
     if (
         not text.startswith(b"{")

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._boxes import covered, iou
+from fastcf._boxes import check_inside, covered, iou
 from fastcf._extractors import Extractor, copy_channels, mirror_fhog
+from fastcf._progress import over, progress
 from fastcf._resampling import Octaves
 from fastcf.features import FHOG_MIRROR
-from fastcf.models._inputs import Images, check_inside, over, progress
+from fastcf.models._inputs import Images
 from fastcf.models._window import Window
 from fastcf.pyramid import centred_grid
 from fastcf.solvers.stationary import StationaryStats
@@ -64,7 +65,7 @@ class Sampler:
     def __init__(self, extractor: Extractor, window: Window, mirror: bool, rng: np.random.Generator) -> None:
         self._extractor, self._window, self._rng = extractor, window, rng
         # A symmetric template scores a window and its mirror image as it scores their mean, which halves the work.
-        self.folds_mirrors = mirror and extractor.mirrors_channels
+        self.folds_mirrors = mirror and extractor.is_fhog
         self._views = (False, True) if mirror and not self.folds_mirrors else (False,)
 
     def statistics(self, photos: list[Photo], cell: float) -> StationaryStats:
@@ -87,10 +88,7 @@ class Sampler:
             grid = centred_grid(image, cell * 1.5**step)
             if step == 0 or (grid.rows >= self._window.rows and grid.columns >= self._window.columns):
                 rows, columns = min(grid.rows, _MAP_SIDE), min(grid.columns, _MAP_SIDE)
-                top, left = (
-                    int(corner[0] * (grid.rows - rows + 1)),
-                    int(corner[1] * (grid.columns - columns + 1)),
-                )
+                top, left = (int(corner[0] * (grid.rows - rows + 1)), int(corner[1] * (grid.columns - columns + 1)))
                 yield self._extractor.on_grid(image, grid.part(top, left, rows, columns))
 
     def moments(self, stats: StationaryStats) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +109,8 @@ class Sampler:
     def positives(self, photos: list[Photo], mean: np.ndarray) -> Positives:
         owners = np.repeat(np.arange(len(photos)), [len(photo.boxes) for photo in photos])
         boxes = np.concatenate([photo.boxes for photo in photos])
-        copies = min(max(round(_WANTED_POSITIVES / len(boxes)), 1), _MOST_COPIES)
+        wanted = min(round(_WANTED_POSITIVES / len(boxes)), _POSITIVES // (len(boxes) * len(self._views)))
+        copies = min(max(wanted, 1), _MOST_COPIES)
         chosen = np.sort(self._rng.permutation(len(boxes))[: _POSITIVES // len(self._views)]).repeat(copies)
         jitter = self._rng.uniform(-1, 1, (len(chosen), 3)) * (_SHIFT, _SHIFT, _LOG_SCALE)
         if copies > 1:
@@ -138,9 +137,6 @@ class Sampler:
             copy_channels(self._extractor.on_grid(image, grid.grown(1), mirrored=mirrored)[:, 1:-1, 1:-1], window)
             if min(grid.x, grid.y) < 0 or 2 * x - grid.x > image.width or 2 * y - grid.y > image.height:
                 # Cells outside the image are unknown, so they get the mean and teach nothing.
-                xs, ys = (
-                    grid.x + (np.arange(grid.columns) + 0.5) * cell,
-                    grid.y + (np.arange(grid.rows) + 0.5) * cell,
-                )
+                xs, ys = (grid.x + (np.arange(grid.columns) + 0.5) * cell, grid.y + (np.arange(grid.rows) + 0.5) * cell)
                 outside = ((ys < 0) | (ys > image.height))[:, None] | (xs < 0) | (xs > image.width)
                 window[:, outside[:, ::-1] if mirrored else outside] = mean[:, None]

@@ -1,22 +1,16 @@
-"""Images given as arrays or paths, the boxes that go with them, and progress over them."""
+"""Images given as arrays or paths, and the boxes that go with them."""
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._boxes import as_boxes
 from fastcf._checks import as_image
-from fastcf._threads import stream
 
 Image = ArrayLike | str | os.PathLike
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-LEAST_SIDE, MOST_SIDE = 1e-3, 1e9  # of a box, in pixels; far past these, the geometry overflows
 
 
 def is_path(image: object) -> bool:
@@ -81,45 +75,6 @@ class Images:
         return [as_boxes(entry, f"{name} of {self.name(index)}") for index, entry in enumerate(entries)]
 
 
-def check_inside(boxes: np.ndarray, shape: tuple[int, ...], image_name: str) -> None:
-    for index, (x0, y0, x1, y1) in enumerate(boxes.tolist()):
-        if x1 <= 0 or y1 <= 0 or x0 >= shape[1] or y0 >= shape[0]:
-            raise ValueError(
-                f"box {index}, {(x0, y0, x1, y1)}, lies outside {image_name}, which is "
-                f"{shape[1]} pixels wide and {shape[0]} tall"
-            )
-        if not (LEAST_SIDE <= x1 - x0 <= MOST_SIDE and LEAST_SIDE <= y1 - y0 <= MOST_SIDE):
-            raise ValueError(
-                f"box {index} of {image_name}, {(x0, y0, x1, y1)}, must have sides from {LEAST_SIDE:g} to "
-                f"{MOST_SIDE:g} pixels"
-            )
-
-
-def check_in_pixels(coordinates: np.ndarray, name: str = "boxes") -> None:
-    """Refuse boxes or points given as shares of the image, from which a model would learn or find nothing."""
-    if len(coordinates) and coordinates.max() < 1.5 and coordinates.min() > -0.5:
-        raise ValueError(f"{name} must be in pixels, but reach only {coordinates.max():g}; scale by the image's size")
-
-
 def listed(values: Any) -> Any:
     """NumPy does not unpack generators."""
     return list(values) if isinstance(values, Iterator) else values
-
-
-def progress(results: Iterable[Result], total: int, task: str) -> Iterator[Result]:
-    """Show a bar on stderr once the work has lasted a second, if that is a terminal."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield from results
-        return
-    from tqdm import tqdm
-
-    yield from tqdm(results, task, total, leave=False, delay=1, unit="")
-
-
-def batches(count: int, size: int) -> list[range]:
-    return [range(first, min(first + size, count)) for first in range(0, count, size)]
-
-
-def over(function: Callable[[Item], Result], items: Sequence[Item] | np.ndarray, task: str) -> Iterator[Result]:
-    """Map in parallel, lazily and in order, showing progress."""
-    return progress(stream(function, items), len(items), task)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcf._extractors import Extractor
+from fastcf._progress import over
 from fastcf.models._examples import Photo
-from fastcf.models._inputs import over
 from fastcf.models._scanning import Scanner
 from fastcf.pyramid import TransientPyramid
 
@@ -40,20 +40,9 @@ class Miner:
     """Scans a bounded sample of the photos, down to boxes of `smallest` pixels with cells of `cell` pixels."""
 
     def __init__(
-        self,
-        photos: list[Photo],
-        extractor: Extractor,
-        smallest: float,
-        cell: float,
-        rng: np.random.Generator,
+        self, photos: list[Photo], extractor: Extractor, smallest: float, cell: float, rng: np.random.Generator
     ) -> None:
-        self._photos, self._extractor, self._smallest, self._cell, self._rng = (
-            photos,
-            extractor,
-            smallest,
-            cell,
-            rng,
-        )
+        self._photos, self._extractor, self._smallest, self._cell, self._rng = (photos, extractor, smallest, cell, rng)
 
     def scan(
         self, candidates: list[int], scanner_for: Callable[[int], Scanner], *, keep: bool, effort: float = 1
@@ -74,10 +63,7 @@ class Miner:
             hardest = sorted(hardest, key=lambda entry: -entry[0])[:_NEGATIVES]
         area = sum(math.prod(self._photos[index].shape) for index in candidates)
         coverage = sum(job.rows * job.columns for job in jobs) / area if area else 1
-        negatives, photos = (
-            np.array([entry[2] for entry in hardest]),
-            np.array([entry[1] for entry in hardest], int),
-        )
+        negatives, photos = (np.array([entry[2] for entry in hardest]), np.array([entry[1] for entry in hardest], int))
         return Round(negatives, photos, np.concatenate(false_scores), coverage)
 
     def _jobs(self, candidates: list[int], budget: float) -> list[_Job]:
@@ -102,8 +88,4 @@ class Miner:
         boxes, scores = peaks.suppressed(_LEAST_SCORE, 30 + 2 * len(photo.boxes))
         leading = peaks.boxes[: 4 * quota + 30 * len(photo.boxes)]
         chosen = np.flatnonzero(photo.is_false(leading + corner, _OVERLAP))[:quota]
-        return (
-            peaks.scores[chosen],
-            scanner.windows(peaks, chosen),
-            scores[photo.is_false(boxes + corner, 0.5)],
-        )
+        return (peaks.scores[chosen], scanner.windows(peaks, chosen), scores[photo.is_false(boxes + corner, 0.5)])

@@ -55,11 +55,8 @@ class Scanner:
     """A float32 template, with the channel `mean` that it scores as 0."""
 
     def __init__(self, template: np.ndarray, mean: np.ndarray, window: Window, sizes: Sizes) -> None:
-        self._bank, self._window, self._sizes = (
-            np.ascontiguousarray(template[None], np.float32),
-            window,
-            sizes,
-        )
+        self._bank = np.ascontiguousarray(template[None], np.float32)
+        self._window, self._sizes = window, sizes
         self._mean = mean.astype(np.float32)[:, None]
         self._baseline = float(template.sum(axis=(1, 2), dtype=np.float64) @ mean)
         self._row_pad, self._column_pad = (
@@ -102,10 +99,8 @@ class Scanner:
         levels = []
         for index in pyramid.indices(smallest / window.box_height, min(largest / window.box_height, coarsest)):
             grid = pyramid.grid(index)
-            rows, columns = (
-                grid.rows + 2 * self._row_pad - window.rows + 1,
-                grid.columns + 2 * self._column_pad,
-            )
+            rows = grid.rows + 2 * self._row_pad - window.rows + 1
+            columns = grid.columns + 2 * self._column_pad
             if rows > 0 and columns >= window.columns:
                 levels.append((index, rows, columns))
         cells = sum(rows * columns for _, rows, columns in levels)
@@ -116,7 +111,9 @@ class Scanner:
                 "Raise min_size"
             )
         nanoseconds = cells * (pyramid.extractor.cell_size**2 + 0.01 * self._bank.size)
-        most, bands = min(_BAND_CELLS, max(cells // threads_for(nanoseconds), 1)), []
+        # A user's function may depend on all that it sees, so its bands must not vary with the threads.
+        threads = threads_for(nanoseconds) if pyramid.extractor.is_fhog else 1
+        most, bands = min(_BAND_CELLS, max(cells // threads, 1)), []
         for index, rows, columns in levels:
             count = max(1, min(-(-rows * columns // most), rows // (2 * window.rows)))
             cuts = [rows * part // count for part in range(count + 1)]

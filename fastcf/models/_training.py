@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcf._checks import check_memory
 from fastcf._extractors import Extractor
 from fastcf._threads import run_each
 from fastcf.models import _calibration
@@ -15,6 +16,7 @@ from fastcf.models._window import MAX_SIDE, Window, choose_sizes, choose_window
 from fastcf.solvers.stationary import StationaryStats
 
 _FOLDS = 3
+_HELD_WINDOWS = 6000  # the positives and negatives, and their centred copies
 _FHOG_REG = 0.01
 _MINING_SIZE = 0.4  # of the typical box; smaller windows cost most and teach least
 _FEW_BOXES = 3  # up to this many are taken for examples, with other objects in their photos unlabelled
@@ -48,6 +50,8 @@ class Training:
             )
         self._mean, g = self._sampler.moments(background)
         self._learner = Learner(method, g, _default_reg(extractor, g) if reg is None else reg)
+        size = 4 * _HELD_WINDOWS * len(self._mean) * self._window.rows * self._window.columns
+        check_memory(f"training a template of {len(self._mean)} channels and {self._window.shape} cells", size)
         self._positives = self._sampler.positives(photos, self._mean)
         smallest = max(self._sizes.smallest, _MINING_SIZE * self._sizes.typical)
         self._miner = Miner(self._photos, extractor, smallest, smallest / self._window.box_height, rng)
@@ -100,10 +104,7 @@ class Training:
         scanners = [self._scanner(template) for template in templates]
         mines = first is not None
         found = self._miner.scan(
-            self._scannable,
-            lambda index: scanners[photo_fold[index]],
-            keep=mines,
-            effort=1 if mines else 0.25,
+            self._scannable, lambda index: scanners[photo_fold[index]], keep=mines, effort=1 if mines else 0.25
         )
         threshold = _calibration.best_threshold(
             np.concatenate(true_scores), self._objects, found.false_scores, found.coverage
@@ -143,6 +144,6 @@ def _largest_template(background: object, shape: tuple[int, int] | None, margin:
 
 def _default_reg(extractor: Extractor, g: np.ndarray) -> float:
     """Valmadre's value for FHOG is close to its channels' mean variance, so other channels get theirs."""
-    if extractor.mirrors_channels:
+    if extractor.is_fhog:
         return _FHOG_REG
     return max(float(np.trace(g[:, :, g.shape[2] // 2, g.shape[3] // 2])) / len(g), 1e-12)

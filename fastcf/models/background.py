@@ -1,19 +1,24 @@
 """Stationary statistics of photos, to reuse for any number of detectors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fastcf._extractors import Extractor, Features, as_extractor
-from fastcf.models._inputs import Image, Images, over
+from fastcf._progress import over
+from fastcf.models._inputs import Image, Images
 from fastcf.solvers.stationary import StationaryStats
+
+OnError = Callable[[Exception], object]
 
 
 def background_stats(
     images: Iterable[Image],
-    max_shape: tuple[int, int] = (24, 24),
+    max_shape: tuple[int, int] = (26, 26),
     features: Features = "fhog",
     cell_size: int = 8,
+    *,
+    on_error: OnError | None = None,
 ) -> StationaryStats:
     """Gather the statistics of the channels of each photo, at its own size and unmirrored.
 
@@ -26,21 +31,34 @@ def background_stats(
     features : "fhog" or callable
     cell_size : int
         The statistics record these two, and a `Detector` trained on them uses the same cell size.
+    on_error : callable, optional
+        Pass over unreadable photos, and call this with the error of each. By default it is raised.
     """
-    photos, extractor = Images(images), as_extractor(features, cell_size)
-    stats = gather(photos, extractor, max_shape)
+    return not_empty(gather(Images(images), as_extractor(features, cell_size), max_shape, on_error), cell_size)
+
+
+def not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
     if not stats.count:
-        raise ValueError(f"images must be at least three cells ({3 * cell_size} pixels) a side, but none is")
+        raise ValueError(f"no photo is both readable and at least three cells ({3 * cell_size} pixels) a side")
     return stats
 
 
-def gather(photos: Images, extractor: Extractor, max_shape: tuple[int, int]) -> StationaryStats:
-    def channels_of(index: int) -> np.ndarray | None:
-        pixels = photos.pixels(index)
+def gather(
+    photos: Images, extractor: Extractor, max_shape: tuple[int, int], on_error: OnError | None
+) -> StationaryStats:
+    def channels_of(index: int) -> np.ndarray | Exception | None:
+        try:
+            pixels = photos.pixels(index)
+        except (OSError, ValueError) as error:
+            if on_error is None:
+                raise
+            return error.with_traceback(None)
         return extractor.of_image(pixels) if min(pixels.shape[:2]) >= 3 * extractor.cell_size else None
 
     stats = StationaryStats(max_shape, extractor.settings)
-    for channels in over(channels_of, range(len(photos)), "statistics"):
-        if channels is not None:
-            stats.update(channels)
+    for result in over(channels_of, range(len(photos)), "statistics"):
+        if isinstance(result, np.ndarray):
+            stats.update(result)
+        elif result is not None and on_error:
+            on_error(result)
     return stats

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcf._boxes import LEAST_SIDE, MOST_SIDE, check_in_pixels
 from fastcf._checks import MAX_VALUE, flag, number, one_of, plane_shape, whole_number
 from fastcf._extractors import Extractor, Features, as_extractor
 from fastcf.features import FHOG_CHANNELS
 from fastcf.models._calibration import from_unit, to_unit
-from fastcf.models._inputs import LEAST_SIDE, MOST_SIDE, Image, Images, check_in_pixels, is_path, pixels_of
+from fastcf.models._inputs import Image, Images, is_path, pixels_of
 from fastcf.models._model import Model
 from fastcf.models._scanning import VOTING_REACH, Scanner
-from fastcf.models._stored import check_array
 from fastcf.models._window import MAX_SIDE, Sizes, Window
 from fastcf.pyramid import CELL_SIZE, SCALE_STEP, Pyramid, TransientPyramid
+from fastcf.solvers._stored import check_array
 
 if TYPE_CHECKING:
     from fastcf.solvers.stationary import StationaryStats
@@ -61,7 +62,8 @@ class Detector(Model):
         The default is 0.01 for FHOG, and the channels' mean variance for other features.
     features : "fhog" or callable
         A function from a float32 image, (H, W) or (H, W, 3) from 0 to 1, to (K, rows, columns) channels with
-        one value every `cell_size` pixels. It may drop up to two cells on each side.
+        one value every `cell_size` pixels. It may drop up to two cells on each side. It sees crops, and
+        is called from several threads at once, so it should be local and keep no state.
     cell_size : int, optional
         Pixels a cell, once an image is resampled. The default is that of the `background` statistics, else 5.
     seed : int
@@ -215,7 +217,7 @@ class Detector(Model):
             raise ValueError(
                 f"background has the features {stats.features}, but this detector uses {extractor.settings}"
             )
-        if extractor.mirrors_channels and len(stats.mean) != FHOG_CHANNELS:
+        if extractor.is_fhog and len(stats.mean) != FHOG_CHANNELS:
             raise ValueError(f"background must have the {FHOG_CHANNELS} channels of FHOG, got {len(stats.mean)}")
         return extractor
 
@@ -223,14 +225,11 @@ class Detector(Model):
     def _scanner(self) -> Scanner:
         window = Window(self.template_.shape[1], self.template_.shape[2], *self.box_shape_)
         return Scanner(
-            self.template_,
-            self.mean_,
-            window,
-            Sizes(self.min_size_, self.typical_size_, self.preferred_size_),
+            self.template_, self.mean_, window, Sizes(self.min_size_, self.typical_size_, self.preferred_size_)
         )
 
     def _check_learned(self) -> None:
-        depth = FHOG_CHANNELS if as_extractor(self.features, self.cell_size_).mirrors_channels else None
+        depth = FHOG_CHANNELS if as_extractor(self.features, self.cell_size_).is_fhog else None
         shape = check_array("template_", self.template_, np.float32, (depth, None, None))
         plane_shape("the shape of template_", shape[1:], MAX_SIDE)
         check_array("mean_", self.mean_, np.float32, shape[:1])

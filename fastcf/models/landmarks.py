@@ -3,25 +3,27 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._boxes import as_boxes
+from fastcf._boxes import as_boxes, check_in_pixels, check_inside, whole_image
 from fastcf._checks import check_memory, number, numeric, one_of, whole_number
 from fastcf._extractors import check_channels
-from fastcf.models._inputs import Image, Images, batches, check_in_pixels, check_inside, listed, over, pixels_of
+from fastcf._memory import kept
+from fastcf._progress import batches, over
+from fastcf.models._inputs import Image, Images, listed, pixels_of
 from fastcf.models._landmark_channels import RECIPES, crop_of
 from fastcf.models._model import Model
-from fastcf.models._stored import check_array, check_spectral_state, check_sums
 from fastcf.solvers._sliding import circular_responses, paired_spectrum
+from fastcf.solvers._stored import check_array, check_spectral_state, check_sums
 from fastcf.solvers.responses import describe_peaks, gaussian_response
 
 METHODS = tuple(RECIPES)
 _BATCH = 16
+_SIZES = 16, 512
 _SPANS, _LEAST_SIGMA = (0.01, 100), 0.1  # a narrower peak would fall between the pixels
 _SIZE_WITHOUT_BOXES = 128  # the object may fill only a part of the image
 _POINTS_SPAN = 0.75  # the share of the crop, where the window is high, that nearly all points must lie in
@@ -122,7 +124,7 @@ class LandmarkLocalizer(Model):
         """Locate the points of the object in `box`, ``(x0, y0, x1, y1)``; by default, the whole image."""
         self._check_fitted()
         pixels = pixels_of(image)
-        boxes = _whole(pixels.shape) if box is None else as_boxes(box, "box")
+        boxes = whole_image(pixels.shape) if box is None else as_boxes(box, "box")
         if len(boxes) != 1:
             raise ValueError(f"box must be one (x0, y0, x1, y1), got {len(boxes)} boxes")
         check_inside(boxes, pixels.shape, "the image")
@@ -133,13 +135,9 @@ class LandmarkLocalizer(Model):
         check_channels(len(channels), self.filters_.shape[1])  # `method` may have been assigned since
         responses = circular_responses(channels, self._spectra)
         peaks = describe_peaks(responses, max(2, crop.rows // 24))
-        corner, steps = (
-            (crop.x + (crop.x_step - 1) / 2, crop.y + (crop.y_step - 1) / 2),
-            (crop.x_step, crop.y_step),
-        )
-        return Landmarks(peaks[:, :2] * steps + corner, peaks[:, 2])
+        return Landmarks(peaks[:, :2] * (crop.x_step, crop.y_step) + crop.first_centre, peaks[:, 2])
 
-    @cached_property
+    @kept
     def _spectra(self) -> np.ndarray:
         _check_seen(self.counts_)
         return np.array([paired_spectrum(h, h.shape[1:]) for h in np.ascontiguousarray(self.filters_, np.float32)])
@@ -156,7 +154,10 @@ class LandmarkLocalizer(Model):
         # Each point's place in its box, from -0.5 to 0.5.
         places = (points + 0.5 - frames[:, None, :2]) / (frames[:, None, 2:] - frames[:, None, :2]) - 0.5
         size, span = (self.filters_.shape[-1], self.span_) if resume else self._crop(places[present], boxes is not None)
-        planes = recipe.depth * (points.shape[1] + recipe.depth / 2) + _BATCH * points.shape[1] / 2  # sums, targets
+        groups = len(np.unique(present, axis=1).T)  # points missing from different samples share no sums
+        planes = (
+            recipe.depth * (points.shape[1] + groups * recipe.depth / 2) + _BATCH * points.shape[1] / 2
+        )  # sums, targets
         check_memory(f"training {points.shape[1]} points at size {size}", 8 * planes * size**2)
         sigma = recipe.sigma * size / recipe.size if self.sigma is None else number("sigma", self.sigma, _LEAST_SIGMA)
         present &= (np.abs(places) < span / 2).all(axis=2)  # beyond the crop, a target would wrap around
@@ -192,7 +193,7 @@ class LandmarkLocalizer(Model):
     def _crop(self, places: np.ndarray, has_boxes: bool) -> tuple[int, float]:
         recipe = RECIPES[self.method]
         usual_size = recipe.size if has_boxes else _SIZE_WITHOUT_BOXES
-        size = usual_size if self.size is None else whole_number("size", self.size, 16, 512)
+        size = usual_size if self.size is None else whole_number("size", self.size, *_SIZES)
         if self.span is not None:
             return size, number("span", self.span, *_SPANS)
         reach = float(np.percentile(np.abs(places).max(axis=1), 98)) if len(places) else 0
@@ -204,7 +205,7 @@ class LandmarkLocalizer(Model):
     def _check_learned(self) -> None:
         depth = RECIPES[one_of("method", self.method, METHODS)].depth
         points, _, rows, size = check_array("filters_", self.filters_, np.float32, (None, depth, None, None))
-        if rows != whole_number("the size of filters_", size, 16, 512):
+        if rows != whole_number("the size of filters_", size, *_SIZES):
             raise ValueError(f"filters_ must be square, got shape {self.filters_.shape}")
         check_array("counts_", self.counts_, np.int64, (points,))
         if self.point_names is not None and len(self.point_names) != points:
@@ -222,20 +223,16 @@ def _check_averaged(sums: list[dict[str, Any]], counts: np.ndarray, shape: tuple
 
 
 def _check_shared(sums: list[dict[str, Any]], counts: np.ndarray, shape: tuple[int, int, int]) -> None:
-    if sorted(whole_number("a point", point, 0) for group in sums for point in group["points"]) != [
-        *range(len(counts))
-    ]:
+    held = sorted(whole_number("a point", point, 0) for group in sums for point in group["points"])
+    if held != list(range(len(counts))):
         raise ValueError("sums_ must hold each point once")
     for group in sums:
         points, stats = list(group["points"]), group["stats"]
         check_spectral_state(stats)
         if not points or (counts[points] != stats["count"]).any():
             raise ValueError("sums_ does not fit counts_")
-        if stats["count"] and (stats["channels"], *stats["shape"], stats["targets"], stats["bank"]) != (
-            *shape,
-            len(points),
-            True,
-        ):
+        wanted = (*shape, len(points), True)
+        if stats["count"] and (stats["channels"], *stats["shape"], stats["targets"], stats["bank"]) != wanted:
             raise ValueError("sums_ does not fit filters_")
 
 
@@ -246,14 +243,10 @@ def _check_seen(counts: np.ndarray) -> None:
         )
 
 
-def _whole(shape: tuple[int, ...]) -> np.ndarray:
-    return np.array([[0.0, 0.0, shape[1], shape[0]]])
-
-
 def _objects(images: Images, boxes: Iterable | None) -> tuple[list[int], np.ndarray]:
     """Each object's image and box."""
     shapes = [images.shape(index) for index in range(len(images))]
-    frames = [_whole(shape) for shape in shapes] if boxes is None else images.boxes(boxes, "boxes")
+    frames = [whole_image(shape) for shape in shapes] if boxes is None else images.boxes(boxes, "boxes")
     for index, shape in enumerate(shapes):
         check_inside(frames[index], shape, images.name(index))
     every_box = np.concatenate(frames)

@@ -1,7 +1,7 @@
 """Classifying whole patches with one correlation filter (Kiani et al. 2013, 5.3)."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import Self
 
@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._checks import number, whole_number
+from fastcf._memory import kept
+from fastcf._progress import batches, over
 from fastcf._threads import stream
-from fastcf.features import MAX_CELL_SIZE, dense_hog_of_each
+from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog_of_each
 from fastcf.metrics import as_positive, roc_curve
-from fastcf.models._inputs import Image, Images, batches, listed, over
+from fastcf.models._inputs import Image, Images, listed
 from fastcf.models._model import Model
-from fastcf.models._stored import check_array
 from fastcf.solvers._sliding import paired_spectrum, reversed_responses
+from fastcf.solvers._stored import check_array
 from fastcf.solvers.responses import cosine_window, describe_peaks, gaussian_response
 
 ChannelsOf = Callable[[np.ndarray], np.ndarray]  # from indices of patches to their channels
@@ -143,7 +145,7 @@ class PatchClassifier(Model):
         stacks = [dense_hog_of_each(np.array(list(run)), *settings) for _, run in runs]
         return stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
 
-    @cached_property
+    @kept
     def _spectrum(self) -> np.ndarray:
         """Of the filter, rolled so that its reversed response peaks at the patch's centre."""
         _, rows, columns = self.filter_.shape
@@ -172,7 +174,7 @@ class PatchClassifier(Model):
         check_array("mean_", self.mean_, np.float32, shape)
         whole_number("each side of filter_", min(shape[1:]), _LEAST_SIDE)
         whole_number("cell_size", self.cell_size, most=MAX_CELL_SIZE)
-        whole_number("block_size", self.block_size, most=16)
+        whole_number("block_size", self.block_size, most=MAX_BLOCK_SIZE)
         number("sigma", self.sigma, *_SIGMAS)
         number("threshold_", self.threshold_, -np.inf)
 

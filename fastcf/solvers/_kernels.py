@@ -117,24 +117,8 @@ def _accumulate(
         for first in range(0, samples, _TILE_SAMPLES):
             count = min(_TILE_SAMPLES, samples - first)
             for lane in range(0, LANES, lanes):
-                _pack(
-                    x,
-                    (block * x.shape[1] + first * channels) * ENTRY + lane,
-                    channels,
-                    channels,
-                    count,
-                    tile,
-                    0,
-                )
-                _pack(
-                    y,
-                    (block * y.shape[1] + first * y_step) * ENTRY + lane,
-                    y_step,
-                    targets,
-                    count,
-                    tile,
-                    channels,
-                )
+                _pack(x, (block * x.shape[1] + first * channels) * ENTRY + lane, channels, channels, count, tile, 0)
+                _pack(y, (block * y.shape[1] + first * y_step) * ENTRY + lane, y_step, targets, count, tile, channels)
                 at = block * sums.shape[1] * ENTRY + lane
                 for i in range(0, rows, 2):
                     for j in range(0, min(i + 1, channels), 2):
@@ -147,14 +131,8 @@ def _accumulate(
                             a1 = load(tile, a + 2 * lanes), load(tile, a + 3 * lanes)
                             b0 = load(tile, b), load(tile, b + lanes)
                             b1 = load(tile, b + 2 * lanes), load(tile, b + 3 * lanes)
-                            s00, s01 = (
-                                _plus_conjugate_product(s00, a0, b0),
-                                _plus_conjugate_product(s01, a0, b1),
-                            )
-                            s10, s11 = (
-                                _plus_conjugate_product(s10, a1, b0),
-                                _plus_conjugate_product(s11, a1, b1),
-                            )
+                            s00, s01 = (_plus_conjugate_product(s00, a0, b0), _plus_conjugate_product(s01, a0, b1))
+                            s10, s11 = (_plus_conjugate_product(s10, a1, b0), _plus_conjugate_product(s11, a1, b1))
                         x_ahead = min(x_ahead + count * x_pace, x_end)
                         sums_ahead = min(sums_ahead + count * sums_pace, sums_end)
                         _add_entry(sums, at, i, j, channels, rows, s00, signs)
@@ -181,10 +159,7 @@ def factor_blocks(a: Any, channels: int, reg: float, health: Any, start: int, st
                     squares = squares + (z[0] * z[0] + z[1] * z[1])
                 diagonal = load(a, row_j + j * ENTRY) + splat(a, reg)
                 pivot = diagonal - squares
-                least, poison = (
-                    v.smaller(least, pivot / v.larger_magnitude(diagonal, zero)),
-                    poison + pivot * zero,
-                )
+                least, poison = (v.smaller(least, pivot / v.larger_magnitude(diagonal, zero)), poison + pivot * zero)
                 scale = one / v.sqrt(pivot)
                 store(a, row_j + j * ENTRY, scale)
                 for i in range(j + 1, channels, 2):  # two rows share each load of row j

@@ -82,11 +82,7 @@ def _best_bands(
     row_time = products + 0.17 * itemsize * (pairs * (width + n) + 1.2 * count * width)
     filter_time = 0.2 * itemsize * count * pairs * n
     choices = (
-        (
-            1e4 + length * filter_time + (5e3 + length * row_time) * across * -(-rows // (length - m + 1)),
-            length,
-            width,
-        )
+        (1e4 + length * filter_time + (5e3 + length * row_time) * across * -(-rows // (length - m + 1)), length, width)
         for length in (16, 32, 64, 128)  # plans keep the rows of these in order
         if length >= m
     )

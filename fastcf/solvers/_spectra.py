@@ -49,15 +49,7 @@ class _Transformer:
             _pair(planes, start, stop, peaks, plan.space_rows, plan.shape[1], plan.space_reals)
             plan.forward()
             _split(
-                plan.frequency_reals,
-                plan.frequency_rows,
-                plan.shape[1],
-                peaks,
-                start,
-                stop,
-                self._work,
-                out,
-                offset,
+                plan.frequency_reals, plan.frequency_rows, plan.shape[1], peaks, start, stop, self._work, out, offset
             )
 
     def peak(self, first: int, last: int) -> float:
@@ -283,11 +275,7 @@ def _merge(spectra: Any, first: int, last: int, work: Any, row_of: Any, columns:
                 b_real, b_imag = load(work, at + 2 * length), load(work, at + 3 * length)
                 _store_complex(z, here + 2 * x, columns - x, a_real - b_imag, a_imag + b_real)
                 if mirror_row != row_of[k]:
-                    real, imag, spare = (
-                        v.reverse(a_real + b_imag),
-                        v.reverse(b_real - a_imag),
-                        step - columns + x,
-                    )
+                    real, imag, spare = (v.reverse(a_real + b_imag), v.reverse(b_real - a_imag), step - columns + x)
                     v.store_between(z, mirror - 2 * x, 2 * spare, step, v.zip_low(real, imag))
                     v.store_between(z, mirror - 2 * x + step, 2 * spare - step, step, v.zip_high(real, imag))
         for k in range(rows // 2 + 1, rows):

@@ -1,10 +1,24 @@
 """What the two kinds of streaming statistics share: locking, merging and pickling."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
+from weakref import WeakSet
+
+_living: "WeakSet[Statistics]" = WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child has none of the threads that held them. A change that was under way stays marked."""
+    for statistics in _living:
+        statistics._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Statistics(ABC):
@@ -13,6 +27,7 @@ class Statistics(ABC):
     def __init__(self) -> None:
         self._lock = threading.RLock()  # reading flushes buffers, so even readers must take turns
         self._half_changed = False
+        _living.add(self)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from fastcf._checks import (
     whole_number,
 )
 from fastcf._fft import fast_length, fast_rows
-from fastcf._memory import frozen
+from fastcf._memory import frozen, kept
 from fastcf.solvers._covariance import as_toeplitz, check_symmetric, triangle_planes, wrapped
 from fastcf.solvers._kernels import multiply
 from fastcf.solvers._low_rank import gram_product
@@ -67,18 +67,18 @@ class ToeplitzSystem:
         """This system, in float64 if any of the arrays needs that."""
         return self if self.dtype is np.float64 or precision(*arrays) is np.float32 else self._double
 
-    @cached_property
+    @kept
     def _double(self) -> "ToeplitzSystem":
         return ToeplitzSystem(self._g, self.window[1:], self.reg, self._u, np.float64)
 
-    @cached_property
+    @kept
     def _spectrum(self) -> np.ndarray:
         """S is a corner of a circulant matrix of about twice the window's size; this is its transform."""
         spectrum = transformed(wrapped(self._g, self._planes, self._embedding, tapered=False), self._embedding)
         spectrum[:, self._planes % (self.window[0] + 1) == 0, 0] += self.reg
         return spectrum
 
-    @cached_property
+    @kept
     def _nearest_circulant(self) -> FactoredCirculant:
         triangle = wrapped(self._g, self._planes, self.window[1:], tapered=True)
         return FactoredCirculant(triangle, self.window[0], self.reg)

@@ -80,18 +80,31 @@ def _advance(x: Any, r: Any, direction: Any, image: Any, alignment: Any, norms: 
     return worst
 
 
+def unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A C-ordered copy with each row scaled to a peak of 1, and the peaks.
+
+    Rows share transforms, so a faint one would otherwise take on a strong one's rounding errors.
+    """
+    peaks = np.abs(rows).max(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):  # callers report values that are not finite
+        return np.divide(rows, np.where(peaks > 0, peaks, 1), order="C"), peaks
+
+
+def on_each_row(apply: Apply, rows: np.ndarray) -> np.ndarray:
+    """Apply a linear map to rows of any scales."""
+    if len(rows) == 1:
+        return apply(rows)
+    scaled, peaks = unit_rows(rows)
+    with np.errstate(all="ignore"):
+        return apply(scaled) * peaks
+
+
 def _norms(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))  # BLAS would start threads of its own
 
 
 def _descend(
-    apply: Apply,
-    precondition: Apply,
-    x: np.ndarray,
-    r: np.ndarray,
-    norms: np.ndarray,
-    goal: float,
-    steps: int,
+    apply: Apply, precondition: Apply, x: np.ndarray, r: np.ndarray, norms: np.ndarray, goal: float, steps: int
 ) -> list[float]:
     """Improve `x` in place from its residual `r`, and return the worst residual after each step."""
     history: list[float] = []
@@ -108,10 +121,11 @@ def conjugate_gradients(
     apply: Apply, precondition: Apply, b: np.ndarray, x0: np.ndarray | None, rtol: float, maxiter: int
 ) -> SolveResult:
     """Solve ``apply(x) = b`` for each row of `b`."""
+    b, peaks = unit_rows(b)
     sizes = _norms(b)[:, None]
-    scale = np.where(sizes > 0, sizes, 1).astype(b.dtype)
-    b = np.divide(b, scale, order="C")  # unit rows keep every product in range, and make residuals relative
-    x = np.zeros_like(b) if x0 is None else np.multiply(x0 / scale, sizes > 0, order="C")
+    b /= np.maximum(sizes, 1)  # so that residuals are relative
+    scale = (peaks * np.maximum(sizes, 1)).astype(b.dtype)
+    x = np.zeros_like(b) if x0 is None else np.multiply(x0 / np.where(sizes > 0, scale, 1), sizes > 0, order="C")
     r = b.copy() if x0 is None else b - apply(x)
     goal, norms = max(rtol, float(np.finfo(b.dtype).eps) / 8), _norms(r)
     history: list[float] = []

@@ -11,7 +11,7 @@ from fastcf._memory import frozen
 from fastcf.solvers._covariance import as_toeplitz, as_windows, check_symmetric, triangle_planes, wrapped
 from fastcf.solvers._kernels import factor, substitute
 from fastcf.solvers._spectra import frequency_count, round_trips, transformed
-from fastcf.solvers.cg import Apply
+from fastcf.solvers.cg import Apply, on_each_row
 
 
 class FactoredCirculant:
@@ -74,5 +74,6 @@ def solve_circulant(c: ArrayLike, b: ArrayLike, reg: float = 0.01) -> np.ndarray
     # With row and column 0 repeated at the far end, reversing a plane negates its lags.
     check_symmetric("c", np.pad(c.astype(dtype, copy=False), ((0, 0), (0, 0), (0, 1), (0, 1)), "wrap"))
     triangle = c.reshape(-1, m, n)[triangle_planes(channels)].astype(dtype, copy=False)
-    with FactoredCirculant(triangle, channels, reg).solver(b.size // c[0].size) as solve:
-        return finite_result(solve(b.astype(dtype, copy=False)), b=b)
+    sides = b.reshape(-1, c[0].size).astype(dtype, copy=False)
+    with FactoredCirculant(triangle, channels, reg).solver(len(sides)) as solve:
+        return finite_result(on_each_row(solve, sides), b=b).reshape(b.shape)

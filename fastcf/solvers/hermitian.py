@@ -100,14 +100,7 @@ def _solve_blocks(
                 _gather(a, first * a_size + 2 * (i * channels + j), a_size, last_lane, matrix, at)
                 at += ENTRY
             for r in range(sides):
-                _gather(
-                    b,
-                    first * b_size + 2 * (i * sides + r),
-                    b_size,
-                    last_lane,
-                    vectors,
-                    (r * channels + i) * ENTRY,
-                )
+                _gather(b, first * b_size + 2 * (i * sides + r), b_size, last_lane, vectors, (r * channels + i) * ENTRY)
         factor_blocks(matrix, channels, reg, health[first:], np.intp(0), np.intp(1))
         substitute_blocks(matrix, channels, vectors, np.intp(0), np.intp(1))
         for lane in range(last_lane + 1):

@@ -11,15 +11,7 @@ from fastcf._fft import LANES
 from fastcf._threads import run_ranges, threads_for
 from fastcf.solvers import _vector as v
 from fastcf.solvers._kernels import accumulate, factor, substitute, triangle_size
-from fastcf.solvers._spectra import (
-    ENTRY,
-    block_count,
-    forward,
-    frequency_count,
-    inverse,
-    largest,
-    new_spectra,
-)
+from fastcf.solvers._spectra import ENTRY, block_count, forward, frequency_count, inverse, largest, new_spectra
 from fastcf.solvers._statistics import Statistics
 from fastcf.solvers._vector import kernel
 
@@ -105,7 +97,7 @@ class SpectralStats(Statistics):
         self._waiting_count = 0
 
     def update(self, x: ArrayLike, y: ArrayLike) -> Self:
-        """Add samples and their desired responses. After an error the statistics are as they were.
+        """Add samples and their desired responses. Samples that are refused change nothing.
 
         Parameters
         ----------
@@ -139,6 +131,7 @@ class SpectralStats(Statistics):
         if (
             not state.get("bank")
             or chosen.ndim != 1
+            or chosen.dtype.kind not in "iu"
             or not chosen.size
             or not np.isin(chosen, range(state["targets"])).all()
         ):
@@ -185,10 +178,7 @@ class SpectralStats(Statistics):
         return parts[0]
 
     def _add(self, problem: _Problem, sums: np.ndarray) -> None:
-        self._problem, self._sums = (
-            problem,
-            sums if self._sums is None else np.add(self._sums, sums, out=sums),
-        )
+        self._problem, self._sums = (problem, sums if self._sums is None else np.add(self._sums, sums, out=sums))
 
     def _hold(self, problem: _Problem, x: np.ndarray, y: np.ndarray) -> None:
         dtype = np.dtype(precision(x, y))
@@ -201,11 +191,11 @@ class SpectralStats(Statistics):
             self._flushed()
 
     def _flushed(self) -> np.ndarray | None:
+        waiting = [np.concatenate(parts) for parts in zip(*self._waiting, strict=True)]
         with self._changing():
-            if self._waiting and self._problem:
-                x, y = (np.concatenate(parts) for parts in zip(*self._waiting, strict=True))
+            if waiting and self._problem:
                 self._waiting, self._waiting_count = [], 0
-                self._summed(self._problem, x, y, self._sums)
+                self._summed(self._problem, waiting[0], waiting[1], self._sums)
         return self._sums
 
     def __getstate__(self) -> dict[str, Any]:
@@ -264,6 +254,10 @@ def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
     """Average the filters that `solve_mccf` gives for each sample alone. Shapes are as there."""
     problem, x, y = _samples(x, y, single_ok=False)
     reg = number("reg", reg)
+    singular = np.linalg.LinAlgError("one sample's system is not positive definite; raise reg")
+    if reg == 0 and problem.channels > 1:
+        raise singular
+    check_memory(f"the filters of {problem}", 16 * problem.targets * problem.channels * frequency_count(problem.shape))
     total = new_spectra(problem.shape, problem.targets * problem.channels, np.float64, zeroed=True)
     y_step = 0 if len(y) == 1 else problem.targets
     for batch in _batches(problem, x, y):
@@ -273,8 +267,8 @@ def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
 
         run_ranges(run, len(total), 0.1 * total.size * batch[0])
     by_frequency = np.isfinite(total).all(axis=(1, 2)).reshape(-1)[: frequency_count(problem.shape)]
-    if (reg == 0 and problem.channels > 1) or not by_frequency.all():
-        raise np.linalg.LinAlgError("one sample's system is not positive definite; raise reg")
+    if not by_frequency.all():
+        raise singular
     total /= len(x)
     return problem.filters(total, precision(x, y))
 
@@ -292,10 +286,7 @@ def _add_exact_filters(
                     energy = energy + v.load_as(x, at, total) * v.load_as(x, at, total)
                 for r in range(total.shape[1] // channels):
                     at = (block * y.shape[1] + n * y_step + r) * ENTRY + lane
-                    y_real, y_imag = (
-                        v.load_as(y, at, total) / energy,
-                        v.load_as(y, at + LANES, total) / energy,
-                    )
+                    y_real, y_imag = (v.load_as(y, at, total) / energy, v.load_as(y, at + LANES, total) / energy)
                     out = (block * total.shape[1] + r * channels) * ENTRY + lane
                     for k in range(0, channels * ENTRY, ENTRY):
                         real, imag = v.load_as(x, sample + k, total), v.load_as(x, sample + k + LANES, total)

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator
 from fastcf._checks import finite_result
 from fastcf.solvers._covariance import as_toeplitz
 from fastcf.solvers._system import ToeplitzSystem
-from fastcf.solvers.cg import Apply, SolveResult
+from fastcf.solvers.cg import Apply, SolveResult, on_each_row
 
 
 class ToeplitzOperator(LinearOperator):
@@ -63,7 +63,7 @@ class ToeplitzOperator(LinearOperator):
         rows = self._system.rows("x", np.asarray(x).T)
         system = self._system.for_data(rows)
         with method(system, len(rows)) as apply:
-            return finite_result(apply(rows.astype(system.dtype, copy=False)), x=rows).T
+            return finite_result(on_each_row(apply, rows.astype(system.dtype, copy=False)), x=rows).T
 
     def _matmat(self, x: np.ndarray) -> np.ndarray:
         return self._on_columns(ToeplitzSystem.multiplier, x)

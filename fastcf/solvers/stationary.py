@@ -1,5 +1,6 @@
 """Stationary statistics: a block-Toeplitz covariance from whole feature maps (Valmadre et al. 2014)."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -54,11 +55,11 @@ class StationaryStats(Statistics):
         self._waiting: list[np.ndarray] = []
 
     def update(self, channels: ArrayLike) -> Self:
-        """Add one (K, H, W) map of any size. After an error the statistics are as they were."""
+        """Add one (K, H, W) map of any size. A map that is refused changes nothing."""
         x = numeric("channels", channels, {3: "(K, H, W)"})
         x = frozen(x, precision(x))
         with self._lock:
-            if self._sums is None:
+            if not self.count:
                 check_magnitude("channels", largest(x))
                 self._start(x.mean(axis=(1, 2), dtype=np.float64).astype(np.float32))
             self._check_channels(len(x))
@@ -110,31 +111,28 @@ class StationaryStats(Statistics):
         self._shift, self._sums = shift.astype(np.float64), LagSums(len(shift) + 1, self.max_shape)
 
     def _room_for(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        size = shape[0] * shape[1] * shape[2]
-        if dtype != self._buffer.dtype or len(self._waiting) >= _BUFFER_MAPS:
+        size, full = math.prod(shape), _BUFFER_BYTES // dtype.itemsize
+        same_type, fits = dtype == self._buffer.dtype, self._buffer_used + size <= len(self._buffer)
+        if not same_type or len(self._waiting) >= _BUFFER_MAPS or (not fits and len(self._buffer) >= full):
             self._drain()
-        if dtype != self._buffer.dtype or self._buffer_used + size > len(self._buffer):
-            # Small jobs get a small buffer, which the allocator can reuse without the system's help.
-            full = _BUFFER_BYTES // dtype.itemsize
-            if len(self._buffer) >= full:
-                self._drain()
-            if dtype != self._buffer.dtype or not size <= len(self._buffer) >= full:
-                self._buffer = np.empty(max(size, full if len(self._buffer) else full // 16), dtype)
+        if not same_type or self._buffer_used + size > len(self._buffer):
+            # The first buffer is small, so that the allocator can serve small jobs without the system's help.
+            self._buffer = np.empty(max(size, full if len(self._buffer) else full // 16), dtype)
             self._buffer_used = 0
         self._buffer_used += size
         return self._buffer[self._buffer_used - size : self._buffer_used].reshape(shape)
 
     def _drain(self, more_to_come: bool = True) -> None:
-        maps, self._waiting, self._buffer_used = self._waiting, [], 0
-        if maps and self._sums:
-            with self._changing():
+        with self._changing():
+            maps, self._waiting, self._buffer_used = self._waiting, [], 0
+            if maps and self._sums:
                 self._sums.add(maps, more_to_come)
-            dy, dx = (np.abs(np.arange(1 - size, size)) for size in self.max_shape)
-            heights, widths = np.array([x.shape[1:] for x in maps], np.float64).T[:, :, None]
-            self._pairs += np.einsum("ni,nj->ij", np.maximum(heights - dy, 0), np.maximum(widths - dx, 0))
+                dy, dx = (np.abs(np.arange(1 - size, size)) for size in self.max_shape)
+                heights, widths = np.array([x.shape[1:] for x in maps], np.float64).T[:, :, None]
+                self._pairs += np.einsum("ni,nj->ij", np.maximum(heights - dy, 0), np.maximum(widths - dx, 0))
 
     def _lags(self) -> np.ndarray:
-        if self._sums is None:
+        if self._sums is None or not self.count:
             raise ValueError("the statistics are empty; call update first")
         self._drain(more_to_come=False)
         self._buffer = np.empty(0, np.float32)
@@ -148,7 +146,7 @@ class StationaryStats(Statistics):
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             state = {"max_shape": self.max_shape, "features": self.features, "count": self.count}
-            if self._sums is None:
+            if not self.count:
                 return state
             sums = {"lags": self._lags().copy(), "pairs": self._pairs.copy(), "shift": self._shift}
             return state | sums | {"dtype": np.dtype(self._dtype).name}
@@ -164,13 +162,14 @@ class StationaryStats(Statistics):
             return
         if state["features"] != self.features and (self.count or self.features):
             raise ValueError(f"cannot merge statistics of the features {self.features} and {state['features']}")
-        if self._sums is None:
+        if not self.count:
             self._start(state["shift"])
         self._check_channels(len(state["shift"]))
+        self.count += state["count"]
         lags = self._lags()
         lags += _reshifted(state["lags"].reshape(lags.shape), state["pairs"], self._shift - state["shift"])
         self._pairs += state["pairs"]
-        self.features, self.count = state["features"], self.count + state["count"]
+        self.features = state["features"]
         self._dtype = np.float64 if state["dtype"] == "float64" else self._dtype
 
 
@@ -200,13 +199,7 @@ def _reshifted(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray) -> np.nd
 def _centred(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
     channels = len(offset)
     g: np.ndarray = np.empty((channels, channels, *pairs.shape), dtype)
-    arguments = (
-        lags.reshape(len(lags), -1),
-        pairs.ravel(),
-        offset,
-        weights.ravel(),
-        g.reshape(channels, channels, -1),
-    )
+    arguments = (lags.reshape(len(lags), -1), pairs.ravel(), offset, weights.ravel(), g.reshape(channels, channels, -1))
     run_ranges(lambda *span: _centre(*arguments, *span), channels, g.size)
     return g
 
