@@ -1,5 +1,7 @@
 # Rows of an image as planar floats from 0 to 255, read as they are or resampled on the way.
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+
 ctypedef fused pixel:
     uint8_t
     uint16_t
@@ -57,7 +59,7 @@ cdef class Rows:
     whose corner is (x + j * x_step, y + i * y_step). The border repeats, and `x_step` is at most 2.
     """
 
-    cdef object image
+    cdef Py_buffer image
     cdef Scratch scratch
     cdef const char* data
     cdef index item_size, source_height, row_step, column_step, colour_step
@@ -72,14 +74,17 @@ cdef class Rows:
     cdef float* right_share
 
     def __init__(self, image, grid=None):
-        cdef size_t address = image.__array_interface__["data"][0]
-        self.image, self.data, self.item_size = image, <const char*> address, image.itemsize
-        self.height, self.width, self.colours = image.shape
-        self.source_height = self.height
-        self.row_step, self.column_step, self.colour_step = image.strides
+        PyObject_GetBuffer(image, &self.image, PyBUF_STRIDES)  # read-only, and of any pixel type
+        self.data, self.item_size = <const char*> self.image.buf, self.image.itemsize
+        self.height, self.width, self.colours = self.image.shape[0], self.image.shape[1], self.image.shape[2]
+        self.source_height, self.row_step = self.height, self.image.strides[0]
+        self.column_step, self.colour_step = self.image.strides[1], self.image.strides[2]
         if grid is not None:
             self.height, self.width, x, self.top, x_step, self.y_step = grid
-            self.plan_columns(x, x_step, image.shape[1])
+            self.plan_columns(x, x_step, self.image.shape[1])
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.image)
 
     cdef plan_columns(self, double origin, double step, index source_width):
         cdef index x, column = 0

@@ -46,7 +46,8 @@ def slide_by_windows(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
     """With only a few positions, a tile would be mostly waste."""
     shape = _response_shape(x, bank)
     windows = np.ndarray((*shape[1:], *bank.shape[1:]), x.dtype, x, strides=x.strides[1:] + x.strides)
-    return (bank.reshape(len(bank), -1) @ windows.reshape(shape[1] * shape[2], -1).T).reshape(shape)
+    with np.errstate(all="ignore"):  # the caller reports values that are not finite
+        return (bank.reshape(len(bank), -1) @ windows.reshape(shape[1] * shape[2], -1).T).reshape(shape)
 
 
 def slide_directly(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
@@ -96,7 +97,6 @@ def slide_by_columns(x: np.ndarray, bank: np.ndarray) -> np.ndarray:
     out = np.empty(_response_shape(x, bank), x.dtype)
     time, length, width = _bands(bank, *out.shape[1:])
     corners = list(product(range(0, out.shape[1], length - bank.shape[2] + 1), range(0, out.shape[2], width)))
-
     if len(bank) <= _FILTER_GROUP and threads_for(time) == 1:
         _fill_bands(x, bank, corners, length, width, out)
         return out
@@ -144,10 +144,16 @@ def _as_two_channels(x: np.ndarray, bank: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.concatenate([x[..., : x.shape[2] - shift], x[..., shift:]]), halves
 
 
-def quickest_valid(bank: np.ndarray, rows: int, columns: int) -> tuple[float, Callable[..., np.ndarray]]:
-    """The time and the function of the quickest of the ways above, for responses of this size."""
-    times = direct_time(bank, rows, columns), windows_time(bank, rows, columns), _bands(bank, rows, columns)[0]
-    return min(times), (slide_directly, slide_by_windows, slide_by_columns)[times.index(min(times))]
+@lru_cache(256)
+def quickest(
+    bank_shape: tuple[int, ...], dtype: np.dtype, size: tuple[int, int], transform: tuple[int, int], simd: str
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
+    """The quickest of the ways above for responses of this size, or None if a full transform beats them."""
+    bank = np.broadcast_to(np.zeros((), dtype), bank_shape)
+    times = {slide_directly: direct_time(bank, *size), slide_by_windows: windows_time(bank, *size)}
+    times[slide_by_columns] = _bands(bank, *size)[0]
+    way = min(times, key=times.__getitem__)
+    return way if times[way] < fourier_time(bank, transform) else None
 
 
 def fourier_time(bank: np.ndarray, shape: tuple[int, int]) -> float:

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from fastcf._checks import check_finite, check_memory, finite_result, numeric, one_of, precision
 from fastcf._fft import fast_length, fast_rows
 from fastcf._memory import frozen
+from fastcf._simd import simd_variant
 from fastcf.solvers import _sliding
 
 
@@ -34,12 +35,10 @@ def correlate(x: ArrayLike, h: ArrayLike, mode: str = "valid") -> np.ndarray:
     rows, columns = (height, width) if circular else (height - m + 1, width - n + 1)
     check_memory("the responses", x.itemsize * len(bank) * rows * columns)
     shape = (height, width) if circular else (fast_rows(height), fast_length(width))
-    time, slide = _sliding.quickest_valid(bank, rows, columns)
-    with np.errstate(all="ignore"):
-        if _sliding.fourier_time(bank, shape) < time:
-            responses = _sliding.slide_by_fourier(x, bank, shape, (rows, columns))
-        else:
-            responses = slide(np.pad(x, ((0, 0), (0, m - 1), (0, n - 1)), "wrap") if circular else x, bank)
+    if slide := _sliding.quickest(bank.shape, x.dtype, (rows, columns), shape, simd_variant()):
+        responses = slide(np.pad(x, ((0, 0), (0, m - 1), (0, n - 1)), "wrap") if circular else x, bank)
+    else:
+        responses = _sliding.slide_by_fourier(x, bank, shape, (rows, columns))
     return finite_result(responses if h.ndim == 4 else responses[0], x=x, h=h)
 
 

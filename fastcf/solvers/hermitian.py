@@ -48,13 +48,13 @@ def solve_hermitian(a: ArrayLike, b: ArrayLike, reg: float = 0.0) -> np.ndarray:
         raise ValueError(f"b must start with the shape {a.shape[:2]} to match a, got {b.shape}")
     real, columns = precision(a, b), b.reshape(*a.shape[:2], -1)
     x, health = _solve(a, columns, reg, real)
-    if real is np.float32 and (shaky := np.flatnonzero(~(health > _SHAKY))).size:
-        health = health.astype(np.float64)
-        with np.errstate(over="ignore"):
-            x[shaky], health[shaky] = _solve(a[shaky], columns[shaky], reg, np.float64)
-    if np.isnan(health).any():
+    if not health.min() > _SHAKY:
+        if real is np.float32:
+            shaky, health = ~(health > _SHAKY), health.astype(np.float64)
+            with np.errstate(over="ignore"):
+                x[shaky], health[shaky] = _solve(a[shaky], columns[shaky], reg, np.float64)
         check_finite("a", np.tril(a[np.isnan(health)]))
-    check_health(health, a.shape[1], "a + reg I")
+        check_health(health, a.shape[1], "a + reg I")
     x = finite_result(x, b=b).reshape(b.shape)
     return x if "c" in (a.dtype.kind, b.dtype.kind) else x.real.copy()
 
