@@ -310,3 +310,10 @@ def test_statistics_never_record_settings_that_did_not_make_them(rng):
     )
     with pytest.raises(ValueError, match=r"block_size=2.*block_size=3"):
         a + b
+
+
+def test_a_class_that_cannot_be_learned_does_not_flood_the_output(rng):
+    photos = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket", "astronaut")]
+    corners = rng.uniform(0, 200, (4, 3, 2))
+    detector = Detector().fit(photos[:4], np.concatenate([corners, corners + 70], axis=2))
+    assert detector.threshold_ >= 3.5 and len(detector.detect(photos[4])) < 20

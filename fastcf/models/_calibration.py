@@ -8,15 +8,15 @@ import numpy as np
 _SLOPE = 2.5
 _BLUR = 0.3  # smooths the counts, which puts the threshold mid-way when the classes are apart
 _USUAL_FALSE_SCORE = 3.5  # what clutter reaches, even if the training photos have none
-_CLUTTER = 2  # detection scans smaller sizes than training does, and so meets more false windows
-_SEARCH_GAIN = 0.3  # a scan takes the best of several windows near an object, which beats a random one
+_CLUTTER = 1.4  # detection scans smaller sizes than training does, and so meets more false windows
+_WEAK_F1 = 0.3
+_SEARCH_GAIN = 0.15  # a scan takes the best of several windows near an object, which beats a random one
 
 
 def best_threshold(true_scores: np.ndarray, objects: int, false_scores: np.ndarray, coverage: float) -> float:
     """The threshold with the best F1, from held-out scores. False ones come from a share of the photos."""
     true_scores = true_scores + _SEARCH_GAIN
-    # The cap matters for partly labelled photos, where the "false" detections are real objects.
-    thresholds = np.linspace(0, np.median(true_scores), 200)
+    thresholds = np.linspace(0, max(true_scores.max(), _USUAL_FALSE_SCORE), 400)
 
     def count_above(scores: np.ndarray) -> np.ndarray:
         return (0.5 + 0.5 * np.tanh((scores - thresholds[:, None]) / _BLUR)).sum(axis=1)
@@ -25,7 +25,10 @@ def best_threshold(true_scores: np.ndarray, objects: int, false_scores: np.ndarr
     false = _CLUTTER * count_above(false_scores) / coverage + 0.2 * objects * count_above(
         np.array([_USUAL_FALSE_SCORE])
     )
-    return float(thresholds[np.argmax(hits / (objects + hits + false))])
+    f1 = 2 * hits / (objects + hits + false)
+    if f1.max() < _WEAK_F1:  # only each photo's best false detections are counted, which flatters low thresholds
+        f1[thresholds < _USUAL_FALSE_SCORE] = -1
+    return float(thresholds[np.argmax(f1)])
 
 
 def single_example_threshold(own_score: float) -> float:
