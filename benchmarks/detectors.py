@@ -1,6 +1,7 @@
-"""Every detector method and peer on the evaluation data in FASTCF_DATA."""
+"""Every detector method and peer on the evaluation data in FASTCF_DATA. Arguments, if any, choose the splits."""
 
 import os
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -54,13 +55,14 @@ def contenders(training, background, dlib_settings):
 def timings(name, train, model):
     image = inputs.photo(640, 480)
     detect = partial(model, image) if name == "dlib" else partial(model.detect, image, min_size=120)
-    training = medians([train])[0]
+    training = medians([train], budget=6)[0]
     with threads(1):
         return f"; training {duration(training)}; detecting {duration(medians([detect])[0])}"
 
 
 if __name__ == "__main__":
-    for split, (train_file, test_file, folder, dlib_settings) in SPLITS.items():
+    for split in sys.argv[1:] or SPLITS:
+        train_file, test_file, folder, dlib_settings = SPLITS[split]
         training, test = decoded(train_file), decoded(test_file)
         paths = sorted(Path(os.environ["FASTCF_DATA"], folder).iterdir()) if folder else []
         with threads(2):
