@@ -10,7 +10,7 @@ from fastcf import _threads
 from fastcf._checks import as_image
 from fastcf._cpu import variants
 from fastcf._resampling import Grid, Octaves
-from fastcf.features import fill_fhog
+from fastcf.features import dense_hog_of_each, fill_fhog
 from fastcf.solvers import _sliding
 
 SIDES = [*range(1, 20), 23, 31, 32, 33, 47, 48, 49, 63, 64, 65, 81, 127, 129]
@@ -41,6 +41,8 @@ def dense_hog():
     for height, width in product(SIDES, SIDES):
         cell, block = pick([1, 2, 3, 4, 5, 6, 7, 8, 16, 17, 40, 256]), pick([1, 2, 3, 5, 16])
         yield fastcf.dense_hog(image(height, width), pick([1, 2, 5, 9, 12, 18, 37]), cell, block, pick([False, True]))
+        stack = np.array([as_image(image(height, width))] * 3)
+        yield dense_hog_of_each(stack, 5, cell, block, False)
 
 
 def resampler():
