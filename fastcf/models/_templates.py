@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcf.models._window import MARGINS
 from fastcf.solvers._system import ToeplitzSystem
 from fastcf.solvers.circulant import solve_circulant, toeplitz_to_circulant
 from fastcf.solvers.mccf import solve_mccf
 from fastcf.solvers.responses import gaussian_response
 
-# For each method, the cells that its windows have beyond the template on each side.
-MARGINS = {"mined": 0, "toeplitz": 0, "circulant": 0, "circulant-crop": 1, "mccf": 1}
 _RTOL = 1e-2  # accuracy stops changing well before this
 _BACKGROUND_SHARE = 0.4
 _HARD_SHARE = 0.5  # of the negatives' mean; the rest is the background's, which is 0
@@ -36,25 +35,22 @@ class Learner(NamedTuple):
         return w / np.float32(variance**0.5)
 
     def _solve(self, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
-        shape, mean = (positives.shape[2], positives.shape[3]), positives.mean(axis=0)
         if self.method == "mined":
-            return self._discriminant(
-                [positives] if negatives is None or not len(negatives) else [positives, negatives]
-            )
-        if self.method == "toeplitz":
-            return ToeplitzSystem(self.g, shape, self.reg).solve(mean, rtol=_RTOL / 10).x
+            return self._discriminant([each for each in (positives, negatives) if each is not None and len(each)])
+        shape = (positives.shape[2], positives.shape[3])
         if self.method == "mccf":
             peak = gaussian_response(shape, (0, 0), _MCCF_SIGMA)
             return solve_mccf(positives, peak, self.reg * len(positives) * shape[0] * shape[1])
+        mean = positives.mean(axis=0)
+        if self.method == "toeplitz":
+            return ToeplitzSystem(self.g, shape, self.reg).solve(mean, rtol=_RTOL / 10).x
         return solve_circulant(toeplitz_to_circulant(self.g, shape), mean, self.reg)
 
     def _discriminant(self, classes: list[np.ndarray]) -> np.ndarray:
         """LDA in which each class's own covariance joins the stationary one as a low-rank term."""
         means = [windows.mean(axis=0) for windows in classes]
-        rows, share = (
-            np.empty((sum(map(len, classes)), *means[0].shape), np.float32),
-            (1 - _BACKGROUND_SHARE) / len(classes),
-        )
+        rows = np.empty((sum(map(len, classes)), *means[0].shape), np.float32)
+        share = (1 - _BACKGROUND_SHARE) / len(classes)
         for windows, mean, part in zip(classes, means, np.split(rows, [len(classes[0])]), strict=False):
             np.subtract(windows, mean, out=part)
             part *= np.float32((share / len(windows)) ** 0.5)

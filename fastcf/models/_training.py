@@ -1,5 +1,6 @@
 """The training pipeline that every detector method shares."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from fastcf.models import _calibration
 from fastcf.models._examples import Photo, Positives, Sampler
 from fastcf.models._mining import Miner, Round
 from fastcf.models._scanning import Scanner, size_prior
-from fastcf.models._templates import MARGINS, Learner
-from fastcf.models._window import MAX_SIDE, Window, choose_sizes, choose_window
+from fastcf.models._templates import Learner
+from fastcf.models._window import MARGINS, MAX_SIDE, Window, choose_sizes, choose_window
 from fastcf.solvers.stationary import StationaryStats
 
 _FOLDS = 3
@@ -65,8 +66,7 @@ class Training:
         template, rounds = self._learner.template(positives.windows), []
         if mines:
             scanner = self._scanner(template)
-            rounds.append(self._miner.scan(self._scannable, lambda _: scanner, keep=True))
-            rounds[0] = self._with_centred_negatives(rounds[0])
+            rounds.append(self._scan(lambda _: scanner))
         threshold = None
         if self._objects > 1:
             threshold, second = self._cross_validate(rounds[0] if mines else None)
@@ -102,16 +102,16 @@ class Training:
         templates = run_each(train_without, list(range(folds)), positives.windows.size * 10)
         true_scores = [self._scores(w, positives, positive_fold == fold) for fold, w in enumerate(templates)]
         scanners = [self._scanner(template) for template in templates]
-        mines = first is not None
-        found = self._miner.scan(
-            self._scannable, lambda index: scanners[photo_fold[index]], keep=mines, effort=1 if mines else 0.25
-        )
+        found = self._scan(lambda index: scanners[photo_fold[index]])
         threshold = _calibration.best_threshold(
             np.concatenate(true_scores), self._objects, found.false_scores, found.coverage
         )
-        return threshold, self._with_centred_negatives(found)
+        return threshold, found
 
-    def _with_centred_negatives(self, found: Round) -> Round:
+    def _scan(self, scanner_for: Callable[[int], Scanner]) -> Round:
+        """One round, with its negatives centred. Methods that use none scan less, only to set the threshold."""
+        mines = self._method == "mined"
+        found = self._miner.scan(self._scannable, scanner_for, keep=mines, effort=1 if mines else 0.25)
         if len(found.negatives):
             self._sampler.centred(found.negatives, self._mean)
         return found

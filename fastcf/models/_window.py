@@ -7,6 +7,8 @@ import numpy as np
 
 from fastcf._resampling import Grid
 
+# For each method, the cells that its windows have beyond the template on each side.
+MARGINS = {"mined": 0, "toeplitz": 0, "circulant": 0, "circulant-crop": 1, "mccf": 1}
 MAX_SIDE = 128  # cells
 _USUAL_CELLS, _FEWEST_CELLS = 100, 30  # inside the object's box
 _LONGEST_SIDE = 21

@@ -16,14 +16,14 @@ from fastcf.models._calibration import from_unit, to_unit
 from fastcf.models._inputs import Image, Images, is_path, pixels_of
 from fastcf.models._model import Model
 from fastcf.models._scanning import VOTING_REACH, Scanner
-from fastcf.models._window import MAX_SIDE, Sizes, Window
+from fastcf.models._window import MARGINS, MAX_SIDE, Sizes, Window
 from fastcf.pyramid import CELL_SIZE, SCALE_STEP, Pyramid, TransientPyramid
 from fastcf.solvers._stored import check_array
 
 if TYPE_CHECKING:
     from fastcf.solvers.stationary import StationaryStats
 
-METHODS = ("mined", "toeplitz", "circulant", "circulant-crop", "mccf")
+METHODS = tuple(MARGINS)
 
 
 @dataclass(frozen=True, eq=False)

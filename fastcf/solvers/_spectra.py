@@ -87,15 +87,15 @@ def _in_parallel(step: Any, planes: np.ndarray, shape: tuple[int, int], used: in
     run_ranges(run, -(-len(planes) // chunk), _transform_time(len(planes), shape))
 
 
-def forward(planes: np.ndarray, shape: tuple[int, int], out: np.ndarray, offset: int = 0) -> float:
-    """Transform (P, h, w) planes, zero-padded to `shape`, into `out` from plane `offset` on.
+def forward(planes: np.ndarray, shape: tuple[int, int], out: np.ndarray) -> float:
+    """Transform (P, h, w) planes, zero-padded to `shape`, into the first planes of `out`.
 
     Returns their largest magnitude, which is not finite if any value is not.
     """
     planes, peaks = frozen(planes, out.dtype), []
 
     def step(transformer: _Transformer, first: int, last: int) -> None:
-        transformer.forward(planes, first, last, out, offset)
+        transformer.forward(planes, first, last, out, 0)
         peaks.append(transformer.peak(first, last))
 
     _in_parallel(step, planes, shape, planes.shape[2])
