@@ -1,7 +1,7 @@
 # Needs Python 3.11+, make and a C compiler. Each target keeps its own virtual environment in .venvs/.
 
 PYTHON ?= python3
-KERNEL_SOURCES := setup.py $(wildcard fastcf/*.pyx fastcf/*.pxi fastcf/*.h)
+KERNEL_SOURCES := setup.py $(shell find fastcf -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
 PACKAGE := $(KERNEL_SOURCES) pyproject.toml MANIFEST.in README.md LICENSE $(shell find fastcf -name '*.py' -o -name '*.pyi')
 ASV := .venvs/bench/bin/asv
 
@@ -16,6 +16,7 @@ test: .venvs/check/ready
 	.venvs/check/bin/ruff check .
 	.venvs/check/bin/ruff format --check .
 	.venvs/check/bin/mypy
+	.venvs/check/bin/lint-imports --no-cache
 	.venvs/check/bin/python -m pytest $(TESTS)
 
 # The Numba kernels are written for the width of the CPU's registers, so a wider CPU never runs this code.
@@ -53,7 +54,7 @@ sanitize: .venvs/sanitize/installed
 	.venvs/sanitize/bin/python tools/sanitize.py
 
 clean:
-	rm -rf .venvs build dist wheelhouse docs/_build *.egg-info .asv/env .asv/html .*_cache fastcf/*.so fastcf-demo.png
+	rm -rf .venvs build dist wheelhouse docs/_build *.egg-info .asv/env .asv/html .*_cache fastcf/*.so fastcf/*/*.so fastcf-demo.png
 	find . -name __pycache__ -not -path './.*' -prune -exec rm -rf {} +
 
 # `build` makes the wheel from the sdist, which shows that the sdist is complete.

@@ -1,4 +1,4 @@
-"""Compile each Cython kernel once for every instruction set; `fastcf._simd` chooses at run time."""
+"""Compile each Cython kernel once for every instruction set; `fastcf._runtime.simd` chooses at run time."""
 
 import os
 import sys
@@ -9,7 +9,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-KERNELS = ["_hog", "_correlate"]
+PLAIN_MODULES = ["_runtime/_cpu", "correlation/_peaks", "geometry/_suppression"]
+SIMD_MODULES = ["_hog", "correlation/_correlate"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
 # On macOS, ARCHFLAGS overrides the architectures that Python itself was built for.
@@ -23,10 +24,10 @@ GENERATED = Path("build", "cython")
 
 def extension(name, source, flags=()):
     return Extension(
-        f"fastcf.{name}",
+        "fastcf." + name.replace("/", "."),
         [str(source)],
-        include_dirs=["fastcf"],
-        depends=["fastcf/_vector.h", "fastcf/_cpu.h", "setup.py"],
+        include_dirs=["fastcf/_runtime"],
+        depends=["fastcf/_runtime/_vector.h", "fastcf/_runtime/_cpu.h", "setup.py"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=[*FLAGS, *flags],
         py_limited_api=True,
@@ -37,12 +38,12 @@ def variant(kernel, name):
     """Cython names a module after its file, so each variant is a file that includes the kernel."""
     source = GENERATED / f"{kernel}_{name}.pyx"
     if not source.exists():
-        GENERATED.mkdir(parents=True, exist_ok=True)
+        source.parent.mkdir(parents=True, exist_ok=True)
         source.write_text(f'include "{kernel}.pyx"\n')
     flags = VARIANTS[name]
     if IS_UNIVERSAL:  # the arm64 half would refuse them
         flags = [word for flag in flags for word in ("-Xarch_x86_64", flag)]
-    return extension(source.stem, source, flags)
+    return extension(f"{kernel}_{name}", source, flags)
 
 
 class BuildKernels(build_ext):
@@ -58,8 +59,8 @@ class BuildKernels(build_ext):
         super().build_extensions()
 
 
-extensions = [extension(name, f"fastcf/{name}.pyx") for name in ["_cpu", "_peaks", *KERNELS]]
-extensions += [variant(kernel, name) for kernel in KERNELS for name in VARIANTS]
+extensions = [extension(name, f"fastcf/{name}.pyx") for name in PLAIN_MODULES + SIMD_MODULES]
+extensions += [variant(kernel, name) for kernel in SIMD_MODULES for name in VARIANTS]
 if os.environ.get("FASTCF_SKIP_KERNELS"):  # the Makefile compiles them once for all its environments
     extensions = []
 setup(

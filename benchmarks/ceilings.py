@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from fastcf import _fft
-from fastcf.solvers import _kernels, _sliding, _spectra
+from fastcf._runtime import fft as _fft
+from fastcf.correlation import _sliding
+from fastcf.solvers._kernels import algebra as _kernels, spectra as _spectra
 
 from . import inputs, kernel_cases
 from .timing import medians, seconds, threads

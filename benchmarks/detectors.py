@@ -9,7 +9,7 @@ import numpy as np
 
 import fastcf
 from fastcf.metrics import average_precision, precision_recall
-from fastcf.models.detector import METHODS
+from fastcf.models.detector._detector import METHODS
 
 from . import inputs, peers
 from .model_cases import DLIB_WINDOW

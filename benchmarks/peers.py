@@ -7,7 +7,7 @@ import dlib
 import numpy as np
 
 import fastcf
-from fastcf.models._templates import Learner
+from fastcf.models.detector._templates import Learner
 
 
 def _rectangle(box):

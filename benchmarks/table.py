@@ -4,7 +4,7 @@ import sys
 from functools import partial
 
 import fastcf
-from fastcf._threads import serial
+from fastcf._runtime.threads import serial
 
 from . import footprint, kernel_cases, model_cases
 from .timing import medians, race, threads

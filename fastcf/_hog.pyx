@@ -1,8 +1,8 @@
 """Felzenszwalb's HOG, streamed a row of cells at a time so that its work stays in cache."""
 
-include "_vector.pxi"
-include "_resample.pxi"
-include "_dense_hog.pxi"
+include "_runtime/_vector.pxi"
+include "features/_resample.pxi"
+include "features/_dense_hog.pxi"
 
 
 cdef inline vec direction(vec dx, vec dy) noexcept nogil:

@@ -7,13 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fastcf._checks import whole_number
-from fastcf._extractors import Extractor, Features, as_extractor
-from fastcf._progress import progress
-from fastcf._threads import serial
-from fastcf.models._inputs import Images, is_path
-from fastcf.models.background import OnError, gather, not_empty
-from fastcf.solvers.stationary import StationaryStats
+from fastcf._runtime import progress, serial, whole_number
+from fastcf.features import Extractor, Features, as_extractor
+from fastcf.models import Images, OnError, gather, is_path, not_empty
+from fastcf.solvers import StationaryStats
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastcf import _boxes
+from fastcf import geometry
 
 __all__ = [
     "PrecisionRecall",
@@ -71,7 +71,7 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> _Floats:
     -------
     ndarray, shape (n, m)
     """
-    return _boxes.iou(_boxes.as_boxes(a, "a"), _boxes.as_boxes(b, "b"))
+    return geometry.iou(geometry.as_boxes(a, "a"), geometry.as_boxes(b, "b"))
 
 
 def precision_recall(
@@ -104,7 +104,7 @@ def precision_recall(
     """
     if not 0 < iou <= 1:
         raise ValueError(f"iou must be above 0 and at most 1, got {iou}")
-    found = [_boxes.as_scored_boxes(entry, f"detections[{i}]") for i, entry in enumerate(detections)]
+    found = [geometry.as_scored_boxes(entry, f"detections[{i}]") for i, entry in enumerate(detections)]
     truth = _boxes_per_image(boxes, "boxes", len(found))
     regions = _boxes_per_image([None] * len(found) if ignore is None else ignore, "ignore", len(found))
     total = sum(map(len, truth))
@@ -257,7 +257,7 @@ def detection_rate(scores: ArrayLike, labels: ArrayLike, false_positive_rate: fl
 
 
 def _boxes_per_image(values: Iterable[ArrayLike | None], name: str, count: int) -> list[_Floats]:
-    boxes = [_boxes.as_boxes(value, f"{name}[{i}]") for i, value in enumerate(values)]
+    boxes = [geometry.as_boxes(value, f"{name}[{i}]") for i, value in enumerate(values)]
     if len(boxes) != count:
         raise ValueError(f"{name} must have one entry an image, {count} as in detections, got {len(boxes)}")
     return boxes
@@ -271,14 +271,14 @@ def _match(found: _Floats, scores: _Floats, truth: _Floats, regions: _Floats, io
     """Return the scores of one image's detections that count, and which of them are hits."""
     least = min(iou, 1 - 1e-10)  # Rounding must not spoil an exact match.
     order = _best_first(scores)
-    overlaps = _boxes.iou(found[order], truth)
+    overlaps = geometry.iou(found[order], truth)
     hits = np.zeros(len(found), dtype=bool)
     for i in np.flatnonzero((overlaps >= least).any(axis=1)):
         best = len(truth) - 1 - np.argmax(overlaps[i, ::-1])  # The last wins a tie, as in pycocotools.
         if overlaps[i, best] >= least:
             hits[i] = True
             overlaps[:, best] = 0
-    counts = hits | ~(_boxes.covered(found[order], regions) >= least).any(axis=1)
+    counts = hits | ~(geometry.covered(found[order], regions) >= least).any(axis=1)
     return scores[order][counts], hits[counts]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastcf._boxes import as_boxes, as_scored_boxes
+from fastcf.geometry import as_boxes, as_scored_boxes
 from fastcf.metrics import PrecisionRecall
 
 try:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fastcf import get_num_threads, set_num_threads, simd_variant
-from fastcf._cpu import variants
+from fastcf._runtime._cpu import variants
 
 
 @pytest.fixture

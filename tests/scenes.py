@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import fastcf
-from fastcf._boxes import iou
+from fastcf.geometry._boxes import iou
 
 CORNERS = np.array([(0.15, 0.1), (0.9, 0.3), (0.15, 0.9)])  # of the flag, as shares of its box
 

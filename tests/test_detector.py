@@ -11,8 +11,8 @@ from support import assert_close
 import fastcf
 from fastcf import Detector, Pyramid, StationaryStats, background_stats
 from fastcf.metrics import box_iou
-from fastcf.models import _scanning
-from fastcf.models.detector import METHODS
+from fastcf.models.detector import _scanning
+from fastcf.models.detector._detector import METHODS
 
 IMAGES, BOXES = flags(6)
 TRUTH = np.array([flag_box(20, 30, 40), flag_box(110, 60, 90), flag_box(230, 15, 56)])

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 from PIL import Image
 
 import fastcf
-from fastcf._threads import threads_for
+from fastcf._runtime.threads import threads_for
 from fastcf.cli import main
 from fastcf.distributed import stationary_stats
 

@@ -3,7 +3,7 @@ import pytest
 from support import assert_close
 
 import fastcf
-from fastcf import _fft
+from fastcf._runtime import fft as _fft
 
 
 def assert_transforms(rng, shape):

@@ -18,7 +18,8 @@ from scenes import assert_finds, assert_same, corners, draw, flag_box, flags
 from support import assert_layout_is_irrelevant, assert_threads_equal_serial, run_python, spoiled
 
 import fastcf
-from fastcf import Detector, LandmarkLocalizer, PatchClassifier, _fft
+from fastcf import Detector, LandmarkLocalizer, PatchClassifier
+from fastcf._runtime import fft as _fft
 
 IMAGES, BOXES = flags(4, seed=1)
 PHOTO, BOX = IMAGES[0], BOXES[0]
@@ -187,7 +188,7 @@ def test_a_read_only_install_without_a_home(tmp_path):
         blocked.touch()
     kept = {name: value for name, value in os.environ.items() if name not in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}
     code = """
-        import fastcf, fastcf.models._training, os
+        import fastcf, fastcf.solvers, os
         print(fastcf.__file__.startswith(os.getcwd()), fastcf.solve_hermitian([[[4.0]]], [[2.0]]).real.item())
     """
     assert run_python(code, cwd=tmp_path, env=kept | {"HOME": str(tmp_path / "home")}) == "True 0.5"

@@ -8,7 +8,7 @@ from scenes import corners, draw, flag_box, flags
 from support import assert_close
 
 from fastcf import LandmarkLocalizer
-from fastcf.models.landmarks import METHODS
+from fastcf.models.landmarks._localizer import METHODS
 
 IMAGES, BOXES = flags(20)
 POINTS = corners(BOXES)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from fastcf import _boxes, metrics
+from fastcf import geometry, metrics
 
 BOX = [0, 0, 10, 20]
 FAR = [50, 50, 60, 70]
@@ -94,13 +94,13 @@ def test_average_precision_refuses(change, error, message):
 def test_overlaps():
     others = np.array([BOX, [5, 0, 15, 20], [10, 0, 20, 20], [-10, -10, 30, 40], FAR], dtype=float)
     assert_allclose(metrics.box_iou(BOX, others), [[1, 1 / 3, 0, 0.1, 0]])
-    assert_allclose(_boxes.covered(others[:1], others), [[1, 0.5, 0, 1, 0]])
+    assert_allclose(geometry.covered(others[:1], others), [[1, 0.5, 0, 1, 0]])
     assert metrics.box_iou([], others).shape == (0, 5)
 
 
 @pytest.mark.parametrize(("value", "count"), [(None, 0), ([], 0), (np.empty((0, 4)), 0), (BOX, 1), ([BOX], 1)])
 def test_as_boxes_accepts(value, count):
-    boxes = _boxes.as_boxes(value, "faces")
+    boxes = geometry.as_boxes(value, "faces")
     assert (boxes.shape, boxes.dtype) == ((count, 4), np.float64)
 
 
@@ -116,7 +116,7 @@ def test_as_boxes_accepts(value, count):
 )
 def test_as_boxes_refuses(value, message):
     with pytest.raises(ValueError, match=f"faces.*{message}"):
-        _boxes.as_boxes(value, "faces")
+        geometry.as_boxes(value, "faces")
 
 
 def test_landmark_errors_and_rate_leave_out_missing_truth():

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from support import assert_close
 
-from fastcf import _peaks
-from fastcf.solvers.responses import describe_peaks
+from fastcf.correlation import _peaks
+from fastcf.correlation._responses import describe_peaks
+from fastcf.geometry import suppress
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (8, 1), (13, 18)])
@@ -29,5 +30,5 @@ def test_suppression(rng, most):
     corners, scores = rng.uniform(0, 100, (200, 2)), np.sort(rng.uniform(0, 5, 200))[::-1].copy()
     boxes = np.hstack([corners, corners + rng.uniform(5, 45, (200, 2))])
     arguments, out = (boxes, scores, scores + rng.normal(size=200), 1.0, 0.4, 0.75, 0.5, 1.5), np.empty((most, 5))
-    count = _peaks.suppress(*arguments, np.zeros(200, np.uint8), out)
+    count = suppress(*arguments, np.zeros(200, np.uint8), out)
     assert_close(out[:count], naive_images.suppress(*arguments)[:most])

@@ -5,8 +5,9 @@ import pytest
 from support import assert_close
 
 from fastcf import Pyramid, fhog
-from fastcf._extractors import as_extractor, mirror_fhog
-from fastcf._resampling import Grid, Octaves, grey_crop
+from fastcf.features._extractors import as_extractor, mirror_fhog
+from fastcf.features._resampling import Octaves, grey_crop
+from fastcf.geometry import Grid
 
 
 def random_grid(rng, steps=(0.2, 12)):

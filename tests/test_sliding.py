@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from support import TOLERANCE, assert_close
 
-from fastcf._fft import fast_length, fast_rows
-from fastcf.solvers import _sliding
+from fastcf._runtime.fft import fast_length, fast_rows
+from fastcf.correlation import _sliding
 
 # (K, H, W, R, m, n)
 CASES = [

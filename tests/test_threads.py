@@ -7,7 +7,7 @@ import pytest
 from support import run_python
 
 import fastcf
-from fastcf import _threads
+from fastcf._runtime import threads as _threads
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,11 @@ def check_contents(wheel):
     stubs = [path.relative_to(ROOT).as_posix() for path in ROOT.glob("fastcf/*.pyi")]
     wanted = {"fastcf/py.typed", *stubs, *(stub.replace(".pyi", ".abi3.so") for stub in stubs)}
     if "x86_64" in wheel.name:
-        wanted |= {f"fastcf/{name}_{simd}.abi3.so" for name in ("_hog", "_correlate") for simd in ("avx2", "avx512")}
+        wanted |= {
+            f"fastcf/{name}_{simd}.abi3.so"
+            for name in ("_hog", "correlation/_correlate")
+            for simd in ("avx2", "avx512")
+        }
     assert wanted <= names, f"missing: {wanted - names}"
     strays = [name for name in names if not ALLOWED.fullmatch(name)]
     assert not strays, f"should not be in the wheel: {strays}"

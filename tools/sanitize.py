@@ -12,9 +12,9 @@ EDITS = [
     ("setup.py", '"-O3", "-g0"', '"-O1", "-g1", "-fsanitize=address"'),
     ("setup.py", "build_dir=", "emit_linenums=True, build_dir="),
     # Slack for alignment would hide small overruns, and only speed depends on it.
-    ("fastcf/_vector.pxi", "calloc(count + 16,", "calloc(count,"),
-    ("fastcf/_vector.pxi", "((<size_t> block + 63) & ~(<size_t> 63))", "block"),
-    ("fastcf/features.py", "from fastcf._memory import aligned", "from numpy import empty as aligned"),
+    ("fastcf/_runtime/_vector.pxi", "calloc(count + 16,", "calloc(count,"),
+    ("fastcf/_runtime/_vector.pxi", "((<size_t> block + 63) & ~(<size_t> 63))", "block"),
+    ("fastcf/_runtime/memory.py", "_CACHE_LINE = 64", "_CACHE_LINE = 1"),
 ]
 
 

@@ -6,12 +6,13 @@ from itertools import product
 import numpy as np
 
 import fastcf
-from fastcf import _threads
-from fastcf._checks import as_image
-from fastcf._cpu import variants
-from fastcf._resampling import Grid, Octaves
-from fastcf.features import dense_hog_of_each, fill_fhog
-from fastcf.solvers import _sliding
+from fastcf._runtime import threads as _threads
+from fastcf._runtime._cpu import variants
+from fastcf.correlation import _sliding
+from fastcf.features import as_image
+from fastcf.features._hog import dense_hog_of_each, fill_fhog
+from fastcf.features._resampling import Octaves
+from fastcf.geometry import Grid
 
 SIDES = [*range(1, 20), 23, 31, 32, 33, 47, 48, 49, 63, 64, 65, 81, 127, 129]
 FLOATS = [np.float32, np.float64]

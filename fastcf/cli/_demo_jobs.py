@@ -11,7 +11,7 @@ from skimage import data
 
 from fastcf.cli._drawing import FOUND_COLOUR, GIVEN_COLOUR, as_picture, draw_boxes
 from fastcf.cli._messages import counted, note
-from fastcf.models.detector import Detections, Detector
+from fastcf.models import Detections, Detector
 
 _COIN = np.array([[131.0, 34, 179, 78]])
 _FACES = 100

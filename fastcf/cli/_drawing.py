@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fastcf.io._atomic import replacing
+from fastcf.io import replacing
 
 FOUND_COLOUR, GIVEN_COLOUR = "#ffb000", "#00d0ff"
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcf._boxes import check_inside, whole_image
-from fastcf._threads import get_num_threads, stream
+from fastcf._runtime import get_num_threads, stream
 from fastcf.cli._messages import Failures
-from fastcf.io.images import read_image
+from fastcf.geometry import check_inside, whole_image
+from fastcf.io import read_image
 
 if TYPE_CHECKING:
     from fastcf import Detector, LandmarkLocalizer

@@ -16,7 +16,7 @@ _ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml"
 
 def photos_in(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the photos below the folders named, each once."""
-    from fastcf.io.images import list_images
+    from fastcf.io import list_images
 
     photos: dict[str, Path] = {}
     empty = []
@@ -47,7 +47,7 @@ def classes_in(dataset: "Dataset") -> list[str]:
 
 def files_behind(path: Path, dataset: "Dataset") -> list[Path]:
     """Every file that the data set may have come from."""
-    from fastcf.io.images import list_files
+    from fastcf.io import list_files
 
     return [*(list_files(path, _ANNOTATION_SUFFIXES) if path.is_dir() else [path]), *dataset.images]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 import fastcf
 from fastcf import metrics
-from fastcf._progress import progress
+from fastcf._runtime import progress
 from fastcf.cli._finders import Finder, Found, annotated, detecting, find_in_each, locating, point_names_of
 from fastcf.cli._messages import Failures
-from fastcf.io.annotations.text import fold
+from fastcf.io import fold
 
 if TYPE_CHECKING:
     from fastcf import Dataset, Detector, LandmarkLocalizer

@@ -19,7 +19,6 @@ from fastcf.cli._options import (
 )
 from fastcf.cli._outputs import check_outputs
 from fastcf.cli._report import json_option, print_report
-from fastcf.io._atomic import replacing
 
 _PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
@@ -70,6 +69,8 @@ def evaluate(model_path: Path, annotations: Path, as_json: bool, plot: Path | No
 
 def _save_plot(draw: Callable[[Any], object], path: Path) -> None:
     from matplotlib.figure import Figure
+
+    from fastcf.io import replacing
 
     figure = Figure(layout="constrained")
     draw(figure.subplots())

@@ -12,7 +12,6 @@ from fastcf.cli._inputs import classes_in, files_behind, load_kind, photos_in, r
 from fastcf.cli._messages import Failures, note
 from fastcf.cli._options import PATH, SCAN_SETTINGS, annotation_options, chosen, refuse_options, scan_options
 from fastcf.cli._outputs import check_distinct, check_outputs, check_writable
-from fastcf.io._atomic import replacing
 
 if TYPE_CHECKING:
     from fastcf import Dataset
@@ -42,7 +41,7 @@ def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **
 
     A landmark model takes its boxes from --detector, else from --annotations, else uses the whole photo.
     """
-    from fastcf._progress import progress
+    from fastcf._runtime import progress
     from fastcf.cli._finders import find_in_each, point_names_of
     from fastcf.cli._results import as_coco, as_csv
 
@@ -131,7 +130,7 @@ def _image_ids(dataset: "Dataset | None", photos: list[Path]) -> dict[Path, Any]
 def _category_id(dataset: "Dataset | None", label: str | None) -> Any:
     if not (dataset and dataset.category_ids):
         return 1
-    from fastcf.io.annotations.text import fold
+    from fastcf.io import fold
 
     ids = dataset.category_ids
     names = classes_in(dataset) or [name for name in ids if label is None or fold(name) == fold(label)]
@@ -141,6 +140,8 @@ def _category_id(dataset: "Dataset | None", label: str | None) -> Any:
 
 
 def _write(pieces: Iterable[str], output: Path | None) -> None:
+    from fastcf.io import replacing
+
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
         for piece in pieces:
             file.write(piece.encode(errors="surrogateescape"))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from fastcf._checks import MAX_PIXELS
+from fastcf._runtime import MAX_PIXELS
 
 StrPath = str | os.PathLike[str]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._boxes import as_boxes
-from fastcf._checks import as_image
+from fastcf.features import as_image
+from fastcf.geometry import as_boxes
 
 Image = ArrayLike | str | os.PathLike
 
@@ -20,7 +20,7 @@ def is_path(image: object) -> bool:
 def pixels_of(image: Any, name: str = "image") -> np.ndarray:
     """The checked (H, W, 1 or 3) pixels of an array or a file."""
     if is_path(image):
-        from fastcf.io.images import read_image  # Pillow is slow to import, and arrays do not need it
+        from fastcf.io import read_image  # Pillow is slow to import, and arrays do not need it
 
         image = read_image(image)
     return as_image(image, name)
@@ -61,7 +61,7 @@ class Images:
         if not is_path(self._images[index]):
             rows, columns, _ = self.pixels(index).shape
             return rows, columns
-        from fastcf.io.images import image_size
+        from fastcf.io import image_size
 
         return image_size(self._images[index])[::-1]
 

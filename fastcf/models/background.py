@@ -1,13 +1,16 @@
 """Stationary statistics of photos, to reuse for any number of detectors."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastcf._extractors import Extractor, Features, as_extractor
-from fastcf._progress import over
+from fastcf._runtime import map_with_progress
+from fastcf.features import Extractor, Features, as_extractor
 from fastcf.models._inputs import Image, Images
-from fastcf.solvers.stationary import StationaryStats
+
+if TYPE_CHECKING:
+    from fastcf.solvers import StationaryStats
 
 OnError = Callable[[Exception], object]
 
@@ -19,7 +22,7 @@ def background_stats(
     cell_size: int = 8,
     *,
     on_error: OnError | None = None,
-) -> StationaryStats:
+) -> "StationaryStats":
     """Gather the statistics of the channels of each photo, at its own size and unmirrored.
 
     Parameters
@@ -37,7 +40,7 @@ def background_stats(
     return not_empty(gather(Images(images), as_extractor(features, cell_size), max_shape, on_error), cell_size)
 
 
-def not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
+def not_empty(stats: "StationaryStats", cell_size: int) -> "StationaryStats":
     if not stats.count:
         raise ValueError(f"no photo is both readable and at least three cells ({3 * cell_size} pixels) a side")
     return stats
@@ -45,7 +48,9 @@ def not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
 
 def gather(
     photos: Images, extractor: Extractor, max_shape: tuple[int, int], on_error: OnError | None
-) -> StationaryStats:
+) -> "StationaryStats":
+    from fastcf.solvers import StationaryStats  # imports Numba
+
     def channels_of(index: int) -> np.ndarray | Exception | None:
         try:
             pixels = photos.pixels(index)
@@ -56,7 +61,7 @@ def gather(
         return extractor.of_image(pixels) if min(pixels.shape[:2]) >= 3 * extractor.cell_size else None
 
     stats = StationaryStats(max_shape, extractor.settings)
-    for result in over(channels_of, range(len(photos)), "statistics"):
+    for result in map_with_progress(channels_of, range(len(photos)), "statistics"):
         if isinstance(result, np.ndarray):
             stats.update(result)
         elif result is not None and on_error:

@@ -8,17 +8,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import number, whole_number
-from fastcf._memory import kept
-from fastcf._progress import batches, over
-from fastcf._threads import stream
+from fastcf._runtime import batches, cached_property, map_with_progress, number, stream, whole_number
+from fastcf.correlation import cosine_window, describe_peaks, gaussian_response, paired_spectrum, reversed_responses
 from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog_of_each
 from fastcf.metrics import as_positive, roc_curve
 from fastcf.models._inputs import Image, Images, listed
 from fastcf.models._model import Model
-from fastcf.solvers._sliding import paired_spectrum, reversed_responses
-from fastcf.solvers._stored import check_array
-from fastcf.solvers.responses import cosine_window, describe_peaks, gaussian_response
+from fastcf.models._stored import check_array
 
 ChannelsOf = Callable[[np.ndarray], np.ndarray]  # from indices of patches to their channels
 
@@ -76,7 +72,7 @@ class PatchClassifier(Model):
 
     def fit(self, patches: Iterable[Image], labels: ArrayLike) -> Self:
         """Learn from equally sized arrays or paths, and a label for each: 1 or True if it shows the object."""
-        from fastcf.solvers.mccf import SpectralStats  # it imports Numba
+        from fastcf.solvers import SpectralStats  # it imports Numba
 
         images, reg = Images(patches, "patches"), number("reg", self.reg)
         positive, sigma = as_positive(listed(labels)), number("sigma", self.sigma, *_SIGMAS)
@@ -110,7 +106,7 @@ class PatchClassifier(Model):
 
         stats = [SpectralStats() for _ in folds]
         for fold, its_stats in zip(folds, stats, strict=True):
-            for x, y in over(prepare, _batched(fold, shape), "training"):
+            for x, y in map_with_progress(prepare, _batched(fold, shape), "training"):
                 its_stats.update(x, y)
 
         def trained(parts: list[SpectralStats], threshold: float) -> dict:
@@ -145,7 +141,7 @@ class PatchClassifier(Model):
         stacks = [dense_hog_of_each(np.array(list(run)), *settings) for _, run in runs]
         return stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
 
-    @kept
+    @cached_property
     def _spectrum(self) -> np.ndarray:
         """Of the filter, rolled so that its reversed response peaks at the patch's centre."""
         _, rows, columns = self.filter_.shape

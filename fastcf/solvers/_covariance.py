@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import check_magnitude, numeric, plane_shape
-from fastcf._memory import frozen
-from fastcf._threads import run_ranges
-from fastcf.solvers import _vector as v
-from fastcf.solvers._vector import kernel
+from fastcf._runtime import check_magnitude, frozen, numeric, plane_shape, run_ranges
+from fastcf.solvers._kernels import vector as v
+from fastcf.solvers._kernels.vector import kernel
 
 _ASYMMETRY = 1e-4  # of the largest value; a float32 estimate stays far below it
 

@@ -7,10 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from fastcf._fft import LANES, fast_length, fast_rows
-from fastcf._memory import aligned
-from fastcf.solvers._kernels import accumulate, triangle_size
-from fastcf.solvers._spectra import block_count, forward_each, frequency_count, inverse, new_spectra
+from fastcf._runtime import LANES, aligned, fast_length, fast_rows
+from fastcf.solvers._kernels.algebra import accumulate, triangle_size
+from fastcf.solvers._kernels.spectra import block_count, forward_each, frequency_count, inverse, new_spectra
 
 Shape = tuple[int, int]
 

@@ -9,23 +9,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from fastcf._checks import (
+from fastcf._runtime import (
+    cached_property,
     check_finite,
     check_magnitude,
     check_memory,
+    fast_length,
+    fast_rows,
     finite_result,
+    frozen,
     number,
     numeric,
     one_of,
     precision,
     whole_number,
 )
-from fastcf._fft import fast_length, fast_rows
-from fastcf._memory import frozen, kept
 from fastcf.solvers._covariance import as_toeplitz, check_symmetric, triangle_planes, wrapped
-from fastcf.solvers._kernels import multiply
-from fastcf.solvers._low_rank import gram_product
-from fastcf.solvers._spectra import largest, round_trips, transformed
+from fastcf.solvers._kernels.algebra import multiply
+from fastcf.solvers._kernels.low_rank import gram_product
+from fastcf.solvers._kernels.spectra import largest, round_trips, transformed
 from fastcf.solvers.cg import Apply, SolveResult, conjugate_gradients
 from fastcf.solvers.circulant import FactoredCirculant
 
@@ -67,18 +69,18 @@ class ToeplitzSystem:
         """This system, in float64 if any of the arrays needs that."""
         return self if self.dtype is np.float64 or precision(*arrays) is np.float32 else self._double
 
-    @kept
+    @cached_property
     def _double(self) -> "ToeplitzSystem":
         return ToeplitzSystem(self._g, self.window[1:], self.reg, self._u, np.float64)
 
-    @kept
+    @cached_property
     def _spectrum(self) -> np.ndarray:
         """S is a corner of a circulant matrix of about twice the window's size; this is its transform."""
         spectrum = transformed(wrapped(self._g, self._planes, self._embedding, tapered=False), self._embedding)
         spectrum[:, self._planes % (self.window[0] + 1) == 0, 0] += self.reg
         return spectrum
 
-    @kept
+    @cached_property
     def _nearest_circulant(self) -> FactoredCirculant:
         triangle = wrapped(self._g, self._planes, self.window[1:], tapered=True)
         return FactoredCirculant(triangle, self.window[0], self.reg)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcf.solvers import _vector as v
-from fastcf.solvers._vector import inlined, kernel
+from fastcf.solvers._kernels import vector as v
+from fastcf.solvers._kernels.vector import inlined, kernel
 
 Apply = Callable[[np.ndarray], np.ndarray]
 

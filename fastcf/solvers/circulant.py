@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import finite_result, number, numeric, precision
-from fastcf._memory import frozen
+from fastcf._runtime import finite_result, frozen, number, numeric, precision
 from fastcf.solvers._covariance import as_toeplitz, as_windows, check_symmetric, triangle_planes, wrapped
-from fastcf.solvers._kernels import factor, substitute
-from fastcf.solvers._spectra import frequency_count, round_trips, transformed
+from fastcf.solvers._kernels.algebra import factor, substitute
+from fastcf.solvers._kernels.spectra import frequency_count, round_trips, transformed
 from fastcf.solvers.cg import Apply, on_each_row
 
 

@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import check_finite, finite_result, number, numeric, precision
-from fastcf._fft import LANES
-from fastcf._memory import aligned, frozen
-from fastcf._threads import run_ranges
-from fastcf.solvers import _vector as v
-from fastcf.solvers._kernels import check_health, factor_blocks, substitute_blocks, triangle_size
-from fastcf.solvers._spectra import ENTRY
-from fastcf.solvers._vector import inlined, kernel
+from fastcf._runtime import LANES, aligned, check_finite, finite_result, frozen, number, numeric, precision, run_ranges
+from fastcf.solvers._kernels import vector as v
+from fastcf.solvers._kernels.algebra import check_health, factor_blocks, substitute_blocks, triangle_size
+from fastcf.solvers._kernels.spectra import ENTRY
+from fastcf.solvers._kernels.vector import inlined, kernel
 
 _SHAKY = 2e-3  # a pivot this far below its diagonal entry has lost about three of float32's seven digits
 

@@ -6,14 +6,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import check_magnitude, check_memory, finite_result, number, numeric, precision
-from fastcf._fft import LANES
-from fastcf._threads import run_ranges, threads_for
-from fastcf.solvers import _vector as v
-from fastcf.solvers._kernels import accumulate, factor, substitute, triangle_size
-from fastcf.solvers._spectra import ENTRY, block_count, forward, frequency_count, inverse, largest, new_spectra
+from fastcf._runtime import (
+    LANES,
+    check_magnitude,
+    check_memory,
+    finite_result,
+    number,
+    numeric,
+    precision,
+    run_ranges,
+    threads_for,
+)
+from fastcf.solvers._kernels import vector as v
+from fastcf.solvers._kernels.algebra import accumulate, factor, substitute, triangle_size
+from fastcf.solvers._kernels.spectra import ENTRY, block_count, forward, frequency_count, inverse, largest, new_spectra
+from fastcf.solvers._kernels.vector import kernel
 from fastcf.solvers._statistics import Statistics
-from fastcf.solvers._vector import kernel
 
 _BATCH_BYTES = 4 << 20  # of spectra; large planes get more, to spread the cost of a pass over the sums
 _LEAST_BATCH, _MOST_BYTES = 16, 256 << 20

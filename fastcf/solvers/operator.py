@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from fastcf._checks import finite_result
+from fastcf._runtime import finite_result
 from fastcf.solvers._covariance import as_toeplitz
 from fastcf.solvers._system import ToeplitzSystem
 from fastcf.solvers.cg import Apply, SolveResult, on_each_row

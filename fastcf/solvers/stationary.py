@@ -6,15 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import check_magnitude, check_memory, numeric, one_of, plane_shape, precision
-from fastcf._memory import frozen
-from fastcf._threads import run_ranges
-from fastcf.solvers import _vector as v
-from fastcf.solvers._kernels import triangle_size
+from fastcf._runtime import check_magnitude, check_memory, frozen, numeric, one_of, plane_shape, precision, run_ranges
+from fastcf.solvers._kernels import vector as v
+from fastcf.solvers._kernels.algebra import triangle_size
+from fastcf.solvers._kernels.spectra import frequency_count, largest
+from fastcf.solvers._kernels.vector import kernel
 from fastcf.solvers._lag_sums import LagSums, largest_transform
-from fastcf.solvers._spectra import frequency_count, largest
 from fastcf.solvers._statistics import Statistics
-from fastcf.solvers._vector import kernel
 
 _BUFFER_BYTES, _BUFFER_MAPS = 32 << 20, 1024
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._checks import numeric, precision
+from fastcf._runtime import numeric, precision
 from fastcf.solvers._covariance import as_windows
 from fastcf.solvers._system import ToeplitzSystem
 from fastcf.solvers.cg import SolveResult

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fastcf.io.annotations.photos import PhotoFinder
+from fastcf.io.annotations.image_paths import PhotoFinder
 from fastcf.io.annotations.records import IGNORE_FLAGS, Annotation, Export, Photo, Point, box_from_size, stated_size
 from fastcf.io.annotations.text import clean, parse_flag, parse_number
 

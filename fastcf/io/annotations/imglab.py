@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fastcf.io.annotations.photos import PhotoFinder
+from fastcf.io.annotations.image_paths import PhotoFinder
 from fastcf.io.annotations.records import (
     IGNORE_FLAGS,
     Annotation,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fastcf.io.annotations.coco import is_coco, read_coco
 from fastcf.io.annotations.dataset import Dataset, build_dataset
+from fastcf.io.annotations.image_paths import common_folder
 from fastcf.io.annotations.imglab import read_imglab
-from fastcf.io.annotations.photos import common_folder
 from fastcf.io.annotations.records import Export
 from fastcf.io.annotations.table import is_table, read_table
 from fastcf.io.annotations.voc import read_voc

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fastcf.io.annotations.photos import common_folder, split_name, swap_folder
+from fastcf.io.annotations.image_paths import common_folder, split_name, swap_folder
 from fastcf.io.annotations.yolo_classes import Classes
 
 _SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")

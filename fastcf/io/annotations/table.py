@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastcf.io.annotations.photos import PhotoFinder
+from fastcf.io.annotations.image_paths import PhotoFinder
 from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo, merge_repeats
 from fastcf.io.annotations.text import clean, decimal_marks, fold, parse_flag, parse_number, read_text
 

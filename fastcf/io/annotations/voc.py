@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fastcf.io.annotations.photos import PhotoFinder, common_folder, split_name
+from fastcf.io.annotations.image_paths import PhotoFinder, common_folder, split_name
 from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo, stated_size
 from fastcf.io.annotations.splits import check_split_folders
 from fastcf.io.annotations.text import clean, fold, parse_flag, parse_number, read_xml

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastcf.io.annotations.photos import PhotoFinder, common_folder, split_name, swap_folder
+from fastcf.io.annotations.image_paths import PhotoFinder, common_folder, split_name, swap_folder
 from fastcf.io.annotations.records import Annotation, Box, Export, Photo, Point
 from fastcf.io.annotations.splits import check_yolo_splits
 from fastcf.io.annotations.text import parse_number, read_text

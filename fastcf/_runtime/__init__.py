@@ -1,0 +1,73 @@
+"""What every layer stands on: checks, memory, threads, progress, SIMD dispatch and FFT plans."""
+
+from fastcf._runtime.checks import (
+    MAX_BYTES,
+    MAX_PIXELS,
+    MAX_VALUE,
+    check_finite,
+    check_magnitude,
+    check_memory,
+    finite_result,
+    flag,
+    number,
+    numeric,
+    one_of,
+    plane_shape,
+    precision,
+    whole_number,
+)
+from fastcf._runtime.fft import (
+    LANES,
+    Plan,
+    borrow_plan,
+    export_wisdom,
+    fast_length,
+    fast_rows,
+    import_wisdom,
+    set_fft_planning,
+)
+from fastcf._runtime.memory import aligned, cached_property, ceil_div, frozen
+from fastcf._runtime.progress_bars import batches, map_with_progress, progress
+from fastcf._runtime.simd import SimdModule, simd_variant
+from fastcf._runtime.threads import get_num_threads, run_each, run_ranges, serial, set_num_threads, stream, threads_for
+
+__all__ = [
+    "LANES",
+    "MAX_BYTES",
+    "MAX_PIXELS",
+    "MAX_VALUE",
+    "Plan",
+    "SimdModule",
+    "aligned",
+    "batches",
+    "borrow_plan",
+    "cached_property",
+    "ceil_div",
+    "check_finite",
+    "check_magnitude",
+    "check_memory",
+    "export_wisdom",
+    "fast_length",
+    "fast_rows",
+    "finite_result",
+    "flag",
+    "frozen",
+    "get_num_threads",
+    "import_wisdom",
+    "map_with_progress",
+    "number",
+    "numeric",
+    "one_of",
+    "plane_shape",
+    "precision",
+    "progress",
+    "run_each",
+    "run_ranges",
+    "serial",
+    "set_fft_planning",
+    "set_num_threads",
+    "simd_variant",
+    "stream",
+    "threads_for",
+    "whole_number",
+]

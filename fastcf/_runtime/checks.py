@@ -1,0 +1,97 @@
+"""Argument checks and size limits. Each error names the argument, what came and what is wanted."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_PIXELS = 178_956_970  # Pillow's own hard limit
+MAX_BYTES = 2**33  # for any one array that fastcf sizes from its arguments
+MAX_VALUE = 1e12  # sums of squares of anything smaller fit in float32
+
+
+def check_memory(what: str, size: float) -> None:
+    """Refuse a job whose largest array would take more than `MAX_BYTES`."""
+    if size > MAX_BYTES:
+        raise ValueError(f"{what} would need {min(size, 1e30) / 2**30:,.1f} GiB; the limit is {MAX_BYTES >> 30} GiB")
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
+        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    if not least <= int(value) <= most:
+        wanted = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be {wanted}, got {value}")
+    return int(value)
+
+
+def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, above: bool = False) -> float:
+    """A finite real from `least` to `most`; with `above`, `least` itself is refused."""
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not (math.isfinite(value) and least <= float(value) <= most) or (above and value == least):
+        wanted = f"{'above' if above else 'at least'} {least}" + (f" and at most {most}" * (most < math.inf))
+        raise ValueError(f"{name} must be finite and {wanted}, got {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def plane_shape(name: str, value: Any, most: float = math.inf) -> tuple[int, int]:
+    if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
+        raise ValueError(f"{name} must be (rows, columns), got {value!r}")
+    return whole_number(f"{name}[0]", value[0], most=most), whole_number(f"{name}[1]", value[1], most=most)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def numeric(name: str, value: ArrayLike, layouts: dict[int, str], *, complex_ok: bool = False) -> np.ndarray:
+    """A non-empty array with one of `layouts`, such as ``{3: "(K, H, W)"}``. It is not copied."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must be an array, but its parts differ in shape") from None
+    if array.dtype.kind not in ("fiubc" if complex_ok else "fiub"):
+        raise TypeError(f"{name} must hold {'' if complex_ok else 'real '}numbers, got {array.dtype}")
+    if array.ndim not in layouts or array.size == 0:
+        wanted = " or ".join(dict.fromkeys(layouts.values()))
+        raise ValueError(f"{name} must be a non-empty array of shape {wanted}, got {array.shape}")
+    return array
+
+
+def precision(*arrays: np.ndarray) -> type[np.floating]:
+    """float32 if every array is single precision or less, else float64."""
+    return np.float32 if all(array.dtype.char in "efF" for array in arrays) else np.float64
+
+
+def check_finite(name: str, array: np.ndarray) -> None:
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
+
+
+def check_magnitude(name: str, largest: float, limit: float = MAX_VALUE) -> None:
+    """Refuse data from its largest absolute value, which is NaN if any value is."""
+    if not math.isfinite(largest):
+        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
+    if largest > limit:
+        raise ValueError(f"{name} must stay within +-{limit:g}, but reaches {largest:g}; rescale it")
+
+
+def finite_result(result: np.ndarray, **inputs: np.ndarray) -> np.ndarray:
+    """Pass a finite result; otherwise blame an input. This spares a pass over large, healthy inputs."""
+    if np.isfinite(result).all():
+        return result
+    for name, array in inputs.items():
+        check_finite(name, array)
+    raise ValueError(f"the result overflows {result.dtype}; rescale {' or '.join(inputs) or 'the data'}")

@@ -1,0 +1,42 @@
+"""Arrays laid out for the kernels, and results worth keeping."""
+
+import ctypes
+import math
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+_CACHE_LINE = 64
+Value = TypeVar("Value")
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return (numerator + denominator - 1) // denominator
+
+
+def aligned(shape: tuple[int, ...], dtype: Any, *, zeroed: bool = False) -> np.ndarray:
+    """A new array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE
+    memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
+    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE)
+
+
+class cached_property(Generic[Value]):
+    """`cached_property` without Python 3.11's lock, which all instances share and a fork can leave held."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
+
+
+def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A contiguous read-only view, or copy. Numba would compile writable and read-only inputs separately."""
+    array = np.ascontiguousarray(array, dtype)
+    view = array.view() if array.flags.aligned else array.copy()
+    view.setflags(write=False)
+    return view

@@ -1,0 +1,49 @@
+"""From images to channels: the two HOGs, resampling, extractors and the pyramid."""
+
+from fastcf.features._extractors import (
+    Extractor,
+    Features,
+    as_extractor,
+    check_channels,
+    copy_channels,
+    extractor_name,
+    mirror_fhog,
+)
+from fastcf.features._hog import (
+    FHOG_CHANNELS,
+    FHOG_MIRROR,
+    MAX_BLOCK_SIZE,
+    MAX_CELL_SIZE,
+    dense_hog,
+    dense_hog_of_each,
+    fhog,
+)
+from fastcf.features._images import as_image
+from fastcf.features._pyramid import CELL_SIZE, SCALE_STEP, Level, Pyramid, TransientPyramid, centred_grid
+from fastcf.features._resampling import Octaves, grey_crop
+
+__all__ = [
+    "CELL_SIZE",
+    "FHOG_CHANNELS",
+    "FHOG_MIRROR",
+    "MAX_BLOCK_SIZE",
+    "MAX_CELL_SIZE",
+    "SCALE_STEP",
+    "Extractor",
+    "Features",
+    "Level",
+    "Octaves",
+    "Pyramid",
+    "TransientPyramid",
+    "as_extractor",
+    "as_image",
+    "centred_grid",
+    "check_channels",
+    "copy_channels",
+    "dense_hog",
+    "dense_hog_of_each",
+    "extractor_name",
+    "fhog",
+    "grey_crop",
+    "mirror_fhog",
+]

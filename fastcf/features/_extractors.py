@@ -1,0 +1,112 @@
+"""Channels on a grid of cells laid anywhere over an image, from FHOG or from the user's own function."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastcf._runtime import check_magnitude, check_memory, numeric, whole_number
+from fastcf.features._hog import FHOG_CHANNELS, FHOG_MIRROR, MAX_CELL_SIZE, fhog, fill_fhog
+from fastcf.features._resampling import Octaves
+from fastcf.geometry import Grid
+
+Features = str | Callable[[np.ndarray], np.ndarray]
+
+
+def extractor_name(function: Callable) -> str:
+    """Its `__name__`; for an object, that of its class; for a partial, with its plain arguments too."""
+    inner = function.func if isinstance(function, partial) else function
+    name = getattr(inner, "__name__", type(inner).__name__)
+    if not isinstance(function, partial):
+        return "own fhog" if name == "fhog" and function is not fhog else name
+    given = [*enumerate(function.args), *sorted(function.keywords.items())]
+    return f"{name}({', '.join(f'{key}={value!r}' for key, value in given if isinstance(value, int | float | str))})"
+
+
+def plain_image(pixels: np.ndarray) -> np.ndarray:
+    """A float32 (H, W) or (H, W, 3) copy from 0 to 1, as users' functions expect. They may overwrite it."""
+    image = np.array(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels, np.float32, order="C")
+    if pixels.dtype.kind == "u":
+        image /= np.iinfo(pixels.dtype).max
+    return image
+
+
+class Extractor:
+    """A user's function from an image to (K, rows, columns) channels, one value every `cell_size` pixels."""
+
+    is_fhog = False
+
+    def __init__(self, function: Callable[[np.ndarray], np.ndarray], cell_size: int) -> None:
+        self.function, self.cell_size = function, whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What statistics record, so that they are never mixed with those of other channels."""
+        return {"name": extractor_name(self.function), "cell_size": self.cell_size}
+
+    def of_image(self, pixels: np.ndarray) -> np.ndarray:
+        channels = numeric("the result of features", self.function(plain_image(pixels)), {3: "(K, rows, columns)"})
+        check_magnitude("the result of features", max(float(channels.max()), -float(channels.min())))
+        extra = np.subtract(channels.shape[1:], np.floor_divide(pixels.shape[:2], self.cell_size))
+        if extra.min() < -4 or extra.max() > 1:
+            raise ValueError(
+                f"features must give one value every cell_size={self.cell_size} pixels, but turned an image of "
+                f"{pixels.shape[:2]} into channels of {channels.shape[1:]}; set cell_size to match it"
+            )
+        return channels
+
+    def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:
+        """Float32 channels with one value for each of `cells`."""
+        seen = cells.grown(2)  # the function may drop a ring or two of cells, as FHOG does
+        check_memory("this pyramid level", 12 * seen.rows * seen.columns * self.cell_size**2)
+        pixels = image.sample(seen.divided(self.cell_size))
+        channels = self.of_image(pixels[:, ::-1] if mirrored else pixels)
+        top, left = (channels.shape[1] - cells.rows) // 2, (channels.shape[2] - cells.columns) // 2
+        return channels[:, top : top + cells.rows, left : left + cells.columns].astype(np.float32)
+
+    def fill(self, image: Octaves, cells: Grid, out: np.ndarray) -> None:
+        """Write `on_grid` into `out`, whose rows are contiguous."""
+        copy_channels(self.on_grid(image, cells), out)
+
+
+class _Fhog(Extractor):
+    """FHOG resamples as it reads, and mirrors without being computed again."""
+
+    is_fhog = True
+
+    def of_image(self, pixels: np.ndarray) -> np.ndarray:
+        return fhog(pixels, self.cell_size)
+
+    def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:
+        check_memory("this pyramid level", 4 * FHOG_CHANNELS * cells.rows * cells.columns)
+        channels = np.empty((FHOG_CHANNELS, cells.rows, cells.columns), np.float32)
+        self.fill(image, cells, channels)
+        return mirror_fhog(channels) if mirrored else channels
+
+    def fill(self, image: Octaves, cells: Grid, out: np.ndarray) -> None:
+        check_channels(FHOG_CHANNELS, len(out))
+        fill_fhog(*image.source(cells.grown(1).divided(self.cell_size)), self.cell_size, out)
+
+
+def check_channels(given: int, wanted: int) -> None:
+    if given != wanted:
+        raise ValueError(f"features gave {given} channels for this image, but the model has {wanted}")
+
+
+def copy_channels(channels: np.ndarray, out: np.ndarray) -> None:
+    check_channels(len(channels), len(out))
+    out[...] = channels
+
+
+def mirror_fhog(channels: np.ndarray) -> np.ndarray:
+    """The (..., 31, rows, columns) channels that the mirrored image would have."""
+    return channels[..., FHOG_MIRROR, :, ::-1]
+
+
+def as_extractor(features: Features, cell_size: int) -> Extractor:
+    if features is fhog or (isinstance(features, str) and features == "fhog"):
+        return _Fhog(fhog, cell_size)
+    if not callable(features):
+        raise ValueError(f"features must be 'fhog' or a function from an image to channels, got {features!r}")
+    return Extractor(features, cell_size)

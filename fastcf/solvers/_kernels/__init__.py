@@ -1,0 +1,1 @@
+"""The Numba kernels. They check nothing: the solvers validate and allocate."""
