@@ -10,7 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PLAIN_MODULES = ["_runtime/_cpu", "correlation/_peaks", "geometry/_suppression"]
-SIMD_MODULES = ["_hog", "correlation/_correlate"]
+SIMD_MODULES = ["_hog", "_runtime/_transform", "correlation/_correlate"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
 # On macOS, ARCHFLAGS overrides the architectures that Python itself was built for.
@@ -18,7 +18,7 @@ TARGET = (sys.platform == "darwin" and os.environ.get("ARCHFLAGS")) or sysconfig
 IS_X86 = any(name in TARGET for name in ("x86_64", "amd64", "universal2"))
 IS_UNIVERSAL = IS_X86 and ("universal2" in TARGET or "arm64" in TARGET)
 VARIANTS = {"avx2": AVX2, "avx512": AVX512} if IS_X86 else {}
-FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-ffp-contract=fast"]
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-ffp-contract=fast"]
 GENERATED = Path("build", "cython")
 
 

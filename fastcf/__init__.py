@@ -15,13 +15,23 @@ _HOMES = {
         "set_num_threads",
         "simd_variant",
     ],
-    "correlation": ["correlate", "cosine_window", "gaussian_response", "psr", "unwrap_filter"],
+    "correlation": [
+        "FilterBank",
+        "match_template",
+        "correlate",
+        "cosine_window",
+        "gaussian_response",
+        "psr",
+        "unwrap_filter",
+    ],
     "features": ["Level", "Pyramid", "dense_hog", "fhog"],
     "io": ["Dataset", "read_annotations", "read_image"],
     "models": ["Detections", "Detector", "LandmarkLocalizer", "Landmarks", "PatchClassifier", "background_stats"],
     "serialization": ["load", "save"],
     "solvers": [
         "ConvergenceWarning",
+        "HermitianFactors",
+        "factor_hermitian",
         "SolveResult",
         "SpectralStats",
         "StationaryStats",
@@ -48,9 +58,11 @@ if TYPE_CHECKING:
         simd_variant as simd_variant,
     )
     from fastcf.correlation import (
+        FilterBank as FilterBank,
         correlate as correlate,
         cosine_window as cosine_window,
         gaussian_response as gaussian_response,
+        match_template as match_template,
         psr as psr,
         unwrap_filter as unwrap_filter,
     )
@@ -67,10 +79,12 @@ if TYPE_CHECKING:
     from fastcf.serialization import load as load, save as save
     from fastcf.solvers import (
         ConvergenceWarning as ConvergenceWarning,
+        HermitianFactors as HermitianFactors,
         SolveResult as SolveResult,
         SpectralStats as SpectralStats,
         StationaryStats as StationaryStats,
         ToeplitzOperator as ToeplitzOperator,
+        factor_hermitian as factor_hermitian,
         solve_asef as solve_asef,
         solve_circulant as solve_circulant,
         solve_hermitian as solve_hermitian,

@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastcf import get_num_threads, set_num_threads, simd_variant
+from fastcf import get_num_threads, set_num_threads
 from fastcf._runtime._cpu import variants
+from fastcf._runtime.simd import reset_simd
 
 
 @pytest.fixture
@@ -25,9 +26,9 @@ def data():
 def simd(request, monkeypatch):
     """Run a test once for each SIMD variant that this CPU supports."""
     monkeypatch.setenv("FASTCF_SIMD", request.param)
-    simd_variant.cache_clear()
+    reset_simd()
     yield request.param
-    simd_variant.cache_clear()
+    reset_simd()
 
 
 @pytest.fixture

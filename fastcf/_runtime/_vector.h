@@ -92,6 +92,8 @@ INLINE vec load_within(const float *from, ptrdiff_t room) {
     if (room >= LANES) return *(vec *)from;
 #if LANES == 16
     return _mm512_maskz_loadu_ps((1 << room) - 1, from);
+#elif LANES == 8
+    return _mm256_maskload_ps(from, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int)room));
 #else
     EACH_LANE(i < room ? from[i] : 0);
 #endif

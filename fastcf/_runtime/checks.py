@@ -33,7 +33,9 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, a
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}")
     if not (math.isfinite(value) and least <= float(value) <= most) or (above and value == least):
-        wanted = f"{'above' if above else 'at least'} {least}" + (f" and at most {most}" * (most < math.inf))
+        wanted = f"above {least}" if above else f"at least {least}"
+        if most < math.inf:
+            wanted += f" and at most {most}"
         raise ValueError(f"{name} must be finite and {wanted}, got {value}")
     return float(value)
 
@@ -58,21 +60,62 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
 
 def numeric(name: str, value: ArrayLike, layouts: dict[int, str], *, complex_ok: bool = False) -> np.ndarray:
     """A non-empty array with one of `layouts`, such as ``{3: "(K, H, W)"}``. It is not copied."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{name} must be an array, but its parts differ in shape") from None
+    if type(value) is np.ndarray:
+        array = value
+    else:
+        _check_unmasked(name, value)
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{name} must be an array, but its parts differ in shape") from None
     if array.dtype.kind not in ("fiubc" if complex_ok else "fiub"):
-        raise TypeError(f"{name} must hold {'' if complex_ok else 'real '}numbers, got {array.dtype}")
+        raise TypeError(f"{name} must hold {'numbers' if complex_ok else 'real numbers'}, got {array.dtype}")
     if array.ndim not in layouts or array.size == 0:
         wanted = " or ".join(dict.fromkeys(layouts.values()))
-        raise ValueError(f"{name} must be a non-empty array of shape {wanted}, got {array.shape}")
+        advice = _axis_advice(name, array, layouts)
+        raise ValueError(f"{name} must be a non-empty array of shape {wanted}, got {array.shape}{advice}")
     return array
+
+
+def _check_unmasked(name: str, value: object) -> None:
+    """NumPy drops the mask when it converts a masked array, or a list of them."""
+    if isinstance(value, list | tuple):
+        if value and not isinstance(value[0], Real):
+            for part in value:
+                _check_unmasked(name, part)
+    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise ValueError(f"{name} has masked values, which would be used as data; fill them with {name}.filled(value)")
+
+
+def _axis_advice(name: str, array: np.ndarray, layouts: dict[int, str]) -> str:
+    if array.size == 0 or array.ndim == 0:
+        return ""
+    missing = min(layouts) - array.ndim
+    if missing > 0:
+        return f"; if it is a single one, pass {name}[{', '.join(['None'] * missing)}]"
+    if array.ndim - 1 in layouts and len(array) == 1:
+        return f"; pass {name}[0]"
+    return ""
+
+
+def transpose_advice(name: str, shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> str:
+    """A clause for an error, if a transpose would make `shape` end in `wanted`. None matches any size."""
+    axes = list(range(len(shape)))
+    channels_first = [*axes[:-3], axes[-1], *axes[-3:-1]]
+    swapped = [*axes[:-2], *axes[:-3:-1]]
+    for order in (channels_first, swapped) if len(shape) > 2 else (swapped,):
+        sizes = [shape[axis] for axis in order]
+        if order != axes and all(want in (None, size) for want, size in zip(wanted[::-1], sizes[::-1], strict=False)):
+            return f"; if its axes are in another order, pass {name}.transpose{tuple(order)}"
+    return ""
 
 
 def precision(*arrays: np.ndarray) -> type[np.floating]:
     """float32 if every array is single precision or less, else float64."""
-    return np.float32 if all(array.dtype.char in "efF" for array in arrays) else np.float64
+    for array in arrays:
+        if array.dtype.char not in "feF":
+            return np.float64
+    return np.float32
 
 
 def check_finite(name: str, array: np.ndarray) -> None:
@@ -86,6 +129,11 @@ def check_magnitude(name: str, largest: float, limit: float = MAX_VALUE) -> None
         raise ValueError(f"{name} must be finite, but holds NaN or infinity")
     if largest > limit:
         raise ValueError(f"{name} must stay within +-{limit:g}, but reaches {largest:g}; rescale it")
+
+
+def check_values(name: str, array: np.ndarray, limit: float = MAX_VALUE) -> None:
+    """Refuse an array that is not finite, or that passes `limit`."""
+    check_magnitude(name, max(float(array.max()), -float(array.min())), limit)
 
 
 def finite_result(result: np.ndarray, **inputs: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 Value = TypeVar("Value")
 
 
@@ -15,18 +15,24 @@ def ceil_div(numerator: int, denominator: int) -> int:
     return (numerator + denominator - 1) // denominator
 
 
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
 def aligned(shape: tuple[int, ...], dtype: Any, *, zeroed: bool = False) -> np.ndarray:
     """A new array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE
+    size = math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE
     memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
-    return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
+    return np.ndarray(shape, dtype, memory, -address % CACHE_LINE)
 
 
 class cached_property(Generic[Value]):
-    """`cached_property` without Python 3.11's lock, which all instances share and a fork can leave held."""
+    """As in `functools`, but without Python 3.11's lock, which all instances share and a fork can leave held."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Value:
         if instance is None:

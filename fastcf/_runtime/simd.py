@@ -7,6 +7,8 @@ from typing import Any
 
 from fastcf._runtime._cpu import variants
 
+_modules: list["SimdModule"] = []
+
 
 @cache
 def simd_variant() -> str:
@@ -21,18 +23,22 @@ def simd_variant() -> str:
     return chosen
 
 
-@cache
-def _attribute(module: str, variant: str, name: str) -> object:
-    return getattr(import_module(module if variant == "baseline" else f"{module}_{variant}"), name)
-
-
 class SimdModule:
-    """Stands for whichever build of a kernel module `simd_variant` names."""
+    """Stands for the build of a Cython module that `simd_variant` names."""
 
-    __slots__ = ("module",)
+    def __init__(self, name: str) -> None:
+        self._name = name
+        _modules.append(self)
 
-    def __init__(self, module: str) -> None:
-        self.module = module
+    def __getattr__(self, attribute: str) -> Any:
+        suffix = "" if simd_variant() == "baseline" else f"_{simd_variant()}"
+        value = getattr(import_module(self._name + suffix), attribute)
+        setattr(self, attribute, value)
+        return value
 
-    def __getattribute__(self, name: str) -> Any:
-        return _attribute(object.__getattribute__(self, "module"), simd_variant(), name)
+
+def reset_simd() -> None:
+    """Read ``FASTCF_SIMD`` again. Only tests and tools change it while running."""
+    simd_variant.cache_clear()
+    for module in _modules:
+        module.__dict__ = {"_name": module._name}

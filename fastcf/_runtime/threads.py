@@ -6,18 +6,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral
-from pathlib import Path
 from typing import TypeVar
+
+from fastcf._runtime.cores import usable_cores
+from fastcf._runtime.forks import after_fork
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 _WORTH_A_THREAD = 250_000  # nanoseconds of work; handing work to a thread and back costs up to 100,000
-_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, v1
 
 
 class _Local(threading.local):
@@ -28,17 +29,6 @@ _local = _Local()
 _lock = threading.Lock()
 _count: int | None = None
 _pool: ThreadPoolExecutor | None = None
-
-
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may run on, capped by its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in _QUOTA_FILES:
-        with suppress(OSError, ValueError, ZeroDivisionError):  # no such cgroup, or a quota of "max"
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
 
 
 def _thread_count(name: str, value: object) -> int:
@@ -65,39 +55,47 @@ def set_num_threads(n: int) -> None:
     count = _thread_count("n", n)
     with _lock:
         if count != _count:
-            _count, _pool = count, None  # the old workers exit when their queue is empty
+            _count = count
+            _pool = None  # the old workers exit when their queue is empty
 
 
 def _forget_pool() -> None:
     global _pool, _lock
-    _pool, _lock = None, threading.Lock()
+    _pool = None
+    _lock = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_pool)
+after_fork(_forget_pool)
 
 
 def _submit(function: Callable[..., Result], *arguments: object) -> Future[Result]:
     global _pool
-    with _lock:
-        if _pool is None:
-            _pool = ThreadPoolExecutor(get_num_threads(), "fastcf", lambda: setattr(_local, "serial", True))
-        try:
-            return _pool.submit(function, *arguments)
-        except RuntimeError as error:
-            if "shutdown" not in str(error):
-                raise
-    # Pools close when the main thread ends, but the user's other threads and exit handlers still run.
-    done: Future[Result] = Future()
-    with serial():
-        done.set_result(function(*arguments))
-    return done
+    future: Future[Result] = Future()
+    unclaimed = threading.Lock()
+
+    def run_once() -> None:
+        if unclaimed.acquire(blocking=False) and future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+    try:
+        with _lock:
+            if _pool is None:
+                _pool = ThreadPoolExecutor(get_num_threads(), "fastcf", lambda: setattr(_local, "serial", True))
+            _pool.submit(run_once)
+    except RuntimeError:  # the pool closed with the main thread, or no thread can be started
+        with serial():
+            run_once()
+    return future
 
 
 @contextmanager
 def serial() -> Iterator[None]:
     """Keep the calls made in this block on the calling thread."""
-    before, _local.serial = _local.serial, True
+    before = _local.serial
+    _local.serial = True
     try:
         yield
     finally:
@@ -115,22 +113,20 @@ def _abandon(futures: Iterable[Future]) -> None:
     wait([future for future in futures if not future.cancel()])
 
 
-def run_ranges(task: Callable[[int, int], object], count: int, nanoseconds: float) -> None:
+def run_ranges(task: Callable[[int, int], Result], count: int, nanoseconds: float) -> list[Result]:
     """Call ``task(start, stop)`` over ``range(count)``, split if the job is long enough to gain."""
-    parts = min(count, threads_for(nanoseconds))
-    if parts <= 1:
-        task(0, count)
-        return
+    if nanoseconds < 2 * _WORTH_A_THREAD or (parts := min(count, threads_for(nanoseconds))) <= 1:
+        return [task(0, count)]
     ranges = [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-    futures = [_submit(task, *span) for span in ranges[1:]]
+    futures: list[Future[Result]] = []
     try:
+        futures.extend(_submit(task, *span) for span in ranges[1:])
         with serial():
-            task(*ranges[0])
+            results = [task(*ranges[0])]
             for future, span in zip(futures, ranges[1:], strict=True):
-                if future.cancel():  # the pool is busy, so waiting would be slower
-                    task(*span)
-                else:
-                    future.result()
+                # If the pool has not started it yet, waiting would be slower.
+                results.append(task(*span) if future.cancel() else future.result())
+        return results
     except BaseException:
         _abandon(futures)
         raise
@@ -138,7 +134,8 @@ def run_ranges(task: Callable[[int, int], object], count: int, nanoseconds: floa
 
 def run_each(function: Callable[[Item], Result], items: list[Item], nanoseconds: float) -> list[Result]:
     """Map over items of uneven cost, which threads take as they come free. Put the longest first."""
-    waiting, results = deque(enumerate(items)), {}
+    waiting = deque(enumerate(items))
+    results = {}
 
     def drain(start: int, stop: int) -> None:
         try:
@@ -157,7 +154,8 @@ def run_each(function: Callable[[Item], Result], items: list[Item], nanoseconds:
 
 def stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map lazily and in order, working only a few items ahead so that memory stays flat."""
-    threads, remaining = threads_for(math.inf), iter(items)
+    threads = threads_for(math.inf)
+    remaining = iter(items)
     if threads == 1:
         yield from map(function, remaining)
         return

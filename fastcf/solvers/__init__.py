@@ -1,21 +1,22 @@
 """Statistics and structured solves, in Numba. Arrays in, arrays out."""
 
-from fastcf.solvers._system import ToeplitzSystem
-from fastcf.solvers.cg import ConvergenceWarning, SolveResult
-from fastcf.solvers.circulant import solve_circulant, toeplitz_to_circulant
-from fastcf.solvers.hermitian import solve_hermitian
-from fastcf.solvers.mccf import SpectralStats, solve_asef, solve_mccf
-from fastcf.solvers.operator import ToeplitzOperator
-from fastcf.solvers.stationary import StationaryStats
-from fastcf.solvers.toeplitz import solve_toeplitz
+from fastcf.solvers._cg import ConvergenceWarning, SolveResult
+from fastcf.solvers._circulant import solve_circulant, toeplitz_to_circulant
+from fastcf.solvers._hermitian import HermitianFactors, factor_hermitian, solve_hermitian
+from fastcf.solvers._mccf import solve_asef, solve_mccf
+from fastcf.solvers._operator import ToeplitzOperator
+from fastcf.solvers._spectral_stats import SpectralStats
+from fastcf.solvers._stationary import StationaryStats
+from fastcf.solvers._toeplitz import solve_toeplitz
 
 __all__ = [
     "ConvergenceWarning",
+    "HermitianFactors",
     "SolveResult",
     "SpectralStats",
     "StationaryStats",
     "ToeplitzOperator",
-    "ToeplitzSystem",
+    "factor_hermitian",
     "solve_asef",
     "solve_circulant",
     "solve_hermitian",

@@ -1,22 +1,45 @@
-"""Sums of products at every lag, for maps of any size, from transforms of only a few sizes."""
+"""Sums of products at every lag, for maps of any size, from transforms of only a few sizes.
+
+``lags[(i, j), M-1+dy, N-1+dx]`` is the sum of ``x[j, u] * x[i, u + (dy, dx)]``, for the triangle j <= i.
+"""
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import LANES, aligned, fast_length, fast_rows
-from fastcf.solvers._kernels.algebra import accumulate, triangle_size
-from fastcf.solvers._kernels.spectra import block_count, forward_each, frequency_count, inverse, new_spectra
+from fastcf._runtime import (
+    Shape,
+    Spectra,
+    borrow_transform,
+    ceil_div,
+    fast_length,
+    fast_rows,
+    frequency_count,
+    inverse_fft,
+    new_spectra,
+    round_up,
+    run_ranges,
+    transform_time,
+)
+from fastcf.solvers._kernels.accumulate import Vectors, accumulate
+from fastcf.solvers._kernels.blocks import triangle_size
 
-Shape = tuple[int, int]
+_SUMS_BYTES = 128 << 20  # spectral sums of one transform size
+_BATCH = 16  # maps; enough to pay for a pass over the sums
+_SIZE_STEP = 16
 
-_SPECTRA_BYTES = 48 << 20  # one batch of transformed maps
-_SUMS_BYTES = 128 << 20  # spectral sums of all sizes together
-_MOST_MAPS = 64
-_SIZE_OVERHEAD = 150_000  # nanoseconds of bookkeeping for each size, where a cell of a channel takes about one
+
+class Piece(NamedTuple):
+    """A map or a part of one, with the smallest transform in which no wanted lag wraps around."""
+
+    channels: np.ndarray
+    sign: int
+    size: Shape
 
 
 def largest_transform(channels: int, max_shape: Shape) -> Shape:
@@ -27,115 +50,112 @@ def largest_transform(channels: int, max_shape: Shape) -> Shape:
     return rows, columns
 
 
-def _spans(length: int, reach: int, limit: int) -> list[tuple[slice, int]]:
-    """Overlapping runs, and their overlaps with sign -1. Every pair up to `reach` apart counts once."""
-    if length <= limit:
-        return [(slice(0, length), 1)]
-    count = -(-(length - reach) // (limit - reach))
-    cuts = [(length - reach) * i // count for i in range(count + 1)]
-    runs = [(slice(cuts[i], cuts[i + 1] + reach), 1) for i in range(count)]
-    return runs + [(slice(cut, cut + reach), -1) for cut in cuts[1:-1] if reach]
+def cut_into_pieces(channels: np.ndarray, max_shape: Shape) -> list[Piece]:
+    """Pieces whose lag sums, with their signs, add up to those of the (K, H, W) map."""
+    return [Piece(channels[window], sign, size) for window, sign, size in _windows(channels.shape, max_shape)]
 
 
 @lru_cache(1024)
-def _pieces(shape: tuple[int, ...], max_shape: Shape, largest: Shape) -> list[tuple[slice, slice, int, Shape]]:
-    """The rows, columns and sign of each piece of a map, and a transform in which no wanted lag wraps around."""
-    axes = []
-    for length, size, limit in zip(shape, max_shape, largest, strict=True):
-        spans = _spans(length, size - 1, limit - size + 1)
-        axes.append([(run, sign, (n := run.stop - run.start) + min(n, size) - 1) for run, sign in spans])
+def _windows(shape: tuple[int, ...], max_shape: Shape) -> list[tuple[tuple[slice, ...], int, Shape]]:
+    largest = largest_transform(shape[0], max_shape)
+    rows, columns = (_spans(*each) for each in zip(shape[1:], max_shape, largest, strict=True))
     return [
-        (ys, xs, y_sign * x_sign, (fast_rows(-(-rows // 8) * 8), fast_length(-(-columns // 16) * 16)))
-        for (ys, y_sign, rows), (xs, x_sign, columns) in product(*axes)
+        ((slice(None), ys, xs), y_sign * x_sign, (fast_rows(height), fast_length(width)))
+        for (ys, y_sign, height), (xs, x_sign, width) in product(rows, columns)
     ]
 
 
-class LagSums:
-    """``lags[(i, j), M-1+dy, N-1+dx]`` is the sum of ``x[j, u] * x[i, u + (dy, dx)]``, for j <= i."""
+def _spans(length: int, window: int, largest: int) -> list[tuple[slice, int, int]]:
+    """Overlapping runs, and their overlaps with sign -1, so that each pair within a window counts once.
 
-    def __init__(self, channels: int, max_shape: Shape) -> None:
-        self._channels, self._max_shape = channels, max_shape
-        self._largest = largest_transform(channels, max_shape)
-        self._lags = np.zeros((triangle_size(channels), 2 * max_shape[0] - 1, 2 * max_shape[1] - 1))
-        self._spectral: dict[Shape, np.ndarray] = {}
-        self._buffer = np.empty(0, np.uint8)
+    Each comes with the length of transform that it needs.
+    """
+    reach = window - 1
+    count = max(ceil_div(length - reach, largest - 2 * reach), 1)
+    cuts = [(length - reach) * i // count for i in range(count + 1)]
+    runs = [(cuts[i], cuts[i + 1] + reach, 1) for i in range(count)]
+    overlaps = [(cut, cut + reach, -1) for cut in cuts[1:-1] if reach]
+    return [
+        (slice(start, stop), sign, round_up(stop - start + min(stop - start - 1, reach), _SIZE_STEP))
+        for start, stop, sign in runs + overlaps
+    ]
 
-    def add(self, maps: list[np.ndarray], more_to_come: bool) -> None:
-        """Add (K, H, W) maps of one dtype. If more will follow, a size of its own is worth more to each."""
-        groups: dict[Shape, list[tuple[np.ndarray, int]]] = defaultdict(list)
-        for channels in maps:
-            for rows, columns, sign, size in _pieces(channels.shape[1:], self._max_shape, self._largest):
-                groups[size].append((channels[:, rows, columns], sign))
-        for shape, pieces in self._fewer_sizes(groups, 3 if more_to_come else 1).items():
-            for sign in (1, -1):
-                self._accumulate(shape, [piece for piece, its_sign in pieces if its_sign == sign], sign)
 
-    def lags(self) -> np.ndarray:
-        """The sums so far. This is the working array, not a copy."""
-        self._buffer = np.empty(0, np.uint8)
-        while self._spectral:
-            shape, sums = self._spectral.popitem()
-            # A short transform held only maps too small to have the longer lags.
-            dy, dx = (min(size - 1, (length - 1) // 2) for size, length in zip(self._max_shape, shape, strict=True))
-            y, x = self._max_shape[0] - 1, self._max_shape[1] - 1
-            window = self._lags[:, y - dy : y + dy + 1, x - dx : x + dx + 1]
-            window += inverse(sums, shape, window.shape[1:], (dy, dx))
-        return self._lags
+def count_pairs(shapes: Sequence[Shape], max_shape: Shape) -> np.ndarray:
+    """The number of pairs of cells at each lag, in maps of these shapes."""
+    dy, dx = (np.abs(np.arange(1 - size, size)) for size in max_shape)
+    heights, widths = np.array(shapes, np.float64).reshape(-1, 2).T[:, :, None]
+    return np.einsum("ni,nj->ij", np.maximum(heights - dy, 0), np.maximum(widths - dx, 0))
 
-    def _fewer_sizes(self, groups: dict[Shape, list], rounds: int) -> dict[Shape, list]:
-        """Merge sizes, rarest first, where the extra padding costs less than one more set of sums would."""
 
-        def cost(shape: Shape, count: int) -> int:
-            upkeep = (
-                0
-                if shape in self._spectral
-                else self._channels * shape[0] * shape[1] + _SIZE_OVERHEAD // self._channels
-            )
-            return shape[0] * shape[1] * (count + self._channels // 4) + upkeep // rounds if count else 0
+def group_by_size(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """Groups that each share one transform, those with the most cells first.
 
-        def saving(a: Shape, b: Shape) -> tuple[int, Shape, Shape]:
-            both = (max(a[0], b[0]), max(a[1], b[1]))
-            counts = {shape: len(groups.get(shape, ())) for shape in (a, b, both)}
-            return sum(map(cost, counts, counts.values())) - cost(both, sum(counts.values())), b, both
+    Every group costs an inverse transform of its sums, so a small one joins another if the padding costs less.
+    """
+    by_size = defaultdict(list)
+    for piece in pieces:
+        by_size[piece.size, piece.sign, piece.channels.dtype.char].append(piece)
+    groups: list[list[Piece]] = []
+    for _, group in sorted(by_size.items(), reverse=True):
+        options = [other for other in groups if _can_share(group[0], other[0])]
+        best = min(options, key=lambda other: _cost(other + group) - _cost(other), default=None)
+        if best and _cost(best + group) < _cost(best) + _cost(group):
+            best += group
+        else:
+            groups.append(group)
+    return sorted(groups, key=lambda group: -sum(piece.channels.size for piece in group))
 
-        settled: set[Shape] = set()
-        while unsettled := groups.keys() - settled:
-            rarest = min(unsettled, key=lambda shape: (len(groups[shape]), shape))
-            gain, partner, both = max(saving(rarest, other) for other in groups.keys() | self._spectral.keys())
-            if gain > 0:
-                groups[both] = [piece for shape in sorted({rarest, partner, both}) for piece in groups.pop(shape, ())]
-            else:
-                settled.add(rarest)
-        return groups
 
-    def _sums(self, shape: Shape) -> np.ndarray:
-        if shape not in self._spectral:
-            needed = 16 * len(self._lags) * frequency_count(shape)
-            if needed + sum(sums.nbytes for sums in self._spectral.values()) > _SUMS_BYTES:
-                self.lags()
-            self._spectral[shape] = new_spectra(shape, len(self._lags), np.float64, zeroed=True)
-        return self._spectral[shape]
+def _can_share(a: Piece, b: Piece) -> bool:
+    return a.sign == b.sign and a.channels.dtype == b.channels.dtype
 
-    def _spectra_buffer(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """Reused, because the system takes as long to clear fresh memory as we take to fill it."""
-        size = math.prod(shape) * dtype.itemsize
-        if size > len(self._buffer):
-            self._buffer = aligned(
-                (size if size < _SPECTRA_BYTES // 8 else max(size, _SPECTRA_BYTES * 9 // 8),), np.uint8
-            )
-        return self._buffer[:size].view(dtype).reshape(shape)
 
-    def _accumulate(self, shape: Shape, maps: list[np.ndarray], sign: int) -> None:
-        if not maps:
-            return
-        channels, dtype = self._channels, maps[0].dtype
-        map_bytes = 2 * dtype.itemsize * channels * frequency_count(shape)
-        # A batch must be large enough to pay for a pass over the sums, and should otherwise stay in cache.
-        budget = min(2 * self._sums(shape).nbytes, _SPECTRA_BYTES)
-        batches = -(-len(maps) // min(max(budget // map_bytes, 10), _MOST_MAPS))
-        size = -(-len(maps) // batches)
-        spectra = self._spectra_buffer((block_count(shape), size * channels | 1, 2, LANES), dtype)
-        for first in range(0, len(maps), size):
-            batch = maps[first : first + size]
-            forward_each(batch, shape, spectra)
-            accumulate(self._sums(shape), spectra, len(batch), channels, products=dtype.type, sign=sign)
+def _transform_size(group: list[Piece]) -> Shape:
+    rows, columns = map(max, zip(*{piece.size for piece in group}, strict=True))
+    return rows, columns
+
+
+def _cost(group: list[Piece]) -> float:
+    """In cells of one map. The sums have K / 2 times a map's planes, and each group has some overhead."""
+    channels = len(group[0].channels)
+    return math.prod(_transform_size(group)) * (len(group) + channels / 2) + 1e5 / channels
+
+
+def add_lag_sums(lags: np.ndarray, group: list[Piece]) -> None:
+    """Add the lag sums of one group to the triangle `lags`."""
+    size = _transform_size(group)
+    sums = _spectral_sums([piece.channels for piece in group], size)
+    # A short transform held only maps too small to have the longer lags.
+    y, x = (length // 2 for length in lags.shape[1:])
+    dy, dx = (min(reach, max(piece.channels.shape[axis] for piece in group) - 1) for axis, reach in ((1, y), (2, x)))
+    window = lags[:, y - dy : y + dy + 1, x - dx : x + dx + 1]
+    part = inverse_fft(sums, size, np.empty(window.shape, sums.dtype), (dy, dx))
+    (np.add if group[0].sign > 0 else np.subtract)(window, part, out=window)
+
+
+def _spectral_sums(maps: list[np.ndarray], size: Shape) -> Spectra:
+    channels = len(maps[0])
+    dtype = maps[0].dtype
+    batch = ceil_div(len(maps), ceil_div(len(maps), max(_BATCH, (1 << 18) // (channels * frequency_count(size)))))
+    # An odd number of planes keeps one plane's blocks from falling into a single cache set.
+    spectra = new_spectra(size, batch * channels | 1, dtype)
+    sums = new_spectra(size, triangle_size(channels), dtype)
+    for first in range(0, len(maps), batch):
+        part = maps[first : first + batch]
+        _transform_each(part, size, spectra)
+        x = Vectors(spectra, channels, channels)
+        accumulate(sums, x, None, np.ones(len(part)), sums if first else None, products=dtype.type)
+    return sums
+
+
+def _transform_each(maps: list[np.ndarray], size: Shape, out: Spectra) -> None:
+    channels = len(maps[0])
+    columns = min(round_up(max(each.shape[2] for each in maps), 8), size[1])
+
+    def run(start: int, stop: int) -> None:
+        with borrow_transform(channels, size, out.dtype, columns) as transform:
+            for index in range(start, stop):
+                transform.forward(maps[index], out, index * channels)
+
+    run_ranges(run, len(maps), transform_time(len(maps) * channels, size))

@@ -1,42 +1,33 @@
 """What the two kinds of streaming statistics share: locking, merging and pickling."""
 
-import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 from weakref import WeakSet
+
+from fastcf._runtime import after_fork
 
 _living: "WeakSet[Statistics]" = WeakSet()
 
 
 def _renew_locks() -> None:
-    """A forked child has none of the threads that held them. A change that was under way stays marked."""
     for statistics in _living:
         statistics._lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_locks)
+after_fork(_renew_locks)
 
 
 class Statistics(ABC):
-    """Running sums. Subclasses give their plain state, and add another's to their own."""
+    """Running sums.
+
+    A subclass keeps all that changes in one immutable value, and replaces it in one assignment. So an error,
+    Ctrl-C or a fork at any moment finds the statistics as they were before a call, or as they are after it.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()  # reading flushes buffers, so even readers must take turns
-        self._half_changed = False
+        self._lock = threading.RLock()  # reading adds up the waiting samples, so even readers take turns
         _living.add(self)
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Guard a change in place. If Ctrl-C or lack of memory cuts it short, the sums must not be trusted."""
-        if self._half_changed:
-            raise ValueError("these statistics were interrupted while adding samples; gather them again")
-        self._half_changed = True
-        yield
-        self._half_changed = False
 
     @abstractmethod
     def __getstate__(self) -> dict[str, Any]: ...
@@ -45,7 +36,11 @@ class Statistics(ABC):
     def __setstate__(self, state: dict[str, Any]) -> None: ...
 
     @abstractmethod
-    def _absorb(self, state: dict[str, Any]) -> None: ...
+    def _copy(self) -> Self: ...
+
+    @abstractmethod
+    def _merged(self, other: Self, sign: int) -> Self:
+        """New statistics, with the other's data added or taken out."""
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -56,14 +51,12 @@ class Statistics(ABC):
 
     def __add__(self, other: Self) -> Self:
         """Return the statistics of both parts' data. Neither part changes."""
-        if not isinstance(other, type(self)):
-            return NotImplemented
-        total = self.from_state(self.__getstate__())
-        total._absorb(other.__getstate__())
-        return total
+        return self._merged(other, 1) if isinstance(other, type(self)) else NotImplemented
+
+    def __sub__(self, other: Self) -> Self:
+        """Return the statistics without the other's data, which must be a part of this one's. Neither changes."""
+        return self._merged(other, -1) if isinstance(other, type(self)) else NotImplemented
 
     def __radd__(self, other: int) -> Self:
         """Let the built-in `sum` start from 0."""
-        if not isinstance(other, int) or other != 0:
-            return NotImplemented
-        return self.from_state(self.__getstate__())
+        return self._copy() if isinstance(other, int) and other == 0 else NotImplemented

@@ -1,4 +1,4 @@
-"""One SIMD register as a Numba type, and the decorator for kernels.
+"""One SIMD register as a Numba type.
 
 Numba's auto-vectoriser will not keep a tile of sums in registers; with this type a kernel says so itself.
 Loads and stores take a flat index into a C-contiguous array, and are not bounds-checked.
@@ -8,33 +8,27 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
+
+from fastcf.solvers._kernels.compiler import inlined
+
+Array = np.ndarray  # C-contiguous, float32 or float64
+Vec = Any  # a value of the Numba type `Vector`, which Python never sees
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx" in _FEATURES else 128
 _INT = ir.IntType(32)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, to run without the GIL, with a disk cache wherever one can be written."""
-    try:
-        return njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:  # no writable folder
-        return njit(function, nogil=True, error_model="numpy")
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a helper into the kernels that call it."""
-    return njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.width = dtype, REGISTER_BITS // dtype.bitwidth
+        self.dtype = dtype
+        self.width = REGISTER_BITS // dtype.bitwidth
         self.llvm = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.width)
         super().__init__(f"Vector({dtype}x{self.width})")
 
@@ -100,7 +94,7 @@ def load_as(typing: Any, array: Any, index: Any, like: Any) -> Any:
 
 
 @inlined
-def load(array: Any, index: int) -> Any:
+def load(array: Array, index: int) -> Vec:
     return load_as(array, index, array)
 
 
@@ -134,13 +128,13 @@ def store_between(typing: Any, array: Any, index: Any, first: Any, end: Any, vec
 
 
 @inlined
-def load_within(array: Any, index: int, room: int) -> Any:
+def load_within(array: Array, index: int, room: int) -> Vec:
     """Load no more than `room` items."""
     return load(array, index) if room >= width(array) else load_between(array, index, 0, room)
 
 
 @inlined
-def store_within(array: Any, index: int, room: int, vector: Any) -> None:
+def store_within(array: Array, index: int, room: int, vector: Vec) -> None:
     """Store no more than `room` items."""
     if room >= width(array):
         store(array, index, vector)
@@ -169,44 +163,24 @@ def load_pairs(typing: Any, array: Any, index: Any, spacing: Any, first: Any, la
     return vector(array, *[types.intp] * 4), generate
 
 
-def _writer(*, adds: bool = False, streams: bool = False) -> Any:
+def _writer(*, adds: bool) -> Any:
+    """Store a vector, or add it to what is there, in the precision of the array."""
+
     def write(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             address = _address(context, builder, signature, arguments, vector.width)
             value = _convert(builder, arguments[2], array.dtype)
-            value = builder.fadd(builder.load(address, align=4), value) if adds else value
-            instruction = builder.store(value, address, align=REGISTER_BITS // 8 if streams else 4)
-            if streams:
-                instruction.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+            if adds:
+                value = builder.fadd(builder.load(address, align=4), value)
+            builder.store(value, address, align=4)
 
         return types.void(array, types.intp, vector), generate
 
     return intrinsic(write)
 
 
-store, add_into = _writer(), _writer(adds=True)
-store_past_cache = _writer(streams=True)  # needs an aligned address, and `fence` before anyone reads it
-
-
-@intrinsic
-def fence(typing: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.fence("seq_cst")
-
-    return types.void(), generate
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start fetching a cache line. The index may lie outside the array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
-        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
-
-    return types.void(array, types.intp), generate
+store = _writer(adds=False)
+add_into = _writer(adds=True)
 
 
 def _lanewise(emit: Callable[..., Any], operands: int) -> Any:
@@ -230,42 +204,25 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, _name), _instruction)
 
 
-def _permutation(source: Callable[[int, int], int]) -> Any:
-    """Lane i takes lane ``source(i, width)`` of the two operands laid end to end."""
-    return _lanewise(lambda builder, v, a, b: _shuffle(builder, a, b, [source(i, v.width) for i in range(v.width)]), 2)
+def _permutation(source: Callable[[int], int]) -> Any:
+    """Lane i takes lane ``source(i)`` of the two operands laid end to end."""
+    return _lanewise(lambda builder, v, a, b: _shuffle(builder, a, b, [source(i) for i in range(v.width)]), 2)
 
 
-def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    def reduce(typing: Any, vector: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            value = arguments[0]
-            while (count := value.type.count) > 1:
-                halves = range(count // 2), range(count // 2, count)
-                value = combine(builder, *(_shuffle(builder, value, value, half) for half in halves))
-            return builder.extract_element(value, _INT(0))
+@intrinsic
+def sum_lanes(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while (count := value.type.count) > 1:
+            halves = range(count // 2), range(count // 2, count)
+            value = builder.fadd(*(_shuffle(builder, value, value, half) for half in halves))
+        return builder.extract_element(value, _INT(0))
 
-        return vector.dtype(vector), generate
-
-    return intrinsic(reduce)
-
-
-def _larger_magnitude(builder: Any, a: Any, b: Any) -> Any:
-    """Magnitudes order as their bits do, and NaN sorts above infinity, so it is never lost."""
-    bits = 32 if isinstance(a.type.element, ir.FloatType) else 64
-    integers = ir.VectorType(ir.IntType(bits), a.type.count)
-    without_sign = ir.Constant(integers, [2 ** (bits - 1) - 1] * a.type.count)
-    x, y = (builder.and_(builder.bitcast(value, integers), without_sign) for value in (a, b))
-    return builder.bitcast(builder.select(builder.icmp_signed(">", x, y), x, y), a.type)
+    return vector.dtype(vector), generate
 
 
 sqrt = _lanewise(lambda builder, vector, a: _call(builder, "sqrt", vector, a), 1)
+magnitude = _lanewise(lambda builder, vector, a: _call(builder, "fabs", vector, a), 1)
 smaller = _lanewise(lambda builder, vector, a, b: _call(builder, "minnum", vector, a, b), 2)
-larger_magnitude = _lanewise(lambda builder, _, a, b: _larger_magnitude(builder, a, b), 2)
-largest_lane = _reduction(_larger_magnitude)
-sum_lanes = _reduction(lambda builder, a, b: builder.fadd(a, b))
-reverse = _lanewise(lambda builder, vector, a: _shuffle(builder, a, a, range(vector.width)[::-1]), 1)
-evens, odds = _permutation(lambda i, n: 2 * i), _permutation(lambda i, n: 2 * i + 1)
-evens_reversed = _permutation(lambda i, n: 2 * (n - 1 - i))
-odds_reversed = _permutation(lambda i, n: 2 * (n - 1 - i) + 1)
-zip_low = _permutation(lambda i, n: i // 2 + i % 2 * n)
-zip_high = _permutation(lambda i, n: n // 2 + i // 2 + i % 2 * n)
+evens = _permutation(lambda i: 2 * i)
+odds = _permutation(lambda i: 2 * i + 1)

@@ -1,5 +1,6 @@
 """The Toeplitz system as a SciPy linear operator."""
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -8,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from fastcf._runtime import finite_result
+from fastcf._runtime import finite_result, frozen
+from fastcf.solvers._cg import LinearMap, SolveResult
 from fastcf.solvers._covariance import as_toeplitz
-from fastcf.solvers._system import ToeplitzSystem
-from fastcf.solvers.cg import Apply, SolveResult, on_each_row
+from fastcf.solvers._toeplitz_system import ToeplitzSystem
 
 
 class ToeplitzOperator(LinearOperator):
@@ -32,8 +33,7 @@ class ToeplitzOperator(LinearOperator):
         self, g: ArrayLike, shape: tuple[int, int], reg: float = 0.0, low_rank: ArrayLike | None = None
     ) -> None:
         # Copies, so that the operator does not change when the caller's arrays do.
-        lags, u = as_toeplitz(g, shape)[0].copy(), None if low_rank is None else np.array(low_rank)
-        self._system = ToeplitzSystem(lags, shape, reg, u)
+        self._system = ToeplitzSystem(as_toeplitz(g, shape)[0].copy(), shape, reg, copy.deepcopy(low_rank))
         super().__init__(np.dtype(self._system.dtype), (self._system.size, self._system.size))
 
     @property
@@ -58,12 +58,12 @@ class ToeplitzOperator(LinearOperator):
         return self._system.toarray()
 
     def _on_columns(
-        self, method: Callable[[ToeplitzSystem, int], AbstractContextManager[Apply]], x: np.ndarray
+        self, method: Callable[[ToeplitzSystem, int], AbstractContextManager[LinearMap]], x: np.ndarray
     ) -> np.ndarray:
-        rows = self._system.rows("x", np.asarray(x).T)
-        system = self._system.for_data(rows)
-        with method(system, len(rows)) as apply:
-            return finite_result(on_each_row(apply, rows.astype(system.dtype, copy=False)), x=rows).T
+        vectors = self._system.as_vectors("x", np.asanyarray(x).T)
+        system = self._system.for_data(vectors)
+        with method(system, len(vectors)) as apply, np.errstate(all="ignore"):
+            return finite_result(apply(frozen(vectors, system.dtype)), x=vectors).reshape(len(vectors), -1).T
 
     def _matmat(self, x: np.ndarray) -> np.ndarray:
         return self._on_columns(ToeplitzSystem.multiplier, x)

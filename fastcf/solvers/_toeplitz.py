@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import numeric, precision
+from fastcf.solvers._cg import SolveResult
 from fastcf.solvers._covariance import as_windows
-from fastcf.solvers._system import ToeplitzSystem
-from fastcf.solvers.cg import SolveResult
+from fastcf.solvers._toeplitz_system import ToeplitzSystem
 
 
 def solve_toeplitz(
@@ -28,9 +28,11 @@ def solve_toeplitz(
         The window (m, n) is at most (M, N). All R share the transforms and the preconditioner.
     reg : float
     method : {"pcg", "cg", "cholesky"}
-        Conjugate gradients with or without the nearest circulant as preconditioner, or a dense solve.
+        Conjugate gradients with or without the nearest circulant as preconditioner, or a dense solve,
+        which is checked against `rtol` too and refined if it falls short.
     rtol : float, optional
-        Stop at ``norm(r) <= rtol * norm(b)``. The default is 1e-5 in float32 and 1e-6 in float64.
+        Stop at ``norm(r) <= rtol * norm(b)``, once faint channels have converged too.
+        The default is 1e-5 in float32 and 1e-6 in float64.
     maxiter : int, optional
         The default is 2000.
     x0 : array shaped like `b`, optional

@@ -1,0 +1,85 @@
+"""Zero-mean normalised correlation of an image with a template."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcf._runtime import check_memory, numeric, run_ranges
+from fastcf.correlation._dispatch import correlate_kernels
+from fastcf.correlation._filter_bank import correlate
+from fastcf.features import as_image
+
+# A float32 response is off by about 1e-7 of the image's peak, so a window needs this norm to be right to 1e-4.
+_LEAST_FLOAT32_NORM = 1.5e-3
+_FLOAT32_PEAKS = (1e-12, 1e12)  # within which squared norms fit float32
+
+
+def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
+    """Return the correlation coefficient of the template with each window of the image that it fits in.
+
+    This is scikit-image's `match_template`, and OpenCV's ``TM_CCOEFF_NORMED``: each colour loses its own mean,
+    and the colours are summed.
+
+    Parameters
+    ----------
+    image : array, (H, W) or (H, W, 1|3|4)
+        Of any real type. Alpha is ignored.
+    template : array, (m, n) or (m, n, 1|3|4)
+        No larger than the image, and in colour if that is.
+
+    Returns
+    -------
+    array, (H-m+1, W-n+1)
+        From -1 to 1, at the window's top-left corner. A flat window or template gives 0. It is float32 if both
+        inputs are float32 or unsigned integers of up to 16 bits, and otherwise float64.
+    """
+    pixels = _as_planes("image", image)
+    pattern = _as_planes("template", template)
+    if len(pattern) != len(pixels):
+        raise ValueError(f"template must have the {len(pixels)} colours of the image, got {len(pattern)}")
+    if pattern.shape[1] > pixels.shape[1] or pattern.shape[2] > pixels.shape[2]:
+        raise ValueError(
+            f"template must be no larger than the image, {pixels.shape[1:]}, got {pattern.shape[1:]}; "
+            "the image comes first"
+        )
+    dtype = np.float64 if np.float64 in (pixels.dtype, pattern.dtype) else np.float32
+    check_memory("matching in this image", 8 * pixels.size)
+    weights = _unit_norm(pattern)
+    peak = max(float(pixels.max()), -float(pixels.min()))
+    if dtype is np.float32 and _FLOAT32_PEAKS[0] < peak < _FLOAT32_PEAKS[1]:
+        planes = np.ascontiguousarray(pixels, np.float32)
+        response, faint_windows = _normalised(planes, weights.astype(np.float32), _LEAST_FLOAT32_NORM * peak)
+        if not faint_windows:
+            return response
+    # An offset would cost digits. Unlike the mean, the median is not dragged away by a few bright pixels.
+    centres = np.median(pixels[:, :: pixels.shape[1] // 32 + 1, :: pixels.shape[2] // 32 + 1], axis=(1, 2))
+    planes = np.subtract(pixels, centres[:, None, None], dtype=np.float64, order="C")
+    if peak > 0:
+        planes /= peak
+    return _normalised(planes, weights, 0)[0].astype(dtype, copy=False)
+
+
+def _as_planes(name: str, value: ArrayLike) -> np.ndarray:
+    """A (C, H, W) view. The result does not depend on the range, so signed integers are welcome here."""
+    if isinstance(value, list | tuple) or getattr(getattr(value, "dtype", None), "kind", "") == "i":
+        value = numeric(name, value, {2: "(H, W)", 3: "(H, W, 1|3|4)"}).astype(np.float64)
+    return as_image(value, name).transpose(2, 0, 1)
+
+
+def _unit_norm(template: np.ndarray) -> np.ndarray:
+    """Less each colour's mean, and scaled to a norm of 1. A flat template gives zeros."""
+    centred = np.subtract(template, template[:, :1, :1], dtype=np.float64, order="C")
+    if not centred.any():
+        return centred
+    centred /= np.abs(centred).max()
+    centred -= centred.mean(axis=(1, 2), keepdims=True)
+    return centred / np.sqrt(np.einsum("cij,cij->", centred, centred))
+
+
+def _normalised(planes: np.ndarray, weights: np.ndarray, least_norm: float) -> tuple[np.ndarray, int]:
+    """The coefficients, and how many windows have a norm below `least_norm` without being flat."""
+    response = correlate(planes, weights)
+
+    def divide(start: int, stop: int) -> int:
+        return correlate_kernels.normalise(planes, response, start, stop, least_norm**2)
+
+    return response, sum(run_ranges(divide, len(response), 1.5 * planes.size))

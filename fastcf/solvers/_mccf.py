@@ -1,0 +1,93 @@
+"""Multi-channel correlation filters from a set of samples (Kiani et al. 2013)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcf._runtime import frequency_count, number
+from fastcf.solvers._constraints import as_constraints, solve_filters
+from fastcf.solvers._kernels.exact_filters import add_exact_filters
+from fastcf.solvers._normal_equations import normal_equations
+from fastcf.solvers._samples import as_samples, transformed_batches
+
+
+def solve_mccf(
+    x: ArrayLike,
+    y: ArrayLike,
+    reg: float = 0.01,
+    *,
+    weights: ArrayLike | None = None,
+    support: ArrayLike | None = None,
+    penalty: ArrayLike | None = None,
+    rtol: float | None = None,
+    maxiter: int | None = None,
+    x0: ArrayLike | None = None,
+) -> np.ndarray:
+    """Learn the filter h whose circular responses are nearest to the targets.
+
+    It minimises ``sum_n weights[n] |y_n - correlate(x_n, h, "circular")|^2 + reg |h|^2 + |penalty * h|^2``.
+    With one channel this is MOSSE. To slide the filter over a scene, put the peak of `y` at the origin, or
+    pass the result through `unwrap_filter`.
+
+    Parameters
+    ----------
+    x : array, (N, K, H, W)
+        With fewer samples than channels, the systems are N x N instead of K x K.
+    y : array, (H, W), (N, H, W) or (N, R, H, W)
+        Desired responses: shared, one a sample, or R a sample, which share one factorisation.
+    reg : float
+    weights : array, (N,), optional
+        Not negative. The default is 1 for each sample.
+    support : bool array, (H, W), optional
+        The filter is zero outside it.
+    penalty : array, (H, W), optional
+        Spatial weights on the filter.
+    rtol : float, optional
+        A support or a penalty is solved by conjugate gradients, which stops at this relative residual.
+        The default is 1e-5 in float32 and 1e-11 in float64.
+    maxiter : int, optional
+        The default is 2000.
+    x0 : array shaped like the result, optional
+        Where conjugate gradients starts, such as the last frame's filter.
+
+    Returns
+    -------
+    array, (K, H, W) or (R, K, H, W)
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `rtol` was not reached.
+    """
+    reg = number("reg", reg)
+    problem, samples = as_samples(x, y, weights, single_ok=False)
+    constraints = as_constraints(problem, samples.dtype, support, penalty, rtol, maxiter, x0)
+    return solve_filters(normal_equations(problem, samples), reg, constraints)
+
+
+def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
+    """Average the filters that `solve_mccf` gives for each sample alone.
+
+    Parameters
+    ----------
+    x : array, (N, K, H, W)
+    y : array, (H, W), (N, H, W) or (N, R, H, W)
+    reg : float
+
+    Returns
+    -------
+    array, (K, H, W) or (R, K, H, W)
+    """
+    problem, samples = as_samples(x, y, None, single_ok=False)
+    reg = number("reg", reg)
+    singular = np.linalg.LinAlgError("one sample's system is not positive definite; raise reg")
+    if reg == 0 and problem.channels > 1:
+        raise singular
+    total = problem.new_spectra("the filters", problem.targets * problem.channels, np.float64)
+    total[...] = 0
+    for x_spectra, y_spectra, weights in transformed_batches(problem, samples):
+        add_exact_filters(total, x_spectra, y_spectra, len(weights), reg)
+    finite = np.isfinite(total).all(axis=(1, 2)).ravel()
+    if not finite[: frequency_count(problem.shape)].all():
+        raise singular
+    with np.errstate(over="ignore"):
+        return problem.filters((total / len(samples.x)).astype(samples.dtype))

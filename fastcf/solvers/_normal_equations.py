@@ -1,0 +1,216 @@
+"""The equations ``(A + reg I) H = b`` of a correlation filter at each frequency, in their two forms.
+
+With the N samples as the columns of X, A is X X' and b is X conj(Y). Filters are spectra of R * K planes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastcf._runtime import Spectra, aligned, batches, frequency_count, new_spectra, put_complex, to_complex
+from fastcf.correlation import conjugate_products
+from fastcf.solvers._kernels.accumulate import Vectors, accumulate
+from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._kernels.cholesky import check_pivots, factor, solve_sums, substitute
+from fastcf.solvers._kernels.multiply import multiply
+from fastcf.solvers._rank_deficient import solve_from_samples, solve_from_sums
+from fastcf.solvers._samples import Problem, Samples, sum_samples, transform_checked
+
+Operation = Callable[[Spectra], None]  # changes the spectra of filters in place
+
+# Below these pivot ratios, a float64 Cholesky solve keeps too few digits for a result of that type.
+_LEAST_PIVOT = {np.float32: 1e-10, np.float64: 1e-7}
+_LEAST_FLOAT32_PIVOT = 1e-3  # below it, the samples' coefficients cancel too much to be applied in float32
+_CAREFUL_BATCH = 1 << 21  # entries of the matrices that are solved at once
+_WHAT = "the spectral covariance + reg I"
+
+
+class NormalEquations(ABC):
+    problem: Problem
+    dtype: type  # of the filters
+
+    @abstractmethod
+    def solve(self, reg: float) -> Spectra: ...
+
+    @abstractmethod
+    def rhs(self) -> Spectra:
+        """b, in float64."""
+
+    @abstractmethod
+    def variances(self) -> np.ndarray:
+        """The mean over frequencies of the diagonal of A, (K,)."""
+
+    @abstractmethod
+    def multiplier(self, dtype: type) -> Operation:
+        """Multiplies by A."""
+
+    @abstractmethod
+    def inverse(self, scales: np.ndarray, dtype: type) -> Operation:
+        """Multiplies by the inverse of ``D A D + I``, where D is the diagonal matrix of the channels' `scales`."""
+
+    @abstractmethod
+    def _solve_carefully(self, frequencies: np.ndarray, reg: float) -> np.ndarray:
+        """The (frequencies, K, R) complex solutions."""
+
+    def _repair(self, filters: Spectra, ratios: np.ndarray, size: int, reg: float) -> Spectra:
+        """Solve again the systems, of `size` equations, whose pivots show that digits were lost."""
+        ratios = ratios[: frequency_count(self.problem.shape)]
+        if ratios.min() > _LEAST_PIVOT[self.dtype]:
+            return filters
+        if reg == 0:
+            check_pivots(ratios, size, _WHAT)
+            return filters
+        inexact = np.flatnonzero(~(ratios > _LEAST_PIVOT[self.dtype]))
+        for span in batches(len(inexact), max(_CAREFUL_BATCH // (size * self.problem.channels), 1)):
+            solutions = self._solve_carefully(inexact[span], reg)
+            with np.errstate(over="ignore"):  # the caller reports a result that is not finite
+                put_complex(filters, inexact[span], solutions.swapaxes(1, 2).reshape(len(span), -1))
+        return filters
+
+    def _new_filters(self, dtype: type) -> Spectra:
+        return self.problem.new_spectra("the filters", self.problem.targets * self.problem.channels, dtype)
+
+
+def normal_equations(problem: Problem, samples: Samples) -> NormalEquations:
+    """The smaller of the two forms."""
+    if len(samples.x) < problem.channels:
+        return DualEquations(problem, samples)
+    return PrimalEquations(problem, sum_samples(problem, samples), samples.dtype)
+
+
+class PrimalEquations(NormalEquations):
+    """One K x K system a frequency, from the sums that `accumulate` gathers."""
+
+    def __init__(self, problem: Problem, sums: Spectra, dtype: type) -> None:
+        self.problem = problem
+        self.dtype = dtype
+        self._sums = sums
+        self._triangle = triangle_size(problem.channels)
+
+    def solve(self, reg: float) -> Spectra:
+        filters = self._new_filters(self.dtype)
+        ratios = solve_sums(self._sums, self.problem.channels, reg, filters)
+        return self._repair(filters, ratios, self.problem.channels, reg)
+
+    def _solve_carefully(self, frequencies: np.ndarray, reg: float) -> np.ndarray:
+        channels = self.problem.channels
+        triangle, cross = np.split(to_complex(self._sums, frequencies), [self._triangle], axis=1)
+        a = np.zeros((len(frequencies), channels, channels), np.complex128)
+        a[:, *np.tril_indices(channels)] = triangle
+        return solve_from_sums(a, cross.conj().reshape(len(a), -1, channels).swapaxes(1, 2), reg)
+
+    def rhs(self) -> Spectra:
+        return np.multiply(self._sums[:, self._triangle :], [[1], [-1]], out=self._new_filters(np.float64))
+
+    def variances(self) -> np.ndarray:
+        diagonal = np.cumsum(np.arange(1, self.problem.channels + 1)) - 1
+        return self._sums[:, diagonal, 0].sum(axis=(0, 2)) / frequency_count(self.problem.shape)
+
+    def multiplier(self, dtype: type) -> Operation:
+        return partial(multiply, _converted(self._sums[:, : self._triangle], dtype), self.problem.channels)
+
+    def inverse(self, scales: np.ndarray, dtype: type) -> Operation:
+        channels = self.problem.channels
+        entry_scales = np.outer(scales, scales)[np.tril_indices(channels)]
+        factors = new_spectra(self.problem.shape, self._triangle, np.float64)
+        np.multiply(self._sums[:, : self._triangle], entry_scales[:, None, None], out=factors)
+        check_pivots(factor(factors, channels, 1.0), channels, _WHAT)
+        return partial(substitute, _converted(factors, dtype), channels)
+
+
+class DualEquations(NormalEquations):
+    """One N x N system a frequency, for fewer samples than channels: ``H = X (X'X + reg I)^-1 conj(Y)``."""
+
+    def __init__(self, problem: Problem, samples: Samples) -> None:
+        self.problem = problem
+        self.dtype = samples.dtype
+        self._count = len(samples.x)
+        self._x = problem.new_spectra("the samples' spectra", self._count * problem.channels, self.dtype)
+        y = problem.new_spectra("the targets' spectra", len(samples.y) * problem.targets, self.dtype)
+        transform_checked("x", samples.x, self._x)
+        transform_checked("y", samples.y, y)
+        roots = np.sqrt(samples.weights)
+        if (roots != 1).any():
+            self._x = _converted(self._x, self.dtype if roots.max() <= 1 else np.float64)
+            self._x *= roots.repeat(problem.channels)[:, None, None]
+        by_target = y.reshape(len(y), -1, problem.targets, *y.shape[2:]).swapaxes(1, 2)
+        self._y = (by_target * roots[:, None, None]).reshape(len(y), -1, *y.shape[2:])  # R * N planes
+
+    def solve(self, reg: float) -> Spectra:
+        sums = self._gram(self._x, extra_planes=self._y.shape[1])
+        triangle = triangle_size(self._count)
+        sums[:, triangle:] = self._y
+        sums[:, triangle:, 1] *= -1
+        coefficients = new_spectra(self.problem.shape, self._y.shape[1], np.float64)
+        ratios = solve_sums(sums, self._count, reg, coefficients)
+        in_float32 = self._x.dtype == np.float32 and ratios.min() > _LEAST_FLOAT32_PIVOT
+        dtype = np.float32 if in_float32 else np.float64
+        filters = self._combine(_converted(self._x, dtype), _converted(coefficients, dtype), self._new_filters(dtype))
+        return self._repair(_converted(filters, self.dtype), ratios, self._count, reg)
+
+    def _solve_carefully(self, frequencies: np.ndarray, reg: float) -> np.ndarray:
+        samples = to_complex(self._x, frequencies).reshape(len(frequencies), self._count, -1).swapaxes(1, 2)
+        targets = to_complex(self._y, frequencies).reshape(len(frequencies), -1, self._count).swapaxes(1, 2)
+        return solve_from_samples(samples, targets.conj(), reg)
+
+    def rhs(self) -> Spectra:
+        x = _converted(self._x, np.float64)
+        return self._combine(x, _converted(self._y, np.float64), self._new_filters(np.float64))
+
+    def variances(self) -> np.ndarray:
+        x = self._x.reshape(-1, self.problem.channels, self._x[0, 0].size)
+        return np.einsum("nki,nki->k", x, x, dtype=np.float64) / frequency_count(self.problem.shape)
+
+    def multiplier(self, dtype: type) -> Operation:
+        x = _converted(self._x, dtype)
+        coefficients = new_spectra(self.problem.shape, self._y.shape[1], dtype)
+
+        def apply(filters: Spectra) -> None:
+            self._combine(x, self._project(x, filters, coefficients), filters)
+
+        return apply
+
+    def inverse(self, scales: np.ndarray, dtype: type) -> Operation:
+        """By Woodbury's identity, ``I - X (X'X + I)^-1 X'``."""
+        x = new_spectra(self.problem.shape, self._x.shape[1], dtype)
+        np.multiply(self._x, np.tile(scales, self._count)[:, None, None], out=x)
+        factors = self._gram(x)
+        check_pivots(factor(factors, self._count, 1.0), self._count, _WHAT)
+        factors = _converted(factors, dtype)
+        coefficients = new_spectra(self.problem.shape, self._y.shape[1], dtype)
+        explained = self._new_filters(dtype)
+
+        def apply(filters: Spectra) -> None:
+            substitute(factors, self._count, self._project(x, filters, coefficients))
+            filters -= self._combine(x, coefficients, explained)
+
+        return apply
+
+    def _gram(self, x: Spectra, extra_planes: int = 0) -> Spectra:
+        """The triangle of the conjugate of X'X. The coefficients that go with it are conjugates too."""
+        channels = self.problem.channels
+        sums = self.problem.new_spectra("the samples' products", triangle_size(self._count) + extra_planes, np.float64)
+        accumulate(sums, Vectors(x, self._count, sample_step=1, entry_step=channels), None, np.ones(channels))
+        return sums
+
+    def _project(self, x: Spectra, filters: Spectra, out: Spectra) -> Spectra:
+        """``out[r, n] = sum over k of x[n, k] conj(filters[r, k])``"""
+        conjugate_products(x, filters, out, self.problem.channels, transpose_out=True)
+        return out
+
+    def _combine(self, x: Spectra, coefficients: Spectra, out: Spectra) -> Spectra:
+        """``out[r, k] = sum over n of x[n, k] conj(coefficients[r, n])``"""
+        conjugate_products(x, coefficients, out, self._count, transpose_x=True, transpose_out=True)
+        return out
+
+
+def _converted(spectra: Spectra, dtype: type) -> Spectra:
+    """Contiguous spectra of this type, copied only if need be."""
+    if spectra.dtype == dtype and spectra.flags.c_contiguous:
+        return spectra
+    copy = aligned(spectra.shape, dtype)
+    with np.errstate(over="ignore"):  # callers report a result that is not finite
+        copy[...] = spectra
+    return copy

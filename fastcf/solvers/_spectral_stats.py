@@ -1,0 +1,262 @@
+"""Streaming statistics for a multi-channel correlation filter."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcf._runtime import (
+    Spectra,
+    aligned,
+    check_values,
+    finite_result,
+    from_half_fft2,
+    inverse_fft,
+    number,
+    numeric,
+    precision,
+    to_half_fft2,
+    transpose_advice,
+)
+from fastcf.correlation import conjugate_products
+from fastcf.solvers._constraints import as_constraints, solve_filters
+from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._normal_equations import DualEquations, NormalEquations, PrimalEquations
+from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transform_checked
+from fastcf.solvers._statistics import Statistics
+
+_MOST_WAITING = 256  # samples, unless there are more channels than that
+_COUNT_ROUNDING = 1e-12
+
+
+class _State(NamedTuple):
+    """The statistics are ``decay * sums``, plus those of the waiting samples."""
+
+    problem: Problem | None = None
+    dtype: type = np.float32
+    total_weight: float = 0
+    sums: Spectra | None = None
+    decay: float = 1.0
+    waiting: tuple[Samples, ...] = ()
+    waiting_count: int = 0
+
+    def waiting_samples(self) -> Samples:
+        if len(self.waiting) == 1:
+            return self.waiting[0]
+        x, y, weights = zip(*self.waiting, strict=True)
+        y = [
+            each if len(each) == len(its_x) else each.repeat(len(its_x), axis=0)
+            for its_x, each in zip(x, y, strict=True)
+        ]
+        return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
+
+    def with_sums_of(self, samples: Samples) -> "_State":
+        assert self.problem is not None
+        return self._replace(sums=sum_samples(self.problem, samples, self.sums, self.decay), decay=1.0)
+
+    def summed(self) -> "_State":
+        """The same statistics, all in `sums`."""
+        if self.waiting:
+            assert self.problem is not None
+            sums = sum_samples(self.problem, self.waiting_samples(), self.sums, self.decay)
+        elif self.sums is not None and self.decay != 1:
+            sums = np.multiply(self.sums, self.decay, out=aligned(self.sums.shape, np.float64))
+        else:
+            return self
+        return _State(self.problem, self.dtype, self.total_weight, sums)
+
+
+class SpectralStats(Statistics):
+    """Streaming sums for a multi-channel correlation filter, in memory that does not grow with the samples.
+
+    Statistics of the same shapes merge with ``a + b``, ``a - b`` takes a part out again, and they pickle.
+    A call that is refused or interrupted changes nothing.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._state = _State()
+
+    @property
+    def count(self) -> float:
+        """The number of samples, scaled by their weights and by any `decay`."""
+        return self._state.total_weight
+
+    def update(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        """Add samples and their desired responses.
+
+        Parameters
+        ----------
+        x : array, (N, K, H, W), or (K, H, W) for one sample
+        y : array
+            For a batch, (H, W), (N, H, W) or (N, R, H, W). For one sample, (H, W) or (R, H, W).
+        weights : float or array, (N,), optional
+            Not negative. The default is 1 for each sample.
+        """
+        problem, samples = as_samples(x, y, weights, single_ok=True)
+        count = len(samples.x)
+        with self._lock:
+            state = self._state
+            _check_matches(state.problem, problem)
+            dtype = np.float64 if samples.dtype is np.float64 else state.dtype
+            total_weight = state.total_weight + (count if weights is None else float(samples.weights.sum()))
+            # Few samples wait: to be solved as they are while they are fewer than the channels, or for a batch.
+            fewer_than_channels = state.sums is None and state.waiting_count + count < problem.channels
+            if fewer_than_channels or 2 * count < problem.batch:
+                waiting = (*state.waiting, _checked_copy(samples))
+                state = _State(
+                    problem, dtype, total_weight, state.sums, state.decay, waiting, state.waiting_count + count
+                )
+                if not fewer_than_channels and state.waiting_count >= min(problem.batch, _MOST_WAITING):
+                    state = state.summed()
+            else:
+                state = state._replace(problem=problem, dtype=dtype, total_weight=total_weight).with_sums_of(samples)
+            self._state = state
+        return self
+
+    def decay(self, factor: float) -> Self:
+        """Scale the weight of all samples so far by `factor`, from 0 to 1, as a tracker does."""
+        factor = number("factor", factor, most=1)
+        with self._lock:
+            problem, dtype, total_weight, sums, decay, waiting, waiting_count = self._state
+            waiting = tuple([Samples(x, y, weights * factor) for x, y, weights in waiting])
+            self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
+        return self
+
+    def select(self, targets: ArrayLike) -> "SpectralStats":
+        """Return a copy that keeps only these of the R targets, in this order."""
+        state = self._summed()
+        problem = state.problem
+        chosen = np.asarray(targets)
+        available = range(problem.targets if problem and problem.bank else 0)
+        valid = chosen.ndim == 1 and chosen.dtype.kind in "iu" and chosen.size and np.isin(chosen, available).all()
+        if problem is None or state.sums is None or not valid:
+            raise ValueError(
+                f"targets must be indices into a bank of targets that these statistics hold, got {targets!r}"
+            )
+        triangle = triangle_size(problem.channels)
+        cross = triangle + chosen.astype(np.intp)[:, None] * problem.channels + np.arange(problem.channels)
+        problem = problem._replace(targets=len(chosen))
+        sums = state.sums.take(np.append(np.arange(triangle), cross), axis=1, out=problem.new_sums())
+        return self._with_state(state._replace(problem=problem, sums=sums))
+
+    def solve(
+        self,
+        reg: float = 0.01,
+        *,
+        support: ArrayLike | None = None,
+        penalty: ArrayLike | None = None,
+        rtol: float | None = None,
+        maxiter: int | None = None,
+        x0: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Return the filter, (K, H, W) or (R, K, H, W). The arguments are those of `solve_mccf`."""
+        reg = number("reg", reg)
+        equations = self._equations()
+        constraints = as_constraints(equations.problem, equations.dtype, support, penalty, rtol, maxiter, x0)
+        return solve_filters(equations, reg, constraints)
+
+    def correlate(self, x: ArrayLike, reg: float = 0.01) -> np.ndarray:
+        """Return ``correlate(x, self.solve(reg), "circular")`` without transforming the filter back.
+
+        Parameters
+        ----------
+        x : array, (K, H, W) or (N, K, H, W)
+        reg : float
+
+        Returns
+        -------
+        array, (H, W), with an axis of N for a stack and then one of R for a bank of targets
+        """
+        reg = number("reg", reg)
+        x = numeric("x", x, {3: "(K, H, W)", 4: "(N, K, H, W)"})
+        equations = self._equations()
+        problem = equations.problem
+        channels, shape, targets, bank = problem
+        if x.shape[-3:] != (channels, *shape):
+            advice = transpose_advice("x", x.shape, (channels, *shape))
+            raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
+        dtype = equations.dtype if precision(x) is np.float32 else np.float64
+        count = len(x) if x.ndim == 4 else 1
+        spectra = problem.new_spectra("the spectra of x", count * channels, dtype)
+        transform_checked("x", x, spectra)
+        filters = equations.solve(reg).astype(dtype, copy=False)
+        products = problem.new_spectra("the responses", count * targets, dtype)
+        conjugate_products(spectra, filters, products, channels)
+        responses = finite_result(inverse_fft(products, shape, np.empty((count * targets, *shape), dtype)))
+        return responses.reshape(*x.shape[:-3], *((targets,) if bank else ()), *shape)
+
+    def _summed(self) -> _State:
+        with self._lock:
+            self._state = self._state.summed()
+            return self._state
+
+    def _equations(self) -> NormalEquations:
+        state = self._state
+        if state.problem is None:
+            raise ValueError("there are no samples to solve for; call update first")
+        if state.sums is None and state.waiting_count < state.problem.channels:
+            return DualEquations(state.problem, state.waiting_samples())
+        state = self._summed()
+        assert state.problem is not None and state.sums is not None
+        return PrimalEquations(state.problem, state.sums, state.dtype)
+
+    def _with_state(self, state: _State) -> Self:
+        statistics = self.from_state({})
+        statistics._state = state
+        return statistics
+
+    def _copy(self) -> Self:
+        return self._with_state(self._state)
+
+    def _merged(self, other: Self, sign: int) -> Self:
+        a = self._summed()
+        b = other._summed()
+        if b.problem is None or b.sums is None:
+            return self._with_state(a)
+        _check_matches(a.problem, b.problem)
+        total_weight = a.total_weight + sign * b.total_weight
+        if total_weight < -_COUNT_ROUNDING * a.total_weight:
+            raise ValueError(f"cannot take {b.total_weight:g} samples out of {a.total_weight:g}")
+        if sign < 0 and total_weight <= _COUNT_ROUNDING * a.total_weight:
+            return self._with_state(_State())
+        sums = (
+            b.sums
+            if a.sums is None
+            else (np.add if sign > 0 else np.subtract)(a.sums, b.sums, out=b.problem.new_sums())
+        )
+        dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
+        return self._with_state(_State(b.problem, dtype, total_weight, sums))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._summed()
+        if state.problem is None or state.sums is None:
+            return {"count": 0}
+        sums = to_half_fft2(state.sums, state.problem.shape)
+        return {**state.problem._asdict(), "count": state.total_weight, "dtype": state.dtype.__name__, "sums": sums}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        SpectralStats.__init__(self)
+        if "sums" in state:
+            problem = Problem(state["channels"], tuple(state["shape"]), state["targets"], state["bank"])
+            sums = from_half_fft2(state["sums"], problem.shape)
+            self._state = _State(problem, np.dtype(state["dtype"]).type, state["count"], sums)
+
+    def __repr__(self) -> str:
+        state = self._state
+        if state.problem is None:
+            return "SpectralStats(empty)"
+        return f"SpectralStats({state.total_weight:g} {state.problem}, {state.dtype.__name__})"
+
+
+def _check_matches(held: Problem | None, given: Problem) -> None:
+    if held is not None and held != given:
+        raise ValueError(f"these statistics hold {held}, but x and y are {given}")
+
+
+def _checked_copy(samples: Samples) -> Samples:
+    dtype = samples.dtype
+    copy = Samples(samples.x.astype(dtype, order="C"), samples.y.astype(dtype, order="C"), samples.weights)
+    check_values("x", copy.x, LIMITS[dtype])
+    check_values("y", copy.y, LIMITS[dtype])
+    return copy

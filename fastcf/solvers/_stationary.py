@@ -1,0 +1,238 @@
+"""Stationary statistics: a block-Toeplitz covariance from whole feature maps (Valmadre et al. 2014)."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcf._runtime import (
+    MAX_VALUE,
+    Shape,
+    check_memory,
+    check_values,
+    frequency_count,
+    frozen,
+    numeric,
+    one_of,
+    plane_shape,
+    precision,
+    run_ranges,
+    same_features,
+    transpose_advice,
+)
+from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._kernels.lags import centre_lags, copy_shifted
+from fastcf.solvers._lag_sums import Piece, add_lag_sums, count_pairs, cut_into_pieces, group_by_size, largest_transform
+from fastcf.solvers._statistics import Statistics
+
+_MOST_WAITING_BYTES = 32 << 20
+_MOST_WAITING_PIECES = 1024
+
+
+class _State(NamedTuple):
+    """Sums of the maps less `shift`, which is near their mean, so that centring cancels nothing large.
+
+    A last channel of ones gives the sum of each channel over the pairs at each lag, which makes centring exact.
+    """
+
+    cells: int
+    dtype: type
+    shift: np.ndarray
+    lags: np.ndarray
+    pairs: np.ndarray
+    waiting: tuple[Piece, ...] = ()  # not yet in `lags`
+    waiting_bytes: int = 0
+    waiting_shapes: tuple[Shape, ...] = ()  # not yet in `pairs`
+
+    def summed(self, max_shape: Shape, keep: float = 0) -> "_State":
+        """The same statistics, with at most the fraction `keep` of the pieces and of their bytes still waiting."""
+        if not self.waiting:
+            return self
+        lags = self.lags.copy()
+        groups = group_by_size(self.waiting)
+        waiting = self.waiting
+        while len(waiting) > keep * len(self.waiting) or _size(waiting) > keep * self.waiting_bytes:
+            add_lag_sums(lags, groups.pop(0))
+            waiting = tuple(piece for group in groups for piece in group)
+        # A piece is a view, which would keep all of a large map in memory.
+        waiting = tuple(piece._replace(channels=np.ascontiguousarray(piece.channels)) for piece in waiting)
+        pairs = self.pairs + count_pairs(self.waiting_shapes, max_shape)
+        return _State(self.cells, self.dtype, self.shift, lags, pairs, waiting, _size(waiting))
+
+    def offset(self) -> np.ndarray:
+        """The mean of the shifted maps, if none is waiting."""
+        _, rows, columns = self.lags.shape
+        return self.lags[-len(self.shift) - 1 : -1, rows // 2, columns // 2] / self.cells
+
+
+def _size(pieces: tuple[Piece, ...]) -> int:
+    return sum(piece.channels.nbytes for piece in pieces)
+
+
+class StationaryStats(Statistics):
+    """Streaming mean and covariance of feature maps, assuming that they depend only on displacement.
+
+    Memory does not grow with the number of maps. Statistics merge with ``a + b``, ``a - b`` takes a part out
+    again, and they pickle. A call that is refused or interrupted changes nothing.
+
+    Parameters
+    ----------
+    max_shape : (M, N)
+        The largest window, in cells, that the covariance must serve.
+    features : dict, optional
+        The settings that made the maps, such as ``{"name": "fhog", "cell_size": 8}``. Statistics with
+        different settings refuse to merge, and a `Detector` refuses those that do not match its own.
+    """
+
+    def __init__(self, max_shape: tuple[int, int], features: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.max_shape = plane_shape("max_shape", max_shape)
+        self.features = None if features is None else dict(features)
+        self._check_size(channels=1)
+        self._state: _State | None = None
+
+    @property
+    def count(self) -> int:
+        """The number of cells seen."""
+        return self._state.cells if self._state else 0
+
+    def update(self, channels: ArrayLike) -> Self:
+        """Add one (K, H, W) map of any size."""
+        x = numeric("channels", channels, {3: "(K, H, W)"})
+        x = frozen(x, precision(x))
+        with self._lock:
+            state = self._state or self._first_state(x)
+            if len(x) != len(state.shift):
+                advice = transpose_advice("channels", x.shape, (len(state.shift), None, None))
+                raise ValueError(f"these statistics have {len(state.shift)} channels, but got shape {x.shape}{advice}")
+            shifted = np.empty((len(x) + 1, *x.shape[1:]), x.dtype)
+            if not copy_shifted(x, state.shift, MAX_VALUE, shifted):
+                check_values("channels", x)
+            state = _State(
+                state.cells + x.size // len(x),
+                np.float64 if x.dtype == np.float64 else state.dtype,
+                state.shift,
+                state.lags,
+                state.pairs,
+                (*state.waiting, *cut_into_pieces(shifted, self.max_shape)),
+                state.waiting_bytes + shifted.nbytes,
+                (*state.waiting_shapes, x.shape[1:]),
+            )
+            if state.waiting_bytes > _MOST_WAITING_BYTES or len(state.waiting) > _MOST_WAITING_PIECES:
+                state = state.summed(self.max_shape, keep=0.7)  # rare sizes wait for more of their kind
+            self._state = state
+        return self
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The mean of each channel, (K,)."""
+        state = self._summed()
+        return (state.offset() + state.shift).astype(state.dtype)
+
+    def covariance(self, normalize: str = "cells") -> np.ndarray:
+        """Return g, with ``g[p, q, M-1+dy, N-1+dx] = cov(x[p, u], x[q, u + (dy, dx)])``.
+
+        Parameters
+        ----------
+        normalize : {"cells", "pairs"}
+            Divide each lag's sum of centred products by the number of cells, which is always positive
+            semidefinite, or by that lag's number of pairs, as Valmadre does, which need not be.
+
+        Returns
+        -------
+        array, (K, K, 2M-1, 2N-1)
+            Float32 if every map was.
+        """
+        one_of("normalize", normalize, ("cells", "pairs"))
+        state = self._summed()
+        divisors = np.maximum(state.pairs, 1) if normalize == "pairs" else state.cells
+        return _centred(state.lags, state.pairs, state.offset(), (state.pairs > 0) / divisors, state.dtype)
+
+    def _check_size(self, channels: int) -> None:
+        size = 16 * triangle_size(channels + 1) * frequency_count(largest_transform(channels + 1, self.max_shape))
+        check_memory(f"statistics of {channels} channels for max_shape {self.max_shape}", size)
+
+    def _first_state(self, x: np.ndarray) -> _State:
+        self._check_size(len(x))
+        check_values("channels", x)
+        shift = x.mean(axis=(1, 2), dtype=np.float64).astype(np.float32).astype(np.float64)  # exact in either type
+        pairs = count_pairs([], self.max_shape)
+        return _State(0, np.float32, shift, np.zeros((triangle_size(len(x) + 1), *pairs.shape)), pairs)
+
+    def _summed(self) -> _State:
+        with self._lock:
+            if self._state is None:
+                raise ValueError("the statistics are empty; call update first")
+            self._state = self._state.summed(self.max_shape)
+            return self._state
+
+    def _copy(self) -> Self:
+        copy = self.from_state({"max_shape": self.max_shape, "features": self.features, "count": 0})
+        copy._state = self._state
+        return copy
+
+    def _merged(self, other: Self, sign: int) -> Self:
+        if other.max_shape != self.max_shape:
+            raise ValueError(f"cannot merge statistics for max_shape {self.max_shape} and {other.max_shape}")
+        result = self._copy()
+        if not other.count:
+            return result
+        if (self.count or self.features) and not same_features(self.features, other.features):
+            raise ValueError(f"cannot merge statistics of the features {self.features} and {other.features}")
+        if self.count + sign * other.count < 0:
+            raise ValueError(f"cannot take {other.count} cells out of {self.count}")
+        if other.features is not None:
+            result.features = other.features | (self.features or {})
+        result._state = _merged_states(self._summed(), other._summed(), sign) if self.count else other._state
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        settings = {"max_shape": self.max_shape, "features": self.features}
+        if not self.count:
+            return settings | {"count": 0}
+        state = self._summed()
+        sums = {"lags": state.lags.copy(), "pairs": state.pairs.copy(), "shift": state.shift.copy()}
+        return settings | {"count": state.cells} | sums | {"dtype": state.dtype.__name__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        StationaryStats.__init__(self, state["max_shape"], state["features"])
+        if state["count"]:
+            shift, lags, pairs = (np.array(state[name], np.float64, order="C") for name in ("shift", "lags", "pairs"))
+            self._state = _State(state["count"], np.dtype(state["dtype"]).type, shift, lags, pairs)
+
+    def __repr__(self) -> str:
+        state = self._state
+        contents = f"{state.cells} cells of {len(state.shift)} channels, {state.dtype.__name__}" if state else "empty"
+        shown = {name: value for name, value in (self.features or {}).items() if name != "fingerprint"}
+        features = f", features={shown}" if shown else ""
+        return f"StationaryStats({contents}, max_shape={self.max_shape}{features})"
+
+
+def _merged_states(a: _State, b: _State, sign: int) -> _State | None:
+    if len(a.shift) != len(b.shift):
+        raise ValueError(f"cannot merge statistics of {len(a.shift)} channels and of {len(b.shift)} channels")
+    pairs = a.pairs + sign * b.pairs
+    if pairs.min() < 0:
+        raise ValueError("cannot take out maps that were never added")
+    if not pairs.any():
+        return None
+    lags = a.lags + sign * _reshifted(b.lags, b.pairs, a.shift - b.shift)
+    dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
+    return _State(a.cells + sign * b.cells, dtype, a.shift, lags, pairs)
+
+
+def _reshifted(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """The lag sums that the same maps would give with `offset` taken from each channel."""
+    if not offset.any():
+        return lags
+    i, j = np.tril_indices(len(offset))
+    products = _centred(lags, pairs, offset, np.ones_like(pairs), np.float64)[j, i]
+    return np.concatenate([products, lags[len(i) : -1] - offset[:, None, None] * pairs, lags[-1:]])
+
+
+def _centred(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
+    channels = len(offset)
+    g: np.ndarray = np.empty((channels, channels, *pairs.shape), dtype)
+    arguments = (lags.reshape(len(lags), -1), pairs.ravel(), offset, weights.ravel(), g.reshape(channels, channels, -1))
+    run_ranges(lambda *span: centre_lags(*arguments, *span), channels, g.size)
+    return g
