@@ -2,9 +2,10 @@
 
 import os
 import secrets
-import shutil
+import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,12 +20,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with _open_draft(draft, target) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, os.fspath(draft)):
@@ -33,3 +32,30 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+@contextmanager
+def _open_draft(draft: Path, target: Path) -> Iterator[BinaryIO]:
+    """Create `draft`, at no moment open to anyone whom an existing `target` shuts out."""
+    original = target.stat() if target.exists() else None
+    mode = original.st_mode & stat.S_IRWXU if original else 0o666
+    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        if original:
+            _copy_access(original, file.fileno())
+        yield file
+
+
+def _copy_access(original: os.stat_result, descriptor: int) -> None:
+    """Copy the group, mode and owner as far as allowed: many network and FAT drives refuse all three."""
+    if sys.platform == "win32":
+        return
+    mode = stat.S_IMODE(original.st_mode)
+    with suppress(OSError):
+        os.fchown(descriptor, -1, original.st_gid)
+    if os.fstat(descriptor).st_gid != original.st_gid:
+        # Another group gets no more than everyone had.
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    with suppress(OSError):
+        os.fchmod(descriptor, mode)
+    with suppress(OSError):  # only root may give a file away
+        os.fchown(descriptor, original.st_uid, -1)
