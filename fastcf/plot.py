@@ -28,6 +28,7 @@ _FOUND_COLOUR = "#ffb000"
 _TRUTH_COLOUR = "#00d0ff"
 _FHOG_CHANNELS = 31
 _FHOG_ORIENTATIONS = 9
+_MAX_MARKED_POINTS = 12  # short curves get markers, without which a single point would not show
 
 
 def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
@@ -161,10 +162,10 @@ def curves(
     if not isinstance(curves, Mapping):
         raise TypeError(f"curves must be a mapping {{label: (x, y)}}, got {type(curves).__name__}")
     ax = _axes(ax)
-    lines = {  # a few measurements get markers, without which a single one would not show
-        str(label): ax.plot(x, y, label=str(label), marker="o" if np.size(x) <= 12 else "", markersize=4)[0]
-        for label, (x, y) in curves.items()
-    }
+    lines = {}
+    for label, (x, y) in curves.items():
+        marker = "o" if np.size(x) <= _MAX_MARKED_POINTS else ""
+        (lines[str(label)],) = ax.plot(x, y, label=str(label), marker=marker, markersize=4)
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     if logx:

@@ -15,13 +15,13 @@ YOLO_BOX = [50, 37.5, 150, 62.5]
 
 @pytest.fixture
 def write(tmp_path):
-    """Write text files and 200x100 photos under the test's folder; return the last path."""
+    """Write text files and 200x100 images under the test's folder; return the last path."""
 
-    def write(name, text=None, photos=()):
-        for path in (tmp_path / file for file in (*photos, name)):
+    def write(name, text=None, images=()):
+        for path in (tmp_path / file for file in (*images, name)):
             path.parent.mkdir(parents=True, exist_ok=True)
-        for photo in photos:
-            Image.new("L", (200, 100)).save(tmp_path / photo, "JPEG")
+        for image in images:
+            Image.new("L", (200, 100)).save(tmp_path / image, "JPEG")
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return path
 
@@ -71,7 +71,7 @@ def test_coco(write):
 
 
 def test_voc(write, tmp_path):
-    write("Annotations/a.xml", voc(r"C:\photos\a.jpg"), ["JPEGImages/a.JPG"])
+    write("Annotations/a.xml", voc(r"C:\images\a.jpg"), ["JPEGImages/a.JPG"])
     write("Annotations/b.XML", voc("a.jpg", "<Difficult>true</Difficult>"), ["JPEGImages/b.png"])  # renamed
     write("Annotations/label3.xml", voc("c.jpg").encode("utf-16"), ["JPEGImages/c.jpg"])
     write("ImageSets/Main/cat_train.txt", "a  1\nb -1\n")
@@ -162,12 +162,13 @@ def sized_imglab(width, height):
 
 
 @pytest.mark.parametrize("sized", [sized_coco, sized_voc, sized_imglab])
-def test_a_stated_size_must_be_the_photos(write, tmp_path, sized):
+def test_a_stated_size_must_be_the_images(write, tmp_path, sized):
     for size in [(200, 100), (200.0, "100"), (0, 0), (None, "")]:
         assert len(read_annotations(write(*sized(*size), ["a.jpg"]))) == 1
     with pytest.raises(ValueError, match=r"a\.(json|xml).*400x200 pixels, but .*a\.jpg is 200x100.*resized"):
         read_annotations(write(*sized(400, 200)))
-    (exif := Image.Exif())[0x0112] = 6
+    exif = Image.Exif()
+    exif[0x0112] = 6
     Image.new("L", (200, 100)).save(tmp_path / "a.jpg", exif=exif)
     with pytest.raises(ValueError, match=r"200x100 pixels, but .* is 100x200.*upright"):
         read_annotations(path := write(*sized(200, 100)))
@@ -175,7 +176,7 @@ def test_a_stated_size_must_be_the_photos(write, tmp_path, sized):
     assert len(read_annotations(path)) == 1
 
 
-def test_darknet_with_photos_beside_the_export(write, tmp_path):
+def test_darknet_with_images_beside_the_export(write, tmp_path):
     write("yolo/obj.names", "cat\n")
     write("yolo/train.txt", "data/obj_train_data/a.jpg\n")
     write("yolo/obj_train_data/a.txt", YOLO, ["images/a.jpg", "images/unlabelled.jpg"])
@@ -190,8 +191,9 @@ def test_yolo_keypoints(write):
     np.testing.assert_array_equal(dataset.points, [[[99.5, 24.5], [np.nan] * 2]])
 
 
-def test_yolo_fractions_are_of_the_upright_photo(write, tmp_path):
-    (exif := Image.Exif())[0x0112] = 6
+def test_yolo_fractions_are_of_the_upright_image(write, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
     Image.new("L", (100, 200)).save(tmp_path / "a.jpg", exif=exif)
     write("classes.txt", "\ufeffbig dog\r\n\r\n")
     write("a.txt", "\ufeff\r\n0\t0,5 0,5 0,5 0,25\r\n")
@@ -229,9 +231,9 @@ def test_csv_gathers_rows_and_keeps_empty_images(write):
 
 
 @pytest.mark.parametrize(
-    ("name", "photo", "images"),
+    ("name", "file", "images"),
     [
-        (r"my photos\café 1.jpg", "set/My Photos/cafe\u0301 1.JPG", None),
+        (r"my images\café 1.jpg", "set/My Images/cafe\u0301 1.JPG", None),
         (r"C:\Users\me\shots\a.jpg", "set/shots/a.jpg", None),
         ("../other/a.jpg", "other/a.jpg", None),
         ("a", "images/a.png", None),
@@ -240,14 +242,14 @@ def test_csv_gathers_rows_and_keeps_empty_images(write):
         ("/gone/a.jpg", "elsewhere/a.jpg", "elsewhere"),
     ],
 )
-def test_photos_are_found(write, tmp_path, monkeypatch, name, photo, images):
-    path = write("set/train.csv", f"{HEADER}\n{name},1,2,3,4", [photo])
+def test_images_are_found(write, tmp_path, monkeypatch, name, file, images):
+    path = write("set/train.csv", f"{HEADER}\n{name},1,2,3,4", [file])
     monkeypatch.chdir(path.parent)
     for source in (path, path.name, "."):
-        assert read_annotations(source, images and tmp_path / images).images[0].samefile(tmp_path / photo)
+        assert read_annotations(source, images and tmp_path / images).images[0].samefile(tmp_path / file)
 
 
-def test_a_namesake_is_never_taken_for_the_photo(write):
+def test_a_namesake_is_never_taken_for_the_image(write):
     path = write("set.csv", f"{HEADER}\na.jpg,1,2,3,4", ["images/x/a.jpg", "images/y/a.jpg"])
     with pytest.raises(ValueError, match="could be"):
         read_annotations(path)
@@ -266,7 +268,7 @@ def test_a_namesake_is_never_taken_for_the_photo(write):
         ("s.csv", f"{HEADER}\na.jpg,1,5,2,3,4", "more fields than the header"),
         ("s.csv", f'{HEADER}\na.jpg,1,2,"1,234",4', "decimals or thousands"),
         ("s.csv", f"{HEADER}\na.jpg,1,2,1.234,4".replace(",", ";"), "decimals or thousands"),
-        ("s.csv", f"{HEADER}\na.jpg,.1,.2,.3,.4", "not fractions"),
+        ("s.csv", f"{HEADER}\na.jpg,.1,.2,.3,.4", "must be in pixels"),
         ("s.csv", f'{HEADER},class\na.jpg,1,2,3,4,"cat\nb.jpg,1,2,3,4,cat', "unclosed quote"),
         ("s.csv", f"{HEADER},class\na.jpg,1,2,3,4,cat\nb.jpg,1,2,3,4,", "line 3: class is empty"),
         ("s.csv", f"{HEADER},xmin\n", "xmin twice"),
@@ -307,7 +309,8 @@ def test_folders_are_listed_once_however_many_images(write, tmp_path, monkeypatc
     path = write("set/s.csv", "\n".join([HEADER, *(f"old/{n}.JPG,1,2,3,4" for n in range(2000))]))
     for n in range(2000):
         (path.parent / f"{n}.jpg").touch()
-    listed, listdir = [], os.listdir
+    listed = []
+    listdir = os.listdir
     monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
     assert len(read_annotations(path)) == 2000
     assert len(listed) == len(set(listed)) < 10

@@ -11,7 +11,7 @@ from fastcf.io.annotations import read_annotations
 
 WIDTH, HEIGHT = 64, 48
 CLASSES = ["cat", "big dög"]
-PHOTOS = ["a.jpg", "b é.PNG", "c.1.jpg"]
+IMAGES = ["a.jpg", "b é.PNG", "c.1.jpg"]
 TOKENS = [*"\"',;\t\n\0<>[]{}-:/\\#&*", "", "..", "nan", "1e999", "9" * 400, "null", "true", "[]", "{}", "²"]
 
 
@@ -21,15 +21,15 @@ def coco(scene):
         for i, rows in enumerate(scene.values())
         for c, x, y, w, h in rows
     ]
-    images = [{"id": i, "file_name": photo} for i, photo in enumerate(scene)]
+    images = [{"id": i, "file_name": image} for i, image in enumerate(scene)]
     categories = [{"id": c, "name": name, "keypoints": ["p"]} for c, name in enumerate(CLASSES)]
     return {"set.json": json.dumps({"images": images, "categories": categories, "annotations": annotations})}
 
 
 def table(scene):
     lines = ["filename,xmin,ymin,xmax,ymax,class,p_x,p_y"]
-    for photo, rows in scene.items():
-        lines += [f"{photo},{x},{y},{x + w},{y + h},{CLASSES[c]},{x},{y}" for c, x, y, w, h in rows] or [photo]
+    for image, rows in scene.items():
+        lines += [f"{image},{x},{y},{x + w},{y + h},{CLASSES[c]},{x},{y}" for c, x, y, w, h in rows] or [image]
     return {"set.csv": "\n".join(lines)}
 
 
@@ -38,10 +38,10 @@ def voc(scene):
         corners = f"<xmin>{x}</xmin><ymin>{y}</ymin><xmax>{x + w}</xmax><ymax>{y + h}</ymax>"
         return f"<object><name>{CLASSES[c]}</name><bndbox>{corners}</bndbox></object>"
 
-    bodies = {photo: "".join(element(*row) for row in rows) for photo, rows in scene.items()}
+    bodies = {image: "".join(element(*row) for row in rows) for image, rows in scene.items()}
     return {
-        f"{photo[:-4]}.xml": f"<annotation><filename>{photo}</filename>{body}</annotation>"
-        for photo, body in bodies.items()
+        f"{image[:-4]}.xml": f"<annotation><filename>{image}</filename>{body}</annotation>"
+        for image, body in bodies.items()
     }
 
 
@@ -58,7 +58,7 @@ def yolo_labels(scene):
     def line(c, x, y, w, h):
         return f"{c} {(x + w / 2) / WIDTH} {(y + h / 2) / HEIGHT} {w / WIDTH} {h / HEIGHT}\n"
 
-    return {f"{photo[:-4]}.txt": "".join(line(*row) for row in rows) for photo, rows in scene.items()}
+    return {f"{image[:-4]}.txt": "".join(line(*row) for row in rows) for image, rows in scene.items()}
 
 
 def darknet(scene):
@@ -74,8 +74,8 @@ every_format = pytest.mark.parametrize("export", [coco, table, voc, imglab, dark
 
 @pytest.fixture
 def folder(tmp_path):
-    for photo in PHOTOS:
-        Image.new("L", (WIDTH, HEIGHT)).save(tmp_path / photo)
+    for image in IMAGES:
+        Image.new("L", (WIDTH, HEIGHT)).save(tmp_path / image)
     return tmp_path
 
 
@@ -83,7 +83,7 @@ def random_scene(rng):
     def row():
         return int(rng.integers(2)), *(rng.integers(4, 90, 4) / 4).tolist()
 
-    return {photo: [row() for _ in range(rng.integers(4))] for photo in PHOTOS}
+    return {image: [row() for _ in range(rng.integers(4))] for image in IMAGES}
 
 
 def mutate(text, rng):
@@ -101,7 +101,7 @@ def test_round_trip(folder, rng, export):
         for name, text in export(scene).items():
             (folder / name).write_text(text, encoding="utf-8")
         dataset = read_annotations(folder)
-        assert dataset.images == [folder / photo for photo in PHOTOS]
+        assert dataset.images == [folder / image for image in IMAGES]
         assert dataset.labels == [[CLASSES[row[0]] for row in rows] for rows in scene.values()]
         expected = np.reshape([(x, y, x + w, y + h) for rows in scene.values() for _, x, y, w, h in rows], (-1, 4))
         np.testing.assert_allclose(np.concatenate(dataset.boxes), expected)

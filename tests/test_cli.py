@@ -22,8 +22,9 @@ from fastcf.cli import main
 from fastcf.metrics import box_iou
 from fastcf.models import detector, landmarks
 
-FACE, EYES = np.array([68, 45, 178, 156]), np.array([[103, 81], [146, 84]])
-SHIFTS = {"photos/a/1.png": 0, "photos/b/1.png": 16, "photos/é 2.JPG": 33}
+FACE = np.array([68, 45, 178, 156])
+EYES = np.array([[103, 81], [146, 84]])
+SHIFTS = {"images/a/1.png": 0, "images/b/1.png": 16, "images/é 2.JPG": 33}
 COMMAND = [sys.executable, "-m", "fastcf"]
 
 
@@ -43,7 +44,9 @@ def files():
 
 def write_project():
     """Three shifted crops of one face, as CSV with points and as COCO with a second class."""
-    lines, images, annotations = ["filename,xmin,ymin,xmax,ymax,left_eye_x,left_eye_y,right_eye_x,right_eye_y"], [], []
+    lines = ["filename,xmin,ymin,xmax,ymax,left_eye_x,left_eye_y,right_eye_x,right_eye_y"]
+    images = []
+    annotations = []
     for name, shift in SHIFTS.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(samples.astronaut()[20:220, 100 + shift : 350 + shift]).save(name)
@@ -84,10 +87,11 @@ def test_demo():
 
 
 def test_csv_results_are_the_librarys_and_read_back():
-    Image.new("L", (9, 7)).save("photos/empty.png")
+    Image.new("L", (9, 7)).save("images/empty.png")
     Path("out").mkdir()
-    assert run("predict face.npz photos photos/a -o out/found.csv").stdout == ""
-    dataset, model = fastcf.read_annotations("out/found.csv"), fastcf.load("face.npz")
+    assert run("predict face.npz images images/a -o out/found.csv").stdout == ""
+    dataset = fastcf.read_annotations("out/found.csv")
+    model = fastcf.load("face.npz")
     assert len(dataset) == 4
     for path, boxes in zip(dataset.images, dataset.boxes, strict=True):
         np.testing.assert_allclose(boxes, model.detect(path).boxes, atol=0.006)
@@ -99,25 +103,27 @@ def test_pycocotools_agrees_with_evaluate():
     truth = COCO("coco.json")
     scorer = COCOeval(truth, truth.loadRes("found.json"), "bbox")
     scorer.params.catIds = [7]
-    scorer.evaluate(), scorer.accumulate(), scorer.summarize()
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
     assert report["average_precision"] == pytest.approx(scorer.stats[1]) == 1
     assert Image.open("curve.png").format == "PNG"
-    some = run("predict face.npz photos/b --annotations coco.json --label face --format coco")
+    some = run("predict face.npz images/b --annotations coco.json --label face --format coco")
     assert {(found["image_id"], found["category_id"]) for found in json.loads(some.stdout)} == {(74, 7)}
 
 
 @pytest.mark.parametrize("boxes", ["--detector face.npz", "--annotations faces.csv"])
 def test_landmarks(boxes):
-    run(f"predict eyes.npz photos/a {boxes} -o found.csv --draw marked")
+    run(f"predict eyes.npz images/a {boxes} -o found.csv --draw marked")
     dataset = fastcf.read_annotations("found.csv")
     assert dataset.point_names == ["left_eye", "right_eye"]
     np.testing.assert_allclose(dataset.points[0], EYES, atol=3)
-    record = json.loads(run(f"predict eyes.npz photos/a {boxes} --format coco").stdout)[0]
+    record = json.loads(run(f"predict eyes.npz images/a {boxes} --format coco").stdout)[0]
     np.testing.assert_array_equal(np.reshape(record["keypoints"], (2, 3))[:, :2], dataset.points[0])
 
 
-def test_landmarks_in_a_whole_photo():
-    Image.open("photos/a/1.png").crop(FACE.tolist()).save("crop.png")
+def test_landmarks_in_a_whole_image():
+    Image.open("images/a/1.png").crop(FACE.tolist()).save("crop.png")
     (row,) = rows(run("predict eyes.npz crop.png").stdout)
     assert float(row["left_eye_x"]) == pytest.approx(EYES[0, 0] - FACE[0], abs=3)
 
@@ -133,32 +139,32 @@ def test_landmarks_are_matched_by_name():
 @pytest.mark.parametrize(
     ("line", "kept"),
     [
-        ("predict face.npz photos --max-detections 1", lambda out: len(rows(out))),
-        ("predict face.npz photos --max-detections 1 --format coco", lambda out: len(json.loads(out))),
+        ("predict face.npz images --max-detections 1", lambda out: len(rows(out))),
+        ("predict face.npz images --max-detections 1 --format coco", lambda out: len(json.loads(out))),
         ("evaluate face.npz coco.json --label face --json", lambda out: json.loads(out)["boxes"]),
         ("evaluate eyes.npz faces.csv --json", lambda out: json.loads(out)["boxes"]),
-        ("stats photos -o stats.npz --max-shape 3 4", lambda out: fastcf.load("stats.npz").count / (23 * 29)),
+        ("stats images -o stats.npz --max-shape 3 4", lambda out: fastcf.load("stats.npz").count / (23 * 29)),
     ],
 )
-def test_an_unreadable_photo_costs_no_others(line, kept):
-    Path("photos/b/1.png").write_text("damaged")
+def test_an_unreadable_image_costs_no_others(line, kept):
+    Path("images/b/1.png").write_text("damaged")
     result = run(line, code=1)
     assert kept(result.stdout) == 2
-    assert result.stderr.count("1.png") == 1 and "1 of 3 photos failed" in result.stderr
+    assert result.stderr.count("1.png") == 1 and "1 of 3 images failed" in result.stderr
 
 
 def test_drawn_copies_keep_equal_names_apart():
-    Image.fromarray(samples.camera().astype(np.uint16) * 257).save("photos/deep.tif")
-    run("predict face.npz photos --draw marked")
+    Image.fromarray(samples.camera().astype(np.uint16) * 257).save("images/deep.tif")
+    run("predict face.npz images --draw marked")
     drawn = {path.as_posix() for path in Path("marked").rglob("*.*")}
-    assert drawn == {name.replace("photos", "marked") for name in [*SHIFTS, "photos/deep.tif.png"]}
-    assert (fastcf.read_image("marked/a/1.png") != fastcf.read_image("photos/a/1.png")).any()
+    assert drawn == {name.replace("images", "marked") for name in [*SHIFTS, "images/deep.tif.png"]}
+    assert (fastcf.read_image("marked/a/1.png") != fastcf.read_image("images/a/1.png")).any()
 
 
 def test_names_are_never_formulas():
     names = ["=1+1.png", "+a.png", "-a.png", "@a.png"]
     for name in names:
-        shutil.copy("photos/a/1.png", name)
+        shutil.copy("images/a/1.png", name)
     run(f"predict face.npz -o found.csv -- {' '.join(names)}")
     assert {row["filename"] for row in rows(Path("found.csv").read_text())} == {f"./{name}" for name in names}
     assert [path.name for path in fastcf.read_annotations("found.csv").images] == names
@@ -186,29 +192,30 @@ def test_info():
         ("train coco.json -o m.npz", "choose one with --label: face, flag"),
         ("train coco.json --label face --landmarks -o m.npz", "has no points"),
         ("train faces.csv -o faces.csv", "overwrite the input"),
-        ("train faces.csv -o photos/a/../b/1.png", "overwrite the input"),
+        ("train faces.csv -o images/a/../b/1.png", "overwrite the input"),
         ("train faces.csv -o gone/m.npz", "cannot write"),
-        ("train faces.csv -o photos", "ordinary file"),
+        ("train faces.csv -o images", "ordinary file"),
         ("train faces.csv -o m.npz --background face.npz", "holds a Detector"),
-        ("predict face.npz photos -o face.npz", "overwrite the input"),
-        ("predict eyes.npz photos --detector face.npz -o face.npz", "overwrite the input"),
+        ("predict face.npz images -o face.npz", "overwrite the input"),
+        ("predict eyes.npz images --detector face.npz -o face.npz", "overwrite the input"),
         ("predict face.npz --annotations coco.json --label face -o coco.json", "overwrite the input"),
         ("predict face.npz background --annotations faces.csv", "is not in faces.csv"),
-        ("predict face.npz photos --draw photos", "among the photos"),
-        ("predict face.npz photos --draw photos/marked", "among the photos"),
-        ("predict face.npz photos/a/1.png --draw photos/a", "among the photos"),
-        ("predict face.npz photos/a --draw marked -o marked/1.png", "two outputs"),
-        ("predict face.npz photos --min-size 90 --max-size 50", "must not exceed"),
-        ("predict gone.npz photos", "gone.npz: No such file"),
-        ("predict faces.csv photos", "not a fastcf file"),
-        ("evaluate face.npz faces.csv --plot photos/a/1.png", "overwrite the input"),
+        ("predict face.npz images --draw images", "among the images"),
+        ("predict face.npz images --draw images/marked", "among the images"),
+        ("predict face.npz images/a/1.png --draw images/a", "among the images"),
+        ("predict face.npz images/a --draw marked -o marked/1.png", "two outputs"),
+        ("predict face.npz images --min-size 90 --max-size 50", "must not exceed"),
+        ("predict gone.npz images", "gone.npz: No such file"),
+        ("predict faces.csv images", "not a fastcf file"),
+        ("evaluate face.npz faces.csv --plot images/a/1.png", "overwrite the input"),
         ("evaluate eyes.npz faces.csv --between nose left_eye", "lack the points nose"),
-        ("stats photos -o photos/a/1.png", "overwrite the input"),
+        ("stats images -o images/a/1.png", "overwrite the input"),
         ("demo -o demo.txt", "extension"),
     ],
 )
 def test_refusals_are_one_line_and_change_nothing(line, message):
-    before, result = files(), run(line, code=1)
+    before = files()
+    result = run(line, code=1)
     assert message in result.stderr and result.stderr.count("\n") == 1
     assert (result.stdout, files()) == ("", before)
 
@@ -217,8 +224,8 @@ def test_refusals_are_one_line_and_change_nothing(line, message):
     "line",
     [
         "predict face.npz",
-        "predict face.npz photos --label face",
-        "predict eyes.npz photos --threshold 0.2",
+        "predict face.npz images --label face",
+        "predict eyes.npz images --threshold 0.2",
         "train faces.csv -o m.npz --landmarks --no-mirror",
         "evaluate eyes.npz faces.csv --iou 0.7",
     ],
@@ -232,7 +239,7 @@ def test_usage_errors(line):
     [
         ("skimage", "demo", "demo"),
         ("matplotlib", "evaluate face.npz faces.csv --plot p.png", "plot"),
-        ("distributed", "stats photos -o s.npz --scheduler unused", "dask"),
+        ("distributed", "stats images -o s.npz --scheduler unused", "dask"),
     ],
 )
 def test_a_missing_extra_is_named(monkeypatch, module, line, extra):
@@ -250,7 +257,7 @@ def test_help_lists_every_method():
     [
         ("--help", {"numpy", "PIL"}),
         ("info face.npz", {"numba", "pyfftw", "scipy"}),
-        ("predict face.npz photos --draw marked", {"numba", "pyfftw", "scipy"}),
+        ("predict face.npz images --draw marked", {"numba", "pyfftw", "scipy"}),
         ("predict eyes.npz --annotations faces.csv", {"numba"}),  # its circular correlation needs FFTs
     ],
 )
@@ -264,7 +271,7 @@ def test_nothing_heavy_is_imported(line, banned):
 @pytest.mark.parametrize("stop", ["interrupt", "close"])
 def test_stopping_early_is_quiet(stop):
     for index in range(2000):
-        os.link("photos/a/1.png", f"background/{index}.png")
+        os.link("images/a/1.png", f"background/{index}.png")
     with subprocess.Popen(
         [*COMMAND, "predict", "face.npz", "background"],
         stdout=subprocess.PIPE,
@@ -272,6 +279,9 @@ def test_stopping_early_is_quiet(stop):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # background jobs inherit "ignore"
     ) as process:
         assert process.stdout.readline().startswith(b"filename") and process.stdout.readline()
-        process.send_signal(signal.SIGINT) if stop == "interrupt" else process.stdout.close()
+        if stop == "interrupt":
+            process.send_signal(signal.SIGINT)
+        else:
+            process.stdout.close()
         outcome = process.wait(30), process.stderr.read().strip()
     assert outcome == ((130, b"Interrupted.") if stop == "interrupt" else (1, b""))

@@ -101,7 +101,7 @@ def test_transparency_lies_over_white(reread):
 def test_bad_files_are_named(tmp_path, rng):
     Image.fromarray(rng.integers(0, 256, (60, 90), dtype=np.uint8)).save(tmp_path / "cut.jpg")
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "cut.jpg").read_bytes()[:1500])
-    (tmp_path / "text.jpg").write_text("not a photo")
+    (tmp_path / "text.jpg").write_text("not an image")
     (tmp_path / "empty.jpg").touch()
     for name in ("cut.jpg", "text.jpg", "empty.jpg", "missing.jpg"):
         with pytest.raises(OSError, match=name):
@@ -118,13 +118,13 @@ def png_header(path, width, height):
 @pytest.mark.parametrize("pillow_limit", [Image.MAX_IMAGE_PIXELS, None])
 def test_huge_images_are_refused_from_the_header(tmp_path, monkeypatch, pillow_limit):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", pillow_limit)
-    with pytest.raises(ValueError, match=rf"big\.png: 600,000,000 pixels.*{images.MAX_PIXELS:,}.*6\.0 GB"):
+    with pytest.raises(ValueError, match=rf"big\.png: .*limit of {images.MAX_PIXELS:,} pixels.*1\.8 GB"):
         read_image(png_header(tmp_path / "big.png", 30000, 20000))
 
 
 @pytest.mark.filterwarnings("error")
 def test_pillows_warning_as_an_error_is_a_value_error(tmp_path):
-    with pytest.raises(ValueError, match=r"big\.png: 120,000,000 pixels"):
+    with pytest.raises(ValueError, match=rf"big\.png: .*limit of {Image.MAX_IMAGE_PIXELS:,} pixels"):
         read_image(png_header(tmp_path / "big.png", 12000, 10000))
 
 

@@ -1,4 +1,4 @@
-"""Boxes and points over photos. Pillow draws them, so no extra is needed."""
+"""Boxes and points over images. Pillow draws them, so no extra is needed."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from fastcf.io import replacing
 
-FOUND_COLOUR, GIVEN_COLOUR = "#ffb000", "#00d0ff"
+FOUND_COLOUR = "#ffb000"
+GIVEN_COLOUR = "#00d0ff"
 
 
 def as_picture(pixels: np.ndarray) -> Image.Image:
@@ -19,7 +20,8 @@ def as_picture(pixels: np.ndarray) -> Image.Image:
 def draw_boxes(
     picture: Image.Image, boxes: np.ndarray, scores: np.ndarray | None = None, colour: str = FOUND_COLOUR
 ) -> None:
-    pen, stroke = ImageDraw.Draw(picture), _stroke(picture)
+    pen = ImageDraw.Draw(picture)
+    stroke = _line_width(picture)
     font = ImageFont.load_default(7 + 3 * stroke)
     for index in reversed(range(len(boxes))):  # the best goes on top
         x0, y0, x1, y1 = boxes[index].round().tolist()
@@ -33,7 +35,8 @@ def draw_boxes(
 
 
 def draw_points(picture: Image.Image, points: Iterable[np.ndarray]) -> None:
-    pen, radius = ImageDraw.Draw(picture), _stroke(picture) + 1
+    pen = ImageDraw.Draw(picture)
+    radius = _line_width(picture) + 1
     for x, y in points:
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill=GIVEN_COLOUR, outline="black")
 
@@ -51,5 +54,5 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         picture.save(file, picture_format(path), quality=80, compress_level=1)
 
 
-def _stroke(picture: Image.Image) -> int:
+def _line_width(picture: Image.Image) -> int:
     return 1 + max(picture.size) // 380

@@ -1,4 +1,4 @@
-"""Running a model over many photos."""
+"""Running a model over many images."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,18 +18,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Found:
-    """One photo's n objects."""
+    """One image's n objects."""
 
     boxes: np.ndarray  # (n, 4)
     scores: np.ndarray | None = None  # (n,), if a detector gave the boxes
-    points: np.ndarray | None = None  # (n, L, 3): x, y and score
+    points: np.ndarray | None = None  # (n, L, 2)
+    point_scores: np.ndarray | None = None  # (n, L)
 
 
 Finder = Callable[[Path, np.ndarray], Found]
 
 
 def detecting(detector: "Detector", settings: dict[str, Any]) -> Finder:
-    detector.detect(np.zeros((1, 1), np.uint8), **settings)  # refuse bad settings once, not for every photo
+    detector.detect(np.zeros((1, 1), np.uint8), **settings)  # refuse bad settings once, not for every image
 
     def find(path: Path, pixels: np.ndarray) -> Found:
         detections = detector.detect(pixels, **settings)
@@ -42,22 +43,24 @@ def annotated(paths: Sequence[Path], boxes: Sequence[np.ndarray]) -> Finder:
     boxes_of = dict(zip(paths, boxes, strict=True))
 
     def find(path: Path, pixels: np.ndarray) -> Found:
-        check_inside(boxes_of[path], pixels.shape, "the photo")
+        check_inside(boxes_of[path], pixels.shape, "the image")
         return Found(boxes_of[path])
 
     return find
 
 
-def whole_photo(path: Path, pixels: np.ndarray) -> Found:
+def whole_image_box(path: Path, pixels: np.ndarray) -> Found:
     return Found(whole_image(pixels.shape))
 
 
 def locating(localizer: "LandmarkLocalizer", find_boxes: Finder) -> Finder:
     def find(path: Path, pixels: np.ndarray) -> Found:
         found = find_boxes(path, pixels)
-        each = (localizer.predict(pixels, box) for box in found.boxes)
-        points = np.array([np.column_stack([marks.points, marks.scores]) for marks in each])
-        return Found(found.boxes, found.scores, points.reshape(-1, len(localizer.filters_), 3))
+        landmarks = [localizer.predict(pixels, box) for box in found.boxes]
+        shape = (len(landmarks), len(localizer.filters_))
+        points = np.reshape([each.points for each in landmarks], (*shape, 2))
+        point_scores = np.reshape([each.scores for each in landmarks], shape)
+        return Found(found.boxes, found.scores, points, point_scores)
 
     return find
 
@@ -67,7 +70,7 @@ def point_names_of(localizer: "LandmarkLocalizer") -> list[str]:
 
 
 def find_in_each(find: Finder, paths: Sequence[Path], failures: Failures) -> Iterator[Found | None]:
-    """Yield results in order, and None for a photo that failed."""
+    """Yield results in order, and None for an image that failed."""
 
     def attempt(path: Path) -> Found | Exception:
         try:
@@ -79,7 +82,7 @@ def find_in_each(find: Finder, paths: Sequence[Path], failures: Failures) -> Ite
         except (ValueError, MemoryError) as error:
             return ValueError(f"{path}: {error}")
 
-    # A photo a thread overlaps decoding with computing. Very few photos do better with all threads on each.
+    # One image per thread overlaps decoding with computing. With very few, each is faster on all the threads.
     outcomes = stream(attempt, paths) if 2 * len(paths) > get_num_threads() else map(attempt, paths)
     for outcome in outcomes:
         if isinstance(outcome, Exception):

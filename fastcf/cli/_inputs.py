@@ -1,4 +1,4 @@
-"""Photos, annotations and models, from the paths on the command line."""
+"""Images, annotations and models, from the paths on the command line."""
 
 import os
 from collections.abc import Iterable
@@ -14,23 +14,23 @@ if TYPE_CHECKING:
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".names")
 
 
-def photos_in(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the photos below the folders named, each once."""
+def images_in(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the images below the folders named, each once."""
     from fastcf.io import list_images
 
-    photos: dict[str, Path] = {}
+    images: dict[str, Path] = {}
     empty = []
     for path in paths:
         if not (found := list_images(path) if path.is_dir() else [path]):
             empty.append(str(path))
-        for photo in found:
-            photos.setdefault(os.path.abspath(photo), photo)
+        for image in found:
+            images.setdefault(os.path.abspath(image), image)
     if empty:
-        problem = f"no photos in {', '.join(empty)}"
-        if not photos:
+        problem = f"no images in {', '.join(empty)}"
+        if not images:
             raise ValueError(problem)
         note(f"Warning: {problem}")
-    return list(photos.values())
+    return list(images.values())
 
 
 def read_one_class(path: Path, images: Path | None, label: str | None) -> "Dataset":

@@ -13,26 +13,32 @@ from fastcf.cli._messages import Failures
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
-def plan_copies(photos: Sequence[Path], sources: Sequence[Path], folder: Path) -> dict[Path, Path]:
-    """Mirror the photos' folders below `folder`, so that equal names never meet."""
-    places = [Path(os.path.abspath(photo)) for photo in photos]
-    homes = {place.parent for place in places}
-    root = os.path.commonpath(list(homes))
-    names = [str(place.relative_to(root)) + ".png" * (place.suffix.lower() not in _KEPT_SUFFIXES) for place in places]
-    copies = {photo: folder / name for photo, name in zip(photos, names, strict=True)}
+def plan_copies(images: Sequence[Path], sources: Sequence[Path], folder: Path) -> dict[Path, Path]:
+    """Mirror the images' folders below `folder`, so that equal names never meet."""
+    image_folders = {Path(os.path.abspath(image)).parent for image in images}
+    root = os.path.commonpath(list(image_folders))
+    copies = {image: folder / _copy_name(image, root) for image in images}
     written = {parent.resolve() for parent in {copy.parent for copy in copies.values()}}
     searched = [source.resolve() for source in sources if source.is_dir()]
-    if written & {home.resolve() for home in homes} or any(w.is_relative_to(s) for w in written for s in searched):
-        raise ValueError(f"--draw {folder} would put copies among the photos; choose a folder outside theirs")
+    beside_images = written & {each.resolve() for each in image_folders}
+    below_sources = any(each.is_relative_to(source) for each in written for source in searched)
+    if beside_images or below_sources:
+        raise ValueError(f"--draw {folder} would put copies among the images; choose a folder outside theirs")
     return copies
+
+
+def _copy_name(image: Path, root: str) -> str:
+    name = os.path.relpath(image, root)
+    return name if image.suffix.lower() in _KEPT_SUFFIXES else f"{name}.png"
 
 
 def drawing(find_objects: Finder, copies: Mapping[Path, Path], failures: Failures) -> Finder:
     def find(path: Path, pixels: np.ndarray) -> Found:
-        found, picture = find_objects(path, pixels), as_picture(pixels)
+        found = find_objects(path, pixels)
+        picture = as_picture(pixels)
         draw_boxes(picture, found.boxes, found.scores)
         if found.points is not None:
-            draw_points(picture, found.points[..., :2].reshape(-1, 2))
+            draw_points(picture, found.points.reshape(-1, 2))
         try:
             copies[path].parent.mkdir(parents=True, exist_ok=True)
             save_picture(picture, copies[path])

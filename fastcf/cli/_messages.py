@@ -34,7 +34,7 @@ def describe(error: BaseException) -> str:
 
 
 class Failures:
-    """Names each photo that fails, so that the rest go on and the command still ends with an error."""
+    """Names each image that fails, so that the rest go on and the command still ends with an error."""
 
     def __init__(self) -> None:
         self.messages: list[str] = []
@@ -45,7 +45,7 @@ class Failures:
 
     def finish(self, total: int) -> None:
         if self.messages:
-            raise click.ClickException(f"{len(self.messages):,} of {counted(total, 'photo')} failed")
+            raise click.ClickException(f"{len(self.messages):,} of {counted(total, 'image')} failed")
 
 
 def note(text: str) -> None:
@@ -54,7 +54,9 @@ def note(text: str) -> None:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {plural or noun + 's'}"
 
 
 def require(module: str, extra: str) -> None:

@@ -22,14 +22,14 @@ def _together(*options: Callable) -> Callable:
 
 
 annotation_options = _together(
-    click.option("--images", type=PATH, help="The folder of annotated photos, if it is not in a usual place."),
+    click.option("--images", type=PATH, help="The folder of annotated images, if it is not in a usual place."),
     click.option("--label", metavar="CLASS", help="The class to use, if the annotations have several."),
 )
 scan_options = _together(
     click.option("--min-size", type=POSITIVE, metavar="PIXELS", help="Smallest box height. Larger is much faster."),
     click.option("--max-size", type=POSITIVE, metavar="PIXELS", help="Largest box height."),
     click.option("--scale-step", type=float, help="Ratio between the sizes tried.  [default: 1.2]"),
-    click.option("--max-detections", type=click.IntRange(1), default=100, help="For each photo."),
+    click.option("--max-detections", type=click.IntRange(1), default=100, help="Most boxes per image."),
 )
 
 

@@ -15,7 +15,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
 
 
 def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    taken, existing = set(), {}
+    taken = set()
+    existing = {}
     for path in outputs:
         if (real := os.path.realpath(path)) in taken:
             raise ValueError(f"{path}: two outputs would be written to this one file")
@@ -24,7 +25,9 @@ def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> No
             if not path.is_file():
                 raise ValueError(f"{path}: an output must be an ordinary file, not a folder or a device")
             existing[_identity(path)] = path
-    for source in inputs if existing else ():
+    if not existing:
+        return
+    for source in inputs:
         if source and source.exists() and (output := existing.get(_identity(source))):
             raise ValueError(f"{output}: writing it would overwrite the input {source}; choose another name")
 

@@ -14,8 +14,11 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
         return
     rows: list[tuple[str, Any]] = []
     for name, value in report.items():
-        is_group = isinstance(value, dict)
-        rows += [(name, ""), *((f"  {key}", item) for key, item in value.items())] if is_group else [(name, value)]
+        if isinstance(value, dict):
+            rows.append((name, ""))
+            rows += [(f"  {key}", item) for key, item in value.items()]
+        else:
+            rows.append((name, value))
     width = max(len(name) for name, _ in rows)
     click.echo("\n".join(f"{name:<{width}}  {_text(value)}".rstrip() for name, value in rows))
 
@@ -23,4 +26,6 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
 def _text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_text, value))
-    return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "-" if value is None else str(value)

@@ -18,23 +18,24 @@ if TYPE_CHECKING:
 Scored = tuple[dict[str, Any], Callable[[Any], object]]
 
 _EYES = ("left_eye", "right_eye")
-_USUAL_THRESHOLD = 0.5
+_DEFAULT_THRESHOLD = 0.5
 
 
 def score_detector(
     detector: "Detector", dataset: "Dataset", failures: Failures, iou: float, settings: dict[str, Any]
 ) -> Scored:
     found = _run(detecting(detector, settings | {"threshold": 0}), dataset, failures)
-    truth, ignore = ([boxes[index] for index in found] for boxes in (dataset.boxes, dataset.ignore))
+    truth = [dataset.boxes[index] for index in found]
+    ignore = [dataset.ignore[index] for index in found]
     curve = metrics.precision_recall(found.values(), truth, ignore, iou)
     average = metrics.average_precision(found.values(), truth, ignore, iou)
-    kept = np.count_nonzero(curve.thresholds >= _USUAL_THRESHOLD)
+    n_accepted = np.count_nonzero(curve.thresholds >= _DEFAULT_THRESHOLD)
     report = {
         "average_precision": average,
         "iou": iou,
-        "precision": float(curve.precision[kept - 1]) if kept else None,
-        "recall": float(curve.recall[kept - 1]) if kept else 0.0,
-        "threshold": _USUAL_THRESHOLD,
+        "precision": float(curve.precision[n_accepted - 1]) if n_accepted else None,
+        "recall": float(curve.recall[n_accepted - 1]) if n_accepted else 0.0,
+        "threshold": _DEFAULT_THRESHOLD,
         "photos": len(found),
         "boxes": sum(map(len, truth)),
     }
@@ -48,16 +49,18 @@ def score_landmarks(
     tolerance: float,
     between: tuple[str, str] | None,
 ) -> Scored:
-    names, (scales, scale_name) = point_names_of(localizer), _scales(dataset, between)
+    names = point_names_of(localizer)
+    scales, scale_name = _scales(dataset, between)
     is_positional = localizer.point_names is None and len(names) == len(dataset.point_names)
     truth = _points(dataset, dataset.point_names if is_positional else names)
     found = _run(locating(localizer, annotated(dataset.images, dataset.boxes)), dataset, failures)
     was_read = np.repeat([index in found for index in range(len(dataset))], list(map(len, dataset.boxes)))
     predicted = np.full_like(truth, np.nan)
-    predicted[was_read] = np.concatenate([np.asarray(each.points)[..., :2] for each in found.values()])
-    if not (counts := was_read & (scales > 0)).any():
+    predicted[was_read] = np.concatenate([np.asarray(each.points) for each in found.values()])
+    measurable = was_read & (scales > 0)
+    if not measurable.any():
         raise ValueError(f"no object has a {scale_name} to measure by; choose other points with --between")
-    predicted, truth, scales = predicted[counts], truth[counts], scales[counts]
+    predicted, truth, scales = predicted[measurable], truth[measurable], scales[measurable]
 
     def rate(limit: Any, points: Any = slice(None)) -> Any:
         return metrics.landmark_rate(predicted[:, points], truth[:, points], scales, limit)
@@ -73,7 +76,7 @@ def score_landmarks(
         "boxes": len(truth),
     }
     limits = np.linspace(0, 3 * tolerance, 121)
-    labels = (f"Error / {scale_name}", "Share of points")
+    labels = (f"Error / {scale_name}", "Fraction of points")
     return report, lambda axes: fastcf.plot.curves({"": (limits, rate(limits))}, *labels, ax=axes)
 
 
@@ -98,8 +101,8 @@ def _points(dataset: "Dataset", names: Sequence[str]) -> np.ndarray:
 def _scales(dataset: "Dataset", between: tuple[str, str] | None) -> tuple[np.ndarray, str]:
     """The length that each object's errors are measured in, NaN where it is unknown; and its name."""
     if between is None and not set(_EYES) <= set(map(fold, dataset.point_names)):
-        boxes = np.concatenate(dataset.boxes)
-        return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)), "box side"
+        x0, y0, x1, y1 = np.concatenate(dataset.boxes).T
+        return np.sqrt((x1 - x0) * (y1 - y0)), "box side"
     first, second = between or _EYES
     ends = _points(dataset, [first, second])
     return np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1), f"distance from {first} to {second}"

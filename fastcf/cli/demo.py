@@ -12,9 +12,9 @@ from fastcf.cli._outputs import check_outputs
 @click.command()
 @click.option("-o", "--output", type=PATH, default="fastcf-demo.png", help="Picture to write.")
 def demo(output: Path) -> None:
-    """Train two detectors on sample photos, and draw what they find.
+    """Train two detectors on sample images, and draw what they find.
 
-    The photos come with scikit-image (the demo extra); nothing is downloaded.
+    The images come with scikit-image (the demo extra); nothing is downloaded.
     """
     require("skimage", "demo")
     from fastcf.cli._demo_jobs import run_jobs

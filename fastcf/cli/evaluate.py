@@ -31,7 +31,7 @@ _PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 @click.option("--plot", type=PATH, help="Draw the curve in this file (needs the plot extra).")
 @click.option("--iou", type=click.FloatRange(0, 1, min_open=True), default=0.5, help="Overlap that makes a match.")
 @scan_options
-@click.option("--tolerance", type=POSITIVE, default=0.1, help="Landmarks: the largest error, as a share of the scale.")
+@click.option("--tolerance", type=POSITIVE, default=0.1, help="Landmarks: largest error, as a fraction of the scale.")
 @click.option(
     "--between",
     type=(str, str),
@@ -42,7 +42,7 @@ def evaluate(model_path: Path, annotations: Path, as_json: bool, plot: Path | No
     """Measure a model against annotations.
 
     A detector gets COCO's average precision at one overlap. A landmark model runs on the annotated boxes, and gets
-    the share of points that fall within the tolerance.
+    the fraction of points that fall within the tolerance.
     """
     from fastcf.cli._scoring import score_detector, score_landmarks
 
@@ -50,7 +50,8 @@ def evaluate(model_path: Path, annotations: Path, as_json: bool, plot: Path | No
         require("matplotlib", "plot")
         if plot.suffix.lower() not in _PLOT_SUFFIXES:
             raise click.UsageError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}")
-    model, failures = load_kind(model_path, "Detector", "LandmarkLocalizer"), Failures()
+    model = load_kind(model_path, "Detector", "LandmarkLocalizer")
+    failures = Failures()
     dataset = read_one_class(annotations, options["images"], options["label"])
     if not any(map(len, dataset.boxes)):
         raise ValueError(f"{annotations} has no boxes to measure against")

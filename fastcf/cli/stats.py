@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import fastcf
-from fastcf.cli._inputs import photos_in
+from fastcf.cli._inputs import images_in
 from fastcf.cli._messages import Failures, counted, note, require
 from fastcf.cli._options import PATH
 from fastcf.cli._outputs import check_outputs
@@ -14,23 +14,24 @@ _CONNECT_SECONDS = 10
 
 
 @click.command()
-@click.argument("sources", metavar="PHOTOS...", type=PATH, nargs=-1, required=True)
+@click.argument("sources", metavar="IMAGES...", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", type=PATH, required=True, help="File to write, such as background.npz.")
 @click.option(
     "--max-shape", type=(int, int), default=(26, 26), metavar="ROWS COLUMNS", help="The largest template, in cells."
 )
-@click.option("--cell-size", type=int, default=8, help="Pixels a cell. Detectors trained on the file use the same.")
+@click.option("--cell-size", type=int, default=8, help="A cell's side, in pixels. Detectors take it from the file.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers see the same paths.")
 def stats(
     sources: tuple[Path, ...], output: Path, max_shape: tuple[int, int], cell_size: int, scheduler: str | None
 ) -> None:
     """Gather background statistics, to reuse with train --background.
 
-    PHOTOS are files, or folders that are searched with their subfolders.
+    IMAGES are files, or folders that are searched with their subfolders.
     """
-    photos, failures = photos_in(sources), Failures()
-    check_outputs([output], photos)
-    note(f"Gathering statistics of {counted(len(photos), 'photo')}. A first run compiles.")
+    images = images_in(sources)
+    failures = Failures()
+    check_outputs([output], images)
+    note(f"Gathering statistics of {counted(len(images), 'image')}. A first run compiles.")
     if scheduler:
         require("distributed", "dask")
         from distributed import Client
@@ -39,10 +40,10 @@ def stats(
             if not client.nthreads():
                 note("The cluster has no workers yet; waiting for one.")
             gathered = fastcf.distributed.stationary_stats(
-                client, photos, max_shape, cell_size=cell_size, on_error=failures.report
+                client, images, max_shape, cell_size=cell_size, on_error=failures.report
             )
     else:
-        gathered = fastcf.background_stats(photos, max_shape, cell_size=cell_size, on_error=failures.report)
+        gathered = fastcf.background_stats(images, max_shape, cell_size=cell_size, on_error=failures.report)
     fastcf.save(gathered, output)
     click.echo(f"Wrote {output}")
-    failures.finish(len(photos))
+    failures.finish(len(images))

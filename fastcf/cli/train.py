@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import fastcf
-from fastcf.cli._inputs import files_behind, load_kind, photos_in, read_one_class
+from fastcf.cli._inputs import files_behind, images_in, load_kind, read_one_class
 from fastcf.cli._messages import counted, note
 from fastcf.cli._options import PATH, annotation_options, chosen, refuse_options
 from fastcf.cli._outputs import check_outputs
@@ -31,10 +31,10 @@ _LANDMARK_SETTINGS = ("size", "span", "sigma")
     "Landmarks: mccf (the default), paper, mosse or asef.",
 )
 @click.option("--reg", type=float, help="Regularisation.  [default: 0.01; 0.1 for landmarks]")
-@click.option("--background", type=PATH, help="Detector: a folder of photos without the object, or a statistics file.")
+@click.option("--background", type=PATH, help="Detector: a folder of images without the object, or a statistics file.")
 @click.option("--shape", type=(int, int), metavar="ROWS COLUMNS", help="Detector: the template, in cells.")
-@click.option("--cell-size", type=int, help="Detector: pixels a cell.  [default: that of the statistics, else 5]")
-@click.option("--mirror/--no-mirror", default=True, help="Detector: also learn from mirrored photos.")
+@click.option("--cell-size", type=int, help="Detector: pixels per cell.  [default: that of the statistics, else 5]")
+@click.option("--mirror/--no-mirror", default=True, help="Detector: also learn from mirrored images.")
 @click.option("--seed", type=int, default=0, help="Detector: for sampling.")
 @click.option("--size", type=int, help="Landmarks: the crop's side, in pixels.")
 @click.option("--span", type=float, help="Landmarks: the crop's side, in boxes.")
@@ -53,11 +53,13 @@ def train(annotations: Path, output: Path, landmarks: bool, background: Path | N
         raise ValueError(f"{annotations} has no boxes to learn from")
     if landmarks and dataset.points is None:
         raise ValueError(f"{annotations} has no points; in a CSV file they are columns NAME_x and NAME_y")
-    photos = photos_in([background]) if background and background.is_dir() else []
-    check_outputs([output], [*files_behind(annotations, dataset), background, *photos])
-    source = load_kind(background, "StationaryStats") if background and not photos else photos or None
+    background_images = images_in([background]) if background and background.is_dir() else []
+    check_outputs([output], [*files_behind(annotations, dataset), background, *background_images])
+    source = background_images or None
+    if background and not background_images:
+        source = load_kind(background, "StationaryStats")
 
-    note(f"Training on {counted(boxes, 'box', 'boxes')} in {counted(len(dataset), 'photo')}. A first run compiles.")
+    note(f"Training on {counted(boxes, 'box', 'boxes')} in {counted(len(dataset), 'image')}. A first run compiles.")
     model = _localizer(dataset, options) if landmarks else _detector(dataset, source, options)
     fastcf.save(model, output)
     click.echo(f"Wrote {output}")

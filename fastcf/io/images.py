@@ -1,7 +1,6 @@
 """Image files to arrays, as a viewer shows them."""
 
 import os
-import re
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from fastcf._runtime import MAX_PIXELS
 
 StrPath = str | os.PathLike[str]
 
-# HEIC needs a Pillow plug-in. It is listed so that a phone's photos are refused by name, not passed over.
+# HEIC needs a Pillow plug-in. It is listed so that a phone's images are refused by name, not passed over.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".tga", ".heic", ".heif"}
@@ -32,7 +31,7 @@ _TURNS = {
 }
 _SIDEWAYS = (5, 6, 7, 8)
 _WHITE_16 = 65535
-_PEAK_BYTES_A_PIXEL = 10  # Pillow's four, and two packed RGB copies on the way to NumPy
+_PEAK_BYTES_PER_PIXEL = 10  # Pillow's four, and two packed RGB copies on the way to NumPy
 
 
 def read_image(path: StrPath) -> NDArray[np.uint8] | NDArray[np.uint16]:
@@ -130,13 +129,14 @@ def _opened(path: StrPath) -> Iterator[Image.Image]:
     with open(os.fspath(path), "rb") as file:
         try:
             with Image.open(file) as image:
-                pixels = image.width * image.height
-                if pixels <= MAX_PIXELS:
+                if image.width * image.height <= MAX_PIXELS:
                     yield image
                     return
             limit = MAX_PIXELS
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-            pixels, limit = map(int, re.findall(r"(\d+) pixels", str(error)))
+        except Image.DecompressionBombWarning:  # the caller has turned warnings into errors
+            limit = Image.MAX_IMAGE_PIXELS or MAX_PIXELS
+        except Image.DecompressionBombError:  # raised at twice the size that Pillow warns about
+            limit = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
         except UnidentifiedImageError:
             raise OSError(f"{path}: not an image in a format that Pillow reads") from None
         except MemoryError:
@@ -144,8 +144,8 @@ def _opened(path: StrPath) -> Iterator[Image.Image]:
         except Exception as error:  # Pillow's decoders raise many types on damaged files
             raise OSError(f"{path}: damaged or truncated image ({error})") from error
     raise ValueError(
-        f"{path}: {pixels:,} pixels is over the limit of {limit:,}, and would need about "
-        f"{pixels * _PEAK_BYTES_A_PIXEL / 1e9:.1f} GB to read; shrink or tile the image"
+        f"{path}: the image is over the limit of {limit:,} pixels, and would need more than "
+        f"{limit * _PEAK_BYTES_PER_PIXEL / 1e9:.1f} GB to read; shrink or tile it"
     )
 
 
@@ -153,7 +153,7 @@ def _orientation(image: Image.Image) -> int:
     try:
         # The base method reads only the header, where PNG's own would decode the whole file.
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):  # viewers show a photo whose EXIF is damaged
+    except (SyntaxError, ValueError, struct.error):  # viewers show an image whose EXIF is damaged
         return 1
 
 

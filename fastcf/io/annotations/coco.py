@@ -4,8 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fastcf.io.annotations.image_paths import PhotoFinder
-from fastcf.io.annotations.records import IGNORE_FLAGS, Annotation, Export, Photo, Point, box_from_size, stated_size
+from fastcf.io.annotations.image_paths import ImageFinder
+from fastcf.io.annotations.records import (
+    IGNORE_FLAGS,
+    AnnotatedImage,
+    Annotation,
+    Export,
+    Point,
+    box_from_size,
+    stated_size,
+)
 from fastcf.io.annotations.text import clean, parse_flag, parse_number
 
 Record = dict[str, Any]
@@ -22,15 +30,15 @@ def read_coco(path: Path, images: Path | None) -> Export:
     image_records, category_records = _by_id(document, "images", path), _by_id(document, "categories", path)
     categories = {key: _category(record, f"{path}, category {key}") for key, record in category_records.items()}
     # instances_val2017.json goes with the folder val2017.
-    finder = PhotoFinder(path.parent, images, splits=[path.stem.rpartition("_")[2]])
-    photos = {key: _photo(record, finder, f"{path}, image {key}") for key, record in image_records.items()}
+    finder = ImageFinder(path.parent, images, splits=[path.stem.rpartition("_")[2]])
+    annotated = {key: _image(record, finder, f"{path}, image {key}") for key, record in image_records.items()}
     used, point_names = {}, dict[str, None]()
     for index, record in enumerate(_records(document, "annotations", path)):
         where = f"{path}, annotations[{index}]"
-        photo = photos[_reference(record, "image_id", photos, where)]
+        image = annotated[_reference(record, "image_id", annotated, where)]
         category = _reference(record, "category_id", categories, where) if categories else None
         label, names = categories[category] if category is not None else ("", [])
-        photo.annotations.append(annotation := _annotation(record, label, names, where))
+        image.annotations.append(annotation := _annotation(record, label, names, where))
         if annotation.points:
             point_names.update(dict.fromkeys(names or map(str, range(len(record["keypoints"]) // 3))))
         if category is not None:
@@ -38,7 +46,7 @@ def read_coco(path: Path, images: Path | None) -> Export:
     # Where two categories share a name, as in Roboflow's exports, the one in use gives the id.
     category_ids = {categories[key][0]: record["id"] for key, record in category_records.items()} | used
     image_ids = [record["id"] for record in image_records.values()]
-    return Export(list(photos.values()), list(category_ids), list(point_names), image_ids, category_ids)
+    return Export(list(annotated.values()), list(category_ids), list(point_names), image_ids, category_ids)
 
 
 def _load(path: Path) -> Record:
@@ -100,9 +108,9 @@ def _category(record: Record, where: str) -> Category:
     return clean(_text(record, "name", where)), names
 
 
-def _photo(record: Record, finder: PhotoFinder, where: str) -> Photo:
+def _image(record: Record, finder: ImageFinder, where: str) -> AnnotatedImage:
     path = finder.find(where, _text(record, "file_name", where))
-    return Photo(path, size=stated_size(record.get("width"), record.get("height")))
+    return AnnotatedImage(path, size=stated_size(record.get("width"), record.get("height")))
 
 
 def _annotation(record: Record, label: str, point_names: list[str], where: str) -> Annotation:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from fastcf.io.annotations.records import Annotation, Export, Photo
+from fastcf.geometry import check_in_pixels
+from fastcf.io.annotations.records import AnnotatedImage, Annotation, Export
 from fastcf.io.annotations.text import fold
 from fastcf.io.images import image_size
 
@@ -59,20 +60,20 @@ class Dataset:
 
 def build_dataset(export: Export, label: str | None, source: Path) -> Dataset:
     """Keep one class or all, check what is kept, and pack it into arrays."""
-    if not export.photos:
+    if not export.annotated:
         raise ValueError(f"{source}: it lists no images")
     kept = _select(export, label, source)
-    for photo, annotations in zip(export.photos, kept, strict=True):
+    for image, annotations in zip(export.annotated, kept, strict=True):
         for annotation in annotations:
-            _check(annotation, photo.path)
+            _check(annotation, image.path)
         if annotations:
-            _check_size(photo, annotations[0].where)
+            _check_size(image, annotations[0].where)
     objects = [[a for a in annotations if not a.ignore] for annotations in kept]
     every_object = [a for annotations in objects for a in annotations]
-    _refuse_fractions(every_object, source)
+    check_in_pixels(_box_array(every_object), f"{source}: boxes")
     point_names = export.point_names if any(a.points for a in every_object) else []
     return Dataset(
-        images=[photo.path for photo in export.photos],
+        images=[image.path for image in export.annotated],
         boxes=[_box_array(annotations) for annotations in objects],
         ignore=[_box_array([a for a in annotations if a.ignore]) for annotations in kept],
         labels=[[a.label or _DEFAULT_LABEL for a in annotations] for annotations in objects],
@@ -84,7 +85,7 @@ def build_dataset(export: Export, label: str | None, source: Path) -> Dataset:
 
 
 def _select(export: Export, label: str | None, source: Path) -> list[list[Annotation]]:
-    groups = [photo.annotations for photo in export.photos]
+    groups = [image.annotations for image in export.annotated]
     if label is None:
         return groups
     classes = {a.label or _DEFAULT_LABEL for group in groups for a in group if a.label or not a.ignore}
@@ -113,24 +114,19 @@ def _check(annotation: Annotation, image: Path) -> None:
     raise ValueError(f"{annotation.where}: the box {annotation.box} in {image.name} {problem}")
 
 
-def _check_size(photo: Photo, where: str) -> None:
-    if photo.size is None:
+def _check_size(image: AnnotatedImage, where: str) -> None:
+    if image.size is None:
         return
     try:
-        actual = image_size(photo.path)
+        actual = image_size(image.path)
     except (OSError, ValueError):  # whoever reads the pixels will name it, and may go on without it
         return
-    if actual != photo.size:
-        cause = "labelled before it was turned upright" if actual == photo.size[::-1] else "resized after labelling"
+    if actual != image.size:
+        cause = "labelled before it was turned upright" if actual == image.size[::-1] else "resized after labelling"
         raise ValueError(
-            f"{where}: the boxes are for an image of {photo.size[0]}x{photo.size[1]} pixels, but {photo.path} is "
-            f"{actual[0]}x{actual[1]}; was it {cause}? Use the photo as labelled, or correct the boxes and the size"
+            f"{where}: the boxes are for an image of {image.size[0]}x{image.size[1]} pixels, but {image.path} is "
+            f"{actual[0]}x{actual[1]}; was it {cause}? Use the image as labelled, or correct the boxes and the size"
         )
-
-
-def _refuse_fractions(objects: list[Annotation], source: Path) -> None:
-    if objects and all(max(a.box) <= 1 for a in objects) and any(x % 1 for a in objects for x in a.box):
-        raise ValueError(f"{source}: every box ends within 0 to 1; give pixels, not fractions of the image")
 
 
 def _box_array(annotations: list[Annotation]) -> NDArray[np.float64]:

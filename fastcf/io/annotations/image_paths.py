@@ -11,7 +11,7 @@ from fastcf.io.images import IMAGE_SUFFIXES, list_images
 
 Parts = tuple[str, ...]
 
-_PHOTO_FOLDERS = ("images", "JPEGImages", "img", "imgs", "photos")
+_IMAGE_FOLDERS = ("images", "JPEGImages", "img", "imgs", "photos")
 _LABEL_FOLDERS = ("labels", "annotations")
 
 
@@ -32,7 +32,7 @@ def common_folder(files: Sequence[Path]) -> Path:
     return Path(os.path.commonpath(list({file.parent for file in files})))
 
 
-class PhotoFinder:
+class ImageFinder:
     """Looks in `images` if given, else around the annotations' `folder`. Each folder is listed once.
 
     `splits` are names, such as ``train``, of subfolders to try first.
@@ -47,8 +47,8 @@ class PhotoFinder:
             self._trees = roots = [images]
         else:
             parent, grandparent = (Path(os.path.normpath(folder / up)) for up in ("..", "../.."))
-            self._trees = self._below([folder, parent], _PHOTO_FOLDERS)
-            self._trees = self._trees or self._below([grandparent], _PHOTO_FOLDERS)
+            self._trees = self._below([folder, parent], _IMAGE_FOLDERS)
+            self._trees = self._trees or self._below([grandparent], _IMAGE_FOLDERS)
             mirror = Path(*swap_folder(Path(os.path.abspath(folder)).parts))
             roots = [folder, mirror, *self._trees, parent]
         self._roots = [roots[0], *self._below(roots, splits), *roots[1:]]
@@ -61,7 +61,7 @@ class PhotoFinder:
                 return found
         searched = f"in {self._images}" if self._images else f"in or beside {self._folder}"
         raise FileNotFoundError(
-            f"{where}: the image {names[0]!r} is not {searched}; give the photos' folder as `images`"
+            f"{where}: the image {names[0]!r} is not {searched}; give the images' folder as `images`"
         )
 
     def _near(self, name: str, where: str) -> Path | None:
@@ -97,13 +97,13 @@ class PhotoFinder:
         return index
 
     def _claim(self, path: Path, name: str, where: str) -> None:
-        """Refuse to give one photo the boxes of both ``a/1.jpg`` and ``b/1.jpg``."""
+        """Refuse to give one image the boxes of both ``a/1.jpg`` and ``b/1.jpg``."""
         folders = split_name(name)[:-1]
         earlier = self._claims.setdefault(path, folders)
         if any(fold(a) != fold(b) for a, b in zip(reversed(folders), reversed(earlier), strict=False)):
             raise ValueError(
                 f"{where}: {name!r} and its namesake in {'/'.join(earlier)!r} both lead to {path}; "
-                "keep the photos in the subfolders that the annotations name"
+                "keep the images in the subfolders that the annotations name"
             )
 
     def _below(self, roots: Sequence[Path], names: Sequence[str]) -> list[Path]:
@@ -128,7 +128,7 @@ class PhotoFinder:
 def _listing(folder: Path) -> dict[str, list[str]]:
     try:
         entries = sorted(os.listdir(folder))
-    except (OSError, ValueError):  # only a guess at where photos are
+    except (OSError, ValueError):  # only a guess at where images are
         return {}
     listing = defaultdict(list)
     for entry in entries:

@@ -3,12 +3,12 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fastcf.io.annotations.image_paths import PhotoFinder
+from fastcf.io.annotations.image_paths import ImageFinder
 from fastcf.io.annotations.records import (
     IGNORE_FLAGS,
+    AnnotatedImage,
     Annotation,
     Export,
-    Photo,
     Point,
     box_from_size,
     merge_repeats,
@@ -18,19 +18,19 @@ from fastcf.io.annotations.text import clean, parse_flag, parse_number, read_xml
 
 
 def read_imglab(path: Path, images: Path | None) -> Export:
-    finder = PhotoFinder(path.parent, images)
+    finder = ImageFinder(path.parent, images)
     elements = enumerate(read_xml(path, "dataset").iter("image"), 1)
-    photos = merge_repeats(_photo(element, finder, f"{path}, image {n}") for n, element in elements)
-    names = {name for photo in photos for annotation in photo.annotations for name in annotation.points}
+    annotated = merge_repeats(_image(element, finder, f"{path}, image {n}") for n, element in elements)
+    names = {name for image in annotated for annotation in image.annotations for name in annotation.points}
     # Sorted, so that training and test files agree; padded, so that part 2 precedes part 10.
-    return Export(photos, point_names=sorted(names, key=lambda n: (n.zfill(9) if n.isdigit() else n, n)))
+    return Export(annotated, point_names=sorted(names, key=lambda n: (n.zfill(9) if n.isdigit() else n, n)))
 
 
-def _photo(image: Element, finder: PhotoFinder, where: str) -> Photo:
+def _image(image: Element, finder: ImageFinder, where: str) -> AnnotatedImage:
     boxes = enumerate(image.findall("box"), 1)
     path = finder.find(where, _required(image, "file", where))
     size = stated_size(image.get("width"), image.get("height"))
-    return Photo(path, [_annotation(box, f"{where}, box {n}") for n, box in boxes], size)
+    return AnnotatedImage(path, [_annotation(box, f"{where}, box {n}") for n, box in boxes], size)
 
 
 def _annotation(box: Element, where: str) -> Annotation:

@@ -30,7 +30,7 @@ def read_annotations(path: StrPath, images: StrPath | None = None, label: str | 
     path : str or path-like
         An annotation file, or a folder that holds one export.
     images : str or path-like, optional
-        The folder of photos, if they are not where the annotations say or in a usual place beside them.
+        The folder of images, if they are not where the annotations say or in a usual place beside them.
     label : str, optional
         The one class to keep, in any letter case. Images without it stay, with no boxes.
         By default every box is kept.
@@ -44,7 +44,7 @@ def read_annotations(path: StrPath, images: StrPath | None = None, label: str | 
     ------
     ValueError
         If a file is malformed or ambiguous, a box is empty, inverted or not finite, `label` is unknown,
-        a folder holds several splits, or a photo is not of the size that its annotations state.
+        a folder holds several splits, or an image is not of the size that its annotations state.
     OSError
         If an annotation file or an image is missing.
     """
@@ -54,7 +54,7 @@ def read_annotations(path: StrPath, images: StrPath | None = None, label: str | 
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such annotation file or folder")
     if folder and not folder.is_dir():
-        raise NotADirectoryError(f"images must be the folder that holds the photos; {folder} is not a folder")
+        raise NotADirectoryError(f"images must be the folder that holds the images; {folder} is not a folder")
     read = _folder_reader(source) if source.is_dir() else _file_reader(source)
     return build_dataset(read(folder), label, source)
 

@@ -23,7 +23,7 @@ class Annotation:
 
 
 @dataclass(slots=True)
-class Photo:
+class AnnotatedImage:
     """One image file and its boxes. `size` is the width and height that they were drawn on, if stated."""
 
     path: Path
@@ -33,9 +33,9 @@ class Photo:
 
 @dataclass
 class Export:
-    """The photos, and what the files declare about them."""
+    """The images, and what the files declare about them."""
 
-    photos: list[Photo]
+    annotated: list[AnnotatedImage]
     classes: list[str] = field(default_factory=list)
     point_names: list[str] = field(default_factory=list)
     image_ids: list[int | str] | None = None
@@ -47,7 +47,7 @@ def box_from_size(left: float, top: float, width: float, height: float) -> Box:
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:
-    """Tools that do not know a photo's size write 0, -1, a word or nothing."""
+    """Tools that do not know an image's size write 0, -1, a word or nothing."""
     try:
         size = round(float(str(width))), round(float(str(height)))
     except (ValueError, OverflowError):
@@ -55,11 +55,11 @@ def stated_size(width: object, height: object) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
-def merge_repeats(photos: Iterable[Photo]) -> list[Photo]:
-    """Gather the boxes of a photo that is listed several times, at its first place."""
-    merged: dict[Path, Photo] = {}
-    for photo in photos:
-        first = merged.setdefault(photo.path, Photo(photo.path))
-        first.annotations += photo.annotations
-        first.size = first.size or photo.size
+def merge_repeats(annotated: Iterable[AnnotatedImage]) -> list[AnnotatedImage]:
+    """Gather the boxes of an image that is listed several times, at its first place."""
+    merged: dict[Path, AnnotatedImage] = {}
+    for image in annotated:
+        first = merged.setdefault(image.path, AnnotatedImage(image.path))
+        first.annotations += image.annotations
+        first.size = first.size or image.size
     return list(merged.values())

@@ -22,7 +22,7 @@ def check_split_folders(source: Path, files: Sequence[Path]) -> None:
 
 
 def check_yolo_splits(source: Path, files: Sequence[Path], classes: Classes | None) -> None:
-    """Also refuse the splits that ``data.yaml`` declares, or that lists of photos make."""
+    """Also refuse the splits that ``data.yaml`` declares, or that lists of images make."""
     folder = source if source.is_dir() else source.parent
     if classes:
         places = (_locate(entry, classes.source.parent) for entry in classes.splits)
@@ -37,7 +37,7 @@ def check_yolo_splits(source: Path, files: Sequence[Path], classes: Classes | No
 
 
 def _locate(entry: str, root: Path) -> Path | None:
-    """Find a split's labels or its list of photos, dropping ever more of another machine's leading folders."""
+    """Find a split's labels or its list of images, dropping ever more of another machine's leading folders."""
     parts = swap_folder(tuple(part for part in split_name(entry) if part != ".."), ("images",), "labels")
     places = (root.resolve().joinpath(*parts[start:]) for start in range(len(parts)))
     return next(filter(os.path.exists, places), None)

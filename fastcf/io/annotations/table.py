@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastcf.io.annotations.image_paths import PhotoFinder
-from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo, merge_repeats
+from fastcf.io.annotations.image_paths import ImageFinder
+from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, AnnotatedImage, Annotation, Export, merge_repeats
 from fastcf.io.annotations.text import clean, decimal_marks, fold, parse_flag, parse_number, read_text
 
 Row = dict[str, str]
@@ -38,17 +38,17 @@ def read_table(path: Path, images: Path | None) -> Export:
     numeric = [*CORNERS, *(f"{name}_{axis}" for name in point_names for axis in "xy")]
     mark = _decimal_mark([row[column] for _, row in rows for column in numeric], delimiter)
     has_classes = any(row.get("class") for _, row in rows)
-    finder = PhotoFinder(path.parent, images, splits=[path.stem])
-    photos = []
+    finder = ImageFinder(path.parent, images, splits=[path.stem])
+    annotated = []
     for where, row in rows:
         if not row["filename"]:
             raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
-        photos.append(photo := Photo(finder.find(where, row["filename"])))
+        annotated.append(image := AnnotatedImage(finder.find(where, row["filename"])))
         if any(row[column].lower() not in _NO_VALUE for column in numeric):
             if has_classes and not row["class"]:
                 raise ValueError(f"{where}: class is empty, though other rows have one")
-            photo.annotations.append(_annotation(row, point_names, mark, where))
-    return Export(merge_repeats(photos), point_names=point_names)
+            image.annotations.append(_annotation(row, point_names, mark, where))
+    return Export(merge_repeats(annotated), point_names=point_names)
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:

@@ -1,11 +1,11 @@
-"""Pascal VOC: one XML file a photo."""
+"""Pascal VOC: one XML file per image."""
 
 import os
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fastcf.io.annotations.image_paths import PhotoFinder, common_folder, split_name
-from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Export, Photo, stated_size
+from fastcf.io.annotations.image_paths import ImageFinder, common_folder, split_name
+from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, AnnotatedImage, Annotation, Export, stated_size
 from fastcf.io.annotations.splits import check_split_folders
 from fastcf.io.annotations.text import clean, fold, parse_flag, parse_number, read_xml
 
@@ -13,21 +13,23 @@ from fastcf.io.annotations.text import clean, fold, parse_flag, parse_number, re
 def read_voc(files: list[Path], images: Path | None) -> Export:
     folder = common_folder(files)
     check_split_folders(folder, files)
-    finder = PhotoFinder(folder, images, splits=[folder.name])
-    photos, owners = [], dict[Path, Path]()
+    finder = ImageFinder(folder, images, splits=[folder.name])
+    annotated, owners = [], dict[Path, Path]()
     for file in files:
         root = read_xml(file, "annotation")
-        path = finder.find(str(file), *_photo_names(root, file.relative_to(folder)))
+        path = finder.find(str(file), *_image_names(root, file.relative_to(folder)))
         if owners.setdefault(path, file) != file:
             raise ValueError(f"{file}: it describes {path}, and so does {owners[path]}; keep one of them")
         objects = enumerate(root.findall("object"), 1)
         size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-        photos.append(Photo(path, [_annotation(element, f"{file}, object {n}") for n, element in objects], size))
-    return Export(photos)
+        annotated.append(
+            AnnotatedImage(path, [_annotation(element, f"{file}, object {n}") for n, element in objects], size)
+        )
+    return Export(annotated)
 
 
-def _photo_names(root: Element, file: Path) -> list[str]:
-    """Trust the XML file's own name first: renaming a photo and its file leaves <filename> stale."""
+def _image_names(root: Element, file: Path) -> list[str]:
+    """Trust the XML file's own name first: renaming an image and its file leaves <filename> stale."""
     own = str(file.with_suffix(""))
     if not (parts := split_name(root.findtext("filename", ""))):
         return [own]

@@ -1,12 +1,12 @@
-"""YOLO: one text file a photo, with a line ``class cx cy width height`` a box, in fractions of the photo."""
+"""YOLO: one text file per image, with a line ``class cx cy width height`` a box, in fractions of the image."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastcf.io.annotations.image_paths import PhotoFinder, common_folder, split_name, swap_folder
-from fastcf.io.annotations.records import Annotation, Box, Export, Photo, Point
+from fastcf.io.annotations.image_paths import ImageFinder, common_folder, split_name, swap_folder
+from fastcf.io.annotations.records import AnnotatedImage, Annotation, Box, Export, Point
 from fastcf.io.annotations.splits import check_yolo_splits
 from fastcf.io.annotations.text import parse_number, read_text
 from fastcf.io.annotations.yolo_classes import Classes, find_classes, is_class_file, read_classes
@@ -14,7 +14,7 @@ from fastcf.io.images import IMAGE_SUFFIXES, image_size, list_files, list_images
 
 _NOT_LABELS = re.compile(r"(?i)readme.*|licen[cs]e|notes|requirements|train|val|valid|trainval|test")
 _LABEL_LINE = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d[\d.]*([ \t]+[-\d.,eE]+){4}")
-_LARGEST_FRACTION = 2  # a box may overhang its photo, but beyond this the numbers are pixels
+_LARGEST_FRACTION = 2  # a box may overhang its image, but beyond this the numbers are pixels
 
 
 def label_files(files: list[Path]) -> list[Path]:
@@ -29,7 +29,7 @@ def has_labels(path: Path) -> bool:
 
 
 def read_yolo_file(path: Path, images: Path | None) -> Export:
-    """Read one label file, the photos that a list names, or the export around a class or ``.data`` file."""
+    """Read one label file, the images that a list names, or the export around a class or ``.data`` file."""
     if is_class_file(path) or path.suffix.lower() == ".data":
         classes = read_classes(path) if is_class_file(path) else None
         if not (files := label_files(list_files(path.parent, [".txt"]))):
@@ -42,50 +42,52 @@ def read_yolo_file(path: Path, images: Path | None) -> Export:
 
 
 def read_yolo(source: Path, files: list[Path], images: Path | None, classes: Classes | None = None) -> Export:
-    """Read a whole export. In an images/ and labels/ layout, a photo without a label file has no objects."""
+    """Read a whole export. In an images/ and labels/ layout, an image without a label file has no objects."""
     classes = classes or find_classes(common_folder(files))
     check_yolo_splits(source, files, classes)
     export = _read_labels(files, images, classes)
-    labelled = {photo.path for photo in export.photos}
-    pairs = {(file.parent, photo.path.parent) for file, photo in zip(files, export.photos, strict=True)}
-    for labels, photos in sorted(pairs):
-        label_parts, photo_parts = (Path(os.path.abspath(folder).lower()).parts for folder in (labels, photos))
-        if label_parts != photo_parts == swap_folder(label_parts):
-            export.photos += [Photo(p) for p in list_images(photos) if p.parent == photos and p not in labelled]
-    export.photos.sort(key=lambda photo: photo.path.parts)
+    labelled = {image.path for image in export.annotated}
+    pairs = {(file.parent, image.path.parent) for file, image in zip(files, export.annotated, strict=True)}
+    for labels, folder in sorted(pairs):
+        label_parts, image_parts = (Path(os.path.abspath(each).lower()).parts for each in (labels, folder))
+        if label_parts != image_parts == swap_folder(label_parts):
+            export.annotated += [
+                AnnotatedImage(p) for p in list_images(folder) if p.parent == folder and p not in labelled
+            ]
+    export.annotated.sort(key=lambda image: image.path.parts)
     return export
 
 
 def _read_labels(files: list[Path], images: Path | None, classes: Classes | None) -> Export:
     folder = common_folder(files)
-    finder = PhotoFinder(folder, images, splits=[folder.name])
-    photos = []
+    finder = ImageFinder(folder, images, splits=[folder.name])
+    annotated = []
     for file in files:
         path = finder.find(str(file), str(file.relative_to(folder).with_suffix("")))
-        photos.append(_photo(path, file, classes))
-    return _export(photos, classes)
+        annotated.append(_image(path, file, classes))
+    return _export(annotated, classes)
 
 
 def _read_listed(names: list[str], path: Path, images: Path | None) -> Export:
     files = [_listed_label_file(name, path.parent) for name in names]
     if not (present := [file for file in files if file]):
-        raise ValueError(f"{path}: none of the photos that it lists has a label file")
-    finder, classes = PhotoFinder(path.parent, images), find_classes(common_folder(present))
+        raise ValueError(f"{path}: none of the images that it lists has a label file")
+    finder, classes = ImageFinder(path.parent, images), find_classes(common_folder(present))
     paths = dict(zip((finder.find(str(path), name) for name in names), files, strict=True))
-    return _export([_photo(p, file, classes) if file else Photo(p) for p, file in paths.items()], classes)
+    return _export([_image(p, file, classes) if file else AnnotatedImage(p) for p, file in paths.items()], classes)
 
 
-def _listed_label_file(photo_name: str, folder: Path) -> Path | None:
-    parts = split_name(os.path.splitext(photo_name)[0] + ".txt")
+def _listed_label_file(image_name: str, folder: Path) -> Path | None:
+    parts = split_name(os.path.splitext(image_name)[0] + ".txt")
     tails = (parts[start:] for start in range(len(parts)))
     options = (option for tail in tails for option in (tail, swap_folder(tail, ("images", "jpegimages"), "labels")))
     return next(filter(os.path.isfile, (folder.joinpath(*option) for option in options)), None)
 
 
-def _export(photos: list[Photo], classes: Classes | None) -> Export:
-    has_points = any(annotation.points for photo in photos for annotation in photo.annotations)
+def _export(annotated: list[AnnotatedImage], classes: Classes | None) -> Export:
+    has_points = any(annotation.points for image in annotated for annotation in image.annotations)
     point_count = classes.keypoint_shape[0] if classes and has_points else 0
-    return Export(photos, list(classes.names.values()) if classes else [], list(map(str, range(point_count))))
+    return Export(annotated, list(classes.names.values()) if classes else [], list(map(str, range(point_count))))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -93,10 +95,10 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in lines if line and not line.startswith("#"))
 
 
-def _photo(path: Path, file: Path, classes: Classes | None) -> Photo:
+def _image(path: Path, file: Path, classes: Classes | None) -> AnnotatedImage:
     lines = list(_lines(file))
     size = image_size(path) if lines else (0, 0)
-    return Photo(path, [_annotation(line, size, classes, f"{file}, line {n}") for n, line in lines])
+    return AnnotatedImage(path, [_annotation(line, size, classes, f"{file}, line {n}") for n, line in lines])
 
 
 def _annotation(line: str, size: tuple[int, int], classes: Classes | None, where: str) -> Annotation:

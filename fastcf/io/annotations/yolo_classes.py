@@ -15,7 +15,7 @@ _LEVELS_UP = 2  # from labels/train to the export's root
 class Classes:
     """Names by index, the file they are from, and Ultralytics' keypoints: (how many, numbers for each).
 
-    `splits` has the first folder or list of photos of each split that a YAML file declares.
+    `splits` has the first folder or list of images of each split that a YAML file declares.
     """
 
     names: dict[int, str]
