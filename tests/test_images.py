@@ -6,10 +6,11 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageFile
 
 from fastcf.io import images
-from fastcf.io.images import image_size, list_images, read_image
+from fastcf.io.images import image_size, list_images, read_frames, read_image
 
 UPRIGHT = {
     1: lambda a: a,
@@ -76,10 +77,69 @@ def test_floats_span_zero_to_one(reread):
     assert reread(np.float32([[0, 0.25, 1]]), "tif").tolist() == [[0, 16384, 65535]]
 
 
-@pytest.mark.parametrize("value", [np.float32(1.5), np.float32("nan"), np.int32(-1), np.int32(70000)])
-def test_values_are_never_clipped(reread, value):
-    with pytest.raises(ValueError, match=r"café 1\.tif.*without clipping"):
-        reread(np.full((2, 3), value), "tif")
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        ("f4", [-10, 0, 30]),
+        ("f4", [0, 1e-6, 4e-6]),
+        ("i1", [-10, 0, 30]),
+        ("i2", [-1000, 0, 3000]),
+        ("i4", [0, 100_000, 400_000]),
+    ],
+)
+def test_sensor_values_are_stretched(tmp_path, dtype, values, compression, byteorder):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([values], dtype), compression=compression, byteorder=byteorder)
+    assert read_image(tmp_path / "a.tif").tolist() == [[0, 16384, 65535]]
+
+
+def test_uint32_does_not_wrap(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.uint32([[0, 10**9, 4 * 10**9]]))
+    assert read_image(tmp_path / "a.tif").tolist() == [[0, 16384, 65535]]
+
+
+def test_missing_values_are_black(reread):
+    values = np.float32([[np.nan, -9999, 10, 20, 50]])
+    assert reread(values, "tif", tiffinfo={42113: "-9999"}).tolist() == [[0, 0, 0, 16384, 65535]]
+
+
+@pytest.mark.parametrize("values", [np.uint16([[0, 65535]]), np.float32([[0, 1]])])
+def test_a_tiff_in_which_zero_is_white(tmp_path, values):
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="miniswhite")
+    assert read_image(tmp_path / "a.tif").tolist() == [[65535, 0]]
+
+
+def test_12_bits_span_the_whole_range(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.uint8([[0xFF, 0xF3, 0x33]]))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["BitsPerSample"].overwrite(12)
+        file.pages[0].tags["ImageWidth"].overwrite(2)
+    assert read_image(path).tolist() == [[65535, 65535 // 5]]
+
+
+def test_a_tiff_that_pillow_cannot_read_gets_advice(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((5, 6, 3), np.float32), photometric="rgb")
+    with pytest.raises(OSError, match=r"a\.tif.*float32 grey"):
+        read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_stacks_other_pages_are_not_dropped_in_silence(tmp_path, rng, dtype):
+    stack = rng.integers(0, 256, (5, 6, 9), dtype)
+    tifffile.imwrite(tmp_path / "a.tif", stack)
+    with pytest.warns(UserWarning, match=r"a\.tif: only the first.*read_frames"):
+        np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), stack[0])
+    np.testing.assert_array_equal(list(read_frames(tmp_path / "a.tif")), stack, strict=True)
+
+
+def test_png_exif_after_the_pixels(tmp_path, rgb):
+    Image.fromarray(rgb).save(path := tmp_path / "a.png")
+    content = path.read_bytes()
+    end = content.rindex(b"IEND") - 4
+    path.write_bytes(content[:end] + png_chunk(b"eXIf" + exif(6).tobytes()[6:]) + content[end:])
+    np.testing.assert_array_equal(read_image(path), UPRIGHT[6](rgb))
+    assert image_size(path) == (6, 9)
 
 
 def test_palette_cmyk_and_one_bit(reread, rgb):
@@ -108,9 +168,13 @@ def test_bad_files_are_named(tmp_path, rng):
             read_image(tmp_path / name)
 
 
+def png_chunk(kind_and_data):
+    return struct.pack(">I", len(kind_and_data) - 4) + kind_and_data + struct.pack(">I", zlib.crc32(kind_and_data))
+
+
 def png_header(path, width, height):
     chunks = [b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0), b"IDAT"]
-    body = b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    body = b"".join(map(png_chunk, chunks))
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + body)
     return path
 

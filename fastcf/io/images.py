@@ -1,16 +1,19 @@
 """Image files to arrays, as a viewer shows them."""
 
 import os
-import struct
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from fastcf._runtime import MAX_PIXELS
+from fastcf.io._deep_grey import is_deep, read_as_uint16
+from fastcf.io._orientation import Turn, turn_of
 
 StrPath = str | os.PathLike[str]
 
@@ -20,29 +23,27 @@ IMAGE_SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".ppm", ".pnm", ".tga", ".heic", ".heif"}
 )
 
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_SIDEWAYS = (5, 6, 7, 8)
-_WHITE_16 = 65535
 _PEAK_BYTES_PER_PIXEL = 10  # Pillow's four, and two packed RGB copies on the way to NumPy
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+Pixels = NDArray[np.uint8] | NDArray[np.uint16]
 
 
-def read_image(path: StrPath) -> NDArray[np.uint8] | NDArray[np.uint16]:
+class Header(NamedTuple):
+    size: tuple[int, int]  # the upright width and height
+    turn: Turn
+
+
+def read_image(path: StrPath) -> Pixels:
     """Read an image file as a viewer shows it.
 
     EXIF rotation is applied, palettes and CMYK become RGB, and transparency is laid over white.
+    Float and signed values that uint16 cannot hold are stretched, from the image's lowest to its highest.
 
     Parameters
     ----------
     path : str or path-like
-        A file in any format that Pillow reads. Of several frames, the first is read.
+        A file in any format that Pillow reads. Of several frames or pages, the first is read, with a warning.
 
     Returns
     -------
@@ -54,18 +55,33 @@ def read_image(path: StrPath) -> NDArray[np.uint8] | NDArray[np.uint16]:
     OSError
         If the file is missing, damaged or not an image.
     ValueError
-        If it has more than ``MAX_PIXELS`` pixels, or 32-bit values that uint16 cannot hold:
-        integers outside 0 to 65535, or floats outside 0 to 1.
+        If it has more than ``MAX_PIXELS`` pixels.
     """
     with _opened(path) as image:
-        # Pillow turns a TIFF itself while loading it.
-        turn = None if image.format == "TIFF" else _TURNS.get(_orientation(image))
-        image.load()
-        upright = image if turn is None else image.transpose(turn)
-        if not image.mode.startswith(("I", "F")):
-            return np.array(_as_grey_or_rgb(upright))
-        values = np.asarray(upright)
-    return _as_uint16(values, image.info.get("transparency"), path)
+        has_more = _has_frames(image)
+        pixels = _decode(image)
+    if has_more:
+        message = f"{path}: only the first of its pages or frames is read; fastcf.io.images.read_frames gives them all"
+        warnings.warn(message, stacklevel=2)
+    return pixels
+
+
+def read_frames(path: StrPath) -> Iterator[Pixels]:
+    """Read the pages of a TIFF stack, or the frames of an animation, one at a time.
+
+    Parameters
+    ----------
+    path : str or path-like
+        An image file. An ordinary image has one frame.
+
+    Yields
+    ------
+    ndarray of shape (H, W) or (H, W, 3)
+        Each frame, as `read_image` gives the first.
+    """
+    with _opened(path) as image:
+        for frame in ImageSequence.Iterator(image) if _has_frames(image) else [image]:
+            yield _decode(frame)
 
 
 def image_size(path: StrPath) -> tuple[int, int]:
@@ -81,12 +97,18 @@ def image_size(path: StrPath) -> tuple[int, int]:
     width, height : int
         The size of what `read_image` returns, so after EXIF rotation.
     """
+    return read_header(path).size
+
+
+def read_header(path: StrPath) -> Header:
+    """Return the upright size, and how the stored pixels are turned to reach it."""
     with _opened(path) as image:
         width, height = image.size
         if image.format == "TIFF":  # whether its `size` is already turned depends on Pillow's version
             tags = image.getexif()
             width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        return (height, width) if _orientation(image) in _SIDEWAYS else (width, height)
+        turn = turn_of(image)
+    return Header((height, width) if turn.transposes else (width, height), turn)
 
 
 def list_images(folder: StrPath) -> list[Path]:
@@ -138,6 +160,12 @@ def _opened(path: StrPath) -> Iterator[Image.Image]:
         except Image.DecompressionBombError:  # raised at twice the size that Pillow warns about
             limit = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
         except UnidentifiedImageError:
+            file.seek(0)
+            if file.read(4) in _TIFF_SIGNATURES:
+                raise OSError(
+                    f"{path}: a damaged TIFF, or one that Pillow cannot read, as with float64 or colour floats; "
+                    "save it as 16-bit or float32 grey, or read it with tifffile and pass the array"
+                ) from None
             raise OSError(f"{path}: not an image in a format that Pillow reads") from None
         except MemoryError:
             raise
@@ -149,15 +177,20 @@ def _opened(path: StrPath) -> Iterator[Image.Image]:
     )
 
 
-def _orientation(image: Image.Image) -> int:
-    try:
-        # The base method reads only the header, where PNG's own would decode the whole file.
-        return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):  # viewers show an image whose EXIF is damaged
-        return 1
+def _has_frames(image: Image.Image) -> bool:
+    # Pillow also counts a camera JPEG's preview, and Photoshop's layers, as frames.
+    return image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False)
+
+
+def _decode(image: Image.Image) -> Pixels:
+    turn = Turn() if image.format == "TIFF" else turn_of(image)  # Pillow turns a TIFF itself
+    if is_deep(image):
+        return turn.apply(read_as_uint16(image))
+    return turn.apply(np.array(_as_grey_or_rgb(image)))
 
 
 def _as_grey_or_rgb(image: Image.Image) -> Image.Image:
+    image.load()
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if not image.has_transparency_data:
         return image if image.mode == mode else image.convert(mode)
@@ -165,17 +198,3 @@ def _as_grey_or_rgb(image: Image.Image) -> Image.Image:
     canvas = Image.new(mode, image.size, "white")
     canvas.paste(layer, mask=layer)
     return canvas
-
-
-def _as_uint16(values: np.ndarray, transparent: int | None, path: StrPath) -> NDArray[np.uint16]:
-    is_float = values.dtype.kind == "f"
-    white = 1 if is_float else _WHITE_16
-    if values.itemsize > 2 and not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(
-            f"{path}: its {values.dtype.name} values span {values.min()} to {values.max()}, but only 0 to "
-            f"{white} can be read without clipping; rescale them, or pass the image as an array"
-        )
-    grey = (np.rint(values * _WHITE_16) if is_float else values).astype(np.uint16)
-    if transparent is not None:
-        grey[grey == transparent] = _WHITE_16
-    return grey
