@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fastcf.io.annotations import read_annotations
+from fastcf import read_annotations, read_image
 
 HEADER = "filename,xmin,ymin,xmax,ymax"
 TABLE = f"{HEADER},class,nose_x,nose_y\na.jpg,10,20.5,30,40,cat,15.25,25\nb.jpg,1,2,3,4,big dog,,\n"
@@ -46,6 +46,11 @@ def coco(*annotations, images=None):
         "annotations": [{"image_id": 7, "category_id": 4, "bbox": [1, 2, 3, 4]} | a for a in annotations],
     }
     return json.dumps(document)
+
+
+def labelme(*shapes):
+    records = [{"label": "cat", "shape_type": kind, "points": points, "group_id": 1} for kind, points in shapes]
+    return json.dumps({"imagePath": "a.jpg", "imageWidth": 200, "imageHeight": 100, "shapes": records})
 
 
 def test_coco(write):
@@ -105,7 +110,7 @@ def test_ultralytics(write, tmp_path, layout):
     for split, text in (("train", YOLO), ("val", "1 0.1 0.2 0.5 0.1 0.3 0.9")):
         write(f"{place('labels', split)}/1.v2.txt", text, [f"{place('images', split)}/1.v2.jpg"])
     for path in (tmp_path, tmp_path / "data.yaml"):
-        with pytest.raises(ValueError, match="2 splits, so name one") as error:
+        with pytest.raises(ValueError, match="--split: train, val, or name one") as error:
             read_annotations(path)
         train, val = map(read_annotations, str(error.value).rpartition(": ")[2].split("; "))
         assert (lists(train.boxes), train.labels) == ([[YOLO_BOX], []], [["no"], []])
@@ -115,37 +120,233 @@ def test_ultralytics(write, tmp_path, layout):
 
 
 @pytest.mark.parametrize(
-    ("declared", "splits"),
+    "declared",
     [
-        ("path: /gone/set\ntrain: images/day1\nval: [images/day2]", "day1; .*day2"),
-        ("train: one.txt\nval: two.txt", r"one\.txt; .*two\.txt"),
-        ("train: images\nval: images\ntest:", None),
-        ("train: ../images\nval: ../valid/gone", None),
-        ("", None),
+        "path: /gone/set\ntrain: images/day1\nval: [images/day2]",
+        "train: one.txt\nval: two.txt",
+        "train: ../images/day1\nval: C:\\set\\images\\day2\ntest: ../test/images",
     ],
 )
-def test_splits_that_data_yaml_declares(write, tmp_path, declared, splits):
+def test_splits_that_data_yaml_declares(write, tmp_path, declared):
     for day, listing in (("day1", "one.txt"), ("day2", "two.txt")):
         write(f"labels/{day}/a.txt", YOLO, [f"images/{day}/a.jpg"])
-        if listing in declared:
-            write(listing, f"images/{day}/a.jpg")
+        write(listing, f"./images/{day}/a.jpg")
     for path in (write("data.yaml", f"names: [cat]\n{declared}"), tmp_path):
-        if splits:
-            with pytest.raises(ValueError, match=f"2 splits.*{splits}"):
-                read_annotations(path)
-        else:
-            assert len(read_annotations(path)) == 2
-    assert len(read_annotations(tmp_path / "labels/day1")) == 1
+        with pytest.raises(ValueError, match=r"--split: train, val$"):
+            read_annotations(path)
+        dataset = read_annotations(path, split="Validation")
+        assert (dataset.images, dataset.labels, dataset.split) == ([tmp_path / "images/day2/a.jpg"], [["cat"]], "val")
+    for path in ("labels/day1", "images/day1", "one.txt"):
+        assert read_annotations(tmp_path / path).labels == [["cat"]]
 
 
-def test_voc_and_darknet_splits_are_not_mixed(write, tmp_path):
+@pytest.mark.parametrize(
+    "declared", ["train: images\nval: images\ntest:", "train: ../images\nval: ../valid/images", ""]
+)
+def test_one_set_of_images_needs_no_split(write, tmp_path, declared):
+    for day in ("day1", "day2"):
+        write(f"set/labels/{day}/a.txt", YOLO, [f"set/images/{day}/a.jpg"])
+    for path in (write("set/data.yaml", f"names: [cat]\n{declared}"), tmp_path):
+        assert read_annotations(path).labels == [["cat"], ["cat"]]
+
+
+@pytest.mark.parametrize(("name", "root"), [("cats.yaml", "data/cats"), ("configs/cats.yaml", "../data/cats")])
+def test_a_yaml_file_chooses_the_files(write, tmp_path, name, root):
+    for kind in ("cats", "dogs"):
+        write(f"data/{kind}/labels/a/{kind}.txt", YOLO, [f"data/{kind}/images/a/{kind}.jpg"])
+    write("data/cats/labels/a/orphan.txt", YOLO, ["data/cats/images/b/empty.jpg"])
+    dataset = read_annotations(write(name, f"path: {root}\ntrain: [images/a, images/b]\nnames: [cat]"))
+    assert ([path.name for path in dataset.images], dataset.labels) == (["cats.jpg", "empty.jpg"], [["cat"], []])
+    assert read_annotations(tmp_path / "data/dogs").labels == [["0"]]
+    with pytest.raises(FileNotFoundError, match="train lists 'images/c'"):
+        read_annotations(write(name, f"path: {root}\ntrain: [images/a, images/c]\nnames: [cat]"))
+    with pytest.raises(FileNotFoundError, match="none of its splits exists"):
+        read_annotations(write(name, "train: gone\nnames: [cat]"))
+
+
+def test_class_names_reach_their_own_labels_only(write, tmp_path):
+    write("data.yaml", "train: train/images\nnames: [cat]")
+    for top in ("train", "test", "dogs"):
+        write(f"{top}/labels/a.txt", YOLO, [f"{top}/images/a.jpg"])
+    for path, label in [("train", "cat"), ("train/images", "cat"), ("test/labels", "cat"), ("dogs", "0")]:
+        assert read_annotations(tmp_path / path).labels == [[label]]
+
+
+def test_a_declared_split_finds_labels_in_any_letter_case(write):
+    write("Labels/img.TXT", YOLO, ["Images/IMG.JPG"])
+    assert read_annotations(write("data.yaml", "train: Images\nnames: [cat]")).labels == [["cat"]]
+
+
+def test_nc_alone_numbers_the_classes(write):
+    write("a.txt", "1 .5 .5 .5 .25", ["a.jpg"])
+    assert read_annotations(write("data.yaml", "nc: 2")).labels == [["1"]]
+    with pytest.raises(ValueError, match="class 1 is not among the 1"):
+        read_annotations(write("data.yaml", "nc: 1"))
+
+
+@pytest.mark.parametrize(
+    "extra", [".9", ".9 1", ".9 7", ".45 .4 2 .55 .4 2", ".45 .4 1 .55 .4 0", ".45 .4 .9 .55 .4 .8", ".45 .4 .55 .4"]
+)
+def test_scores_track_ids_and_keypoints_are_no_polygon(write, extra):
+    with pytest.raises(ValueError, match=r"line 1: .*scores and track ids.*kpt_shape"):
+        read_annotations(write("a.txt", f"0 .5 .5 .2 .4 {extra}", ["a.jpg"]))
+
+
+@pytest.mark.parametrize("polygon", [".4 .3 .6 .3 .6 .7 .4 .7", ".5 .3 .6 .7 .4 .7", ".5 .3 .6 .5 .5 .7 .4 .5"])
+def test_polygons_need_no_yaml(write, polygon):
+    assert lists(read_annotations(write("a.txt", f"0 {polygon}", ["a.jpg"])).boxes) == [[[80, 30, 120, 70]]]
+
+
+def test_splits_by_folder_list_and_file_name(write, tmp_path):
     for split in ("train", "valid"):
         write(f"voc/{split}/a.xml", voc(), [f"voc/{split}/a.jpg"])
-        write(f"yolo/obj/{split}1.txt", YOLO, [f"yolo/obj/{split}1.jpg"])
-        write(f"yolo/{split}.txt", f"obj/{split}1.jpg")
-    for root in ("voc", "yolo"):
-        with pytest.raises(ValueError, match=r"2 splits.*train.*valid"):
-            read_annotations(tmp_path / root)
+        write(f"labelme/{split}/a.json", labelme(), [f"labelme/{split}/a.jpg"])
+        write(f"coco/{split}/_annotations.json", coco(), [f"coco/{split}/a.jpg", f"coco/{split}/b.jpg"])
+        write(f"csv/{split}.csv", f"{HEADER}\n{split}/a.jpg,1,2,3,4", [f"csv/{split}/a.jpg"])
+        for root, listing in (("yolo", split), ("darknet", f"{split[0]}_list")):
+            write(f"{root}/obj/{split}1.txt", YOLO, [f"{root}/obj/{split}1.jpg"])
+            write(f"{root}/{listing}.txt", f"data/obj/{split}1.jpg")
+    write("darknet/obj.names", "cat")
+    write("darknet/obj.data", "train = data/t_list.txt\nvalid = data/v_list.txt\nnames = data/obj.names")
+    for root in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="--split: train, valid"):
+            read_annotations(root)
+        with pytest.raises(ValueError, match=r"no split 'test'.*: train, valid$"):
+            read_annotations(root, split="test")
+        for split in ("train", "valid"):
+            assert all(split in str(path.relative_to(root)) for path in read_annotations(root, split=split).images)
+
+
+def test_voc_image_sets(write, tmp_path):
+    for name, split in (("a 1", "train"), ("b", "hold_out")):
+        write(f"Annotations/{name}.xml", voc(f"{name}.jpg"), [f"JPEGImages/{name}.jpg"])
+        listing = write(f"ImageSets/Main/{split}.txt", f"{name}\r\n")
+    write("ImageSets/Main/val.txt", "")
+    class_list = write("ImageSets/Main/cat_hold_out.txt", "b  1\n")
+    for path in (listing, class_list):
+        assert read_annotations(path).images == [tmp_path / "JPEGImages/b.jpg"]
+    for path in (tmp_path, tmp_path / "Annotations"):
+        assert read_annotations(path, split="train").images == [tmp_path / "JPEGImages/a 1.jpg"]
+        with pytest.raises(ValueError, match="--split: hold_out, train, or"):
+            read_annotations(path)
+    with pytest.raises(FileNotFoundError, match=r"line 1: it lists 'c'"):
+        read_annotations(write("ImageSets/Main/test.txt", "c"))
+
+
+def test_every_offered_path_can_be_read(write, tmp_path):
+    write("a.txt", YOLO, ["a.jpg"])
+    write("a.xml", voc())
+    write("a.json", labelme(("rectangle", [[7, 7], [9, 9]])))
+    write("set.csv", f"{HEADER}\na.jpg,3,3,5,5")
+    with pytest.raises(ValueError, match="4 sets") as error:
+        read_annotations(tmp_path)
+    choices = str(error.value).split("name one: ")[1].split("; ")
+    assert sorted(read_annotations(choice).boxes[0][0, 0] for choice in choices) == [1, 3, 7, 50]
+
+
+def test_coco_without_annotations_or_categories(write, tmp_path):
+    document = json.loads(coco({"category_id": 12}))
+    dataset = read_annotations(write("s.json", json.dumps(document | {"categories": []}), ["a.jpg", "b.jpg"]))
+    assert (dataset.labels, dataset.category_ids) == ([["12"], []], {"12": 12})
+    write("s.json", json.dumps({"images": document["images"]}))
+    assert read_annotations(tmp_path).labels == [[], []]
+
+
+@pytest.mark.parametrize("parent", ["pets", "cat"])
+def test_roboflows_parent_is_no_class(write, parent):
+    categories = [{"id": 0, "name": parent, "supercategory": "none"}, {"id": 4, "name": "cat", "supercategory": parent}]
+    text = json.dumps(json.loads(coco()) | {"categories": categories})
+    assert read_annotations(write("s.json", text, ["a.jpg", "b.jpg"])).category_ids == {"cat": 4}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("s.json", coco({}, {"category_id": 9, "bbox": []})),
+        ("a.xml", voc().replace("<object>", "<object><name>dog</name></object><object>")),
+        ("s.csv", f"{HEADER},class\na.jpg,1,2,3,4,cat\na.jpg,1,2,?,4,dog"),
+    ],
+)
+def test_a_bad_box_matters_only_if_its_class_is_kept(write, name, text):
+    path = write(name, text, ["a.jpg", "b.jpg"])
+    assert read_annotations(path, label="cat").labels[0] == ["cat"]
+    with pytest.raises(ValueError, match=name):
+        read_annotations(path)
+
+
+def test_cvats_rotation(write):
+    text = coco({"bbox": [60, 40, 80, 20], "attributes": {"rotation": 90.0}})
+    np.testing.assert_allclose(
+        read_annotations(write("s.json", text, ["a.jpg", "b.jpg"])).boxes[0], [[90, 10, 110, 90]]
+    )
+    rotation = "<attributes><attribute><name>rotation</name><value>270</value></attribute></attributes>"
+    np.testing.assert_allclose(
+        read_annotations(write("a.xml", voc(extra=rotation))).boxes[0], [[-3.75, 6.75, 34.75, 35.75]]
+    )
+
+
+def test_empty_and_repeated_boxes_give_one_warning(write):
+    text = coco({}, {"bbox": [5, 5, 1, 0]}, {}, {"category_id": 9})
+    with pytest.warns(UserWarning, match=r": 2; the first is .*annotations\[1\], in a\.jpg") as caught:
+        dataset = read_annotations(write("s.json", text, ["a.jpg", "b.jpg"]))
+    assert (dataset.labels[0], [each.filename for each in caught]) == (["cat", "dog"], [__file__])
+
+
+def test_labelme(write, tmp_path):
+    text = labelme(
+        ("rectangle", [[120, 70], [80, 30]]),
+        ("circle", [[50, 50], [53, 54]]),
+        ("polygon", [[1, 2], [9, 2], [5, 8]]),
+        ("polygon", [[21, 2], [29, 2], [25, 18]]),
+        ("point", [[5, 5]]),
+    )
+    write("notes/a.json", text.replace("a.jpg", "..\\\\shots\\\\b.jpg"), ["shots/b.jpg"])
+    with pytest.warns(UserWarning, match=r"shapes\[4\]"):
+        dataset = read_annotations(tmp_path)
+    assert dataset.images[0].samefile(tmp_path / "shots/b.jpg")
+    assert lists(dataset.boxes) == [[[80, 30, 120, 70], [45, 45, 55, 55], [1, 2, 29, 18]]]
+
+
+def test_cvat(write, tmp_path):
+    text = """<annotations><meta><project><labels><label><name>dog</name></label></labels></project></meta>
+      <image name="a.jpg" subset="Train" width="200" height="100"><tag label="sunny"/>
+        <box label="cat" xtl="60" ytl="40" xbr="140" ybr="60" rotation="90"/>
+        <polygon label="cat" points="1,2;9.125,2;5,8"/>
+        <ellipse label="cat" cx="50" cy="50" rx="5" ry="5" rotation="45"/>
+        <mask label="cat" rle="0, 12" left="1" top="2" width="3" height="4"/>
+        <box label="cat" xtl="0" ytl="0" xbr="7" ybr="7"><attribute name="difficult">true</attribute></box></image>
+      <image name="a.jpg" subset="night"/></annotations>"""
+    write("annotations.xml", text, ["images/Train/a.jpg", "images/night/a.jpg"])
+    dataset = read_annotations(tmp_path, split="train")
+    np.testing.assert_allclose(dataset.boxes[0], [[90, 10, 110, 90], [1, 2, 9.125, 8], [45, 45, 55, 55], [1, 2, 4, 6]])
+    assert lists(dataset.ignore) == [[[0, 0, 7, 7]]]
+    assert read_annotations(tmp_path, split="night", label="dog").images == [tmp_path / "images/night/a.jpg"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("size", ["", "width='200' height='100'"])
+def test_imglab_is_utf8_and_ignores_exif(write, tmp_path, orientation, size):
+    pixels = np.zeros((100, 200), np.uint8)
+    pixels[10:30, 20:70] = 100
+    pixels[12, 25] = 255
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(pixels).save(tmp_path / "é.png", exif=exif)
+    box = "<box top='10' left='20' width='50' height='20'><part name='p' x='25' y='12'/></box>"
+    text = f"<?xml version='1.0' encoding='ISO-8859-1'?><dataset><image file='é.png' {size}>{box}</image></dataset>"
+    dataset = read_annotations(write("set.xml", text))
+    upright = read_image(dataset.images[0])
+    rows, columns = np.nonzero(upright)
+    assert lists(dataset.boxes) == [[[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]]]
+    assert dataset.points[0].tolist() == np.argwhere(upright.T == 255).tolist()
+
+
+def test_csv_width_and_height_may_be_the_boxs(write):
+    assert len(read_annotations(write("s.csv", f"{HEADER},width,height\na.jpg,10,20,40,60,30,40", ["a.jpg"]))) == 1
+
+
+def sized_csv(width, height):
+    return "a.csv", f"{HEADER},width,height\na.jpg,1,2,3,4,{width},{height}"
 
 
 def sized_coco(width, height):
@@ -156,16 +357,11 @@ def sized_voc(width, height):
     return "a.xml", voc().replace("<object>", f"<size><width>{width}</width><height>{height}</height></size><object>")
 
 
-def sized_imglab(width, height):
-    box = "<box top='1' left='2' width='3' height='4'/>"
-    return "a.xml", f"<dataset><image file='a.jpg' width='{width}' height='{height}'>{box}</image></dataset>"
-
-
-@pytest.mark.parametrize("sized", [sized_coco, sized_voc, sized_imglab])
+@pytest.mark.parametrize("sized", [sized_coco, sized_voc, sized_csv])
 def test_a_stated_size_must_be_the_images(write, tmp_path, sized):
-    for size in [(200, 100), (200.0, "100"), (0, 0), (None, "")]:
+    for size in [(200, 100), (200.0, "100"), (201, 99), (0, 0), (None, "")]:
         assert len(read_annotations(write(*sized(*size), ["a.jpg"]))) == 1
-    with pytest.raises(ValueError, match=r"a\.(json|xml).*400x200 pixels, but .*a\.jpg is 200x100.*resized"):
+    with pytest.raises(ValueError, match=r"a\.(json|xml|csv).*400x200 pixels, but .*a\.jpg is 200x100.*resized"):
         read_annotations(write(*sized(400, 200)))
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -185,9 +381,10 @@ def test_darknet_with_images_beside_the_export(write, tmp_path):
         assert (lists(dataset.boxes), dataset.labels) == ([[YOLO_BOX]], [["cat"]])
 
 
-def test_yolo_keypoints(write):
+@pytest.mark.parametrize("missing", ["0 0 0", "-1 -1 2"])
+def test_yolo_keypoints(write, missing):
     write("data.yaml", "kpt_shape: [2, 3]\nnames:\n  0: cat\n")
-    dataset = read_annotations(write("a.txt", "0 .5 .5 .5 .25 .5 .25 2 0 0 0", ["a.jpg"]))
+    dataset = read_annotations(write("a.txt", f"0 .5 .5 .5 .25 .5 .25 2 {missing}", ["a.jpg"]))
     np.testing.assert_array_equal(dataset.points, [[[99.5, 24.5], [np.nan] * 2]])
 
 
@@ -262,7 +459,7 @@ def test_a_namesake_is_never_taken_for_the_image(write):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("s.csv", f"{HEADER}\n\na.jpg,3,2,3,4", r"line 3: the box .* in a\.jpg is empty or inverted"),
+        ("s.csv", f"{HEADER}\n\na.jpg,4,2,3,4", r"line 3: the box .* in a\.jpg is inverted"),
         ("s.csv", f"{HEADER}\na.jpg,1,2,inf,4", "not finite"),
         ("s.csv", f"{HEADER}\na.jpg,1,2,3", "ymax is missing"),
         ("s.csv", f"{HEADER}\na.jpg,1,5,2,3,4", "more fields than the header"),
@@ -281,12 +478,17 @@ def test_a_namesake_is_never_taken_for_the_image(write):
         ("s.json", coco({"image_id": 8}), "does not define"),
         ("s.json", coco({"keypoints": [1, 2, 2]}), "for 2 points"),
         ("s.json", coco(images=[{"id": 1}, {"id": 1}]), "used twice"),
-        ("s.xml", "<annotations/>", "root is <annotations>"),
+        ("s.xml", "<tagset/>", "root is <tagset>.*choose the COCO JSON export"),
+        ("s.xml", "<annotations><track/></annotations>", "CVAT for images"),
+        ("s.json", '{"_via_settings": {}}', "choose the COCO JSON export"),
+        ("a.xml", '<?xml version="1.0" encoding="gb2312"?><annotation/>', "as UTF-8"),
         ("a.xml", voc(extra="<difficult>maybe</difficult>"), "object 1: difficult must be 0 or 1"),
         ("a.txt", "0 50 50 20 20", "line 1: .*fractions"),
         ("a.txt", "0 .5 .5 .2 .2 .9", "6 fields"),
         ("a.txt", "0.5 .5 .2 .2 1", "whole number"),
         ("classes.txt", "cat\n\ndog", "line 2: an empty line"),
+        ("data.yaml", "", "is empty"),
+        ("data.yaml", "train: images", "needs names or nc"),
         ("s.xlsx", "", "save it as"),
     ],
 )

@@ -54,6 +54,22 @@ def imglab(scene):
     return {"set.xml": f"<?xml version='1.0' encoding='UTF-8'?><dataset>{''.join(images)}</dataset>"}
 
 
+def labelme(scene):
+    def document(image, rows):
+        shapes = [{"label": CLASSES[c], "points": [[x, y], [x + w, y + h]]} for c, x, y, w, h in rows]
+        return json.dumps({"imagePath": image, "shapes": shapes})
+
+    return {f"{image[:-4]}.json": document(image, rows) for image, rows in scene.items()}
+
+
+def cvat(scene):
+    def element(c, x, y, w, h):
+        return f"<box label='{CLASSES[c]}' xtl='{x}' ytl='{y}' xbr='{x + w}' ybr='{y + h}' rotation='180'/>"
+
+    images = (f"<image name='{p}'>{''.join(element(*row) for row in rows)}</image>" for p, rows in scene.items())
+    return {"set.xml": f"<annotations>{''.join(images)}</annotations>"}
+
+
 def yolo_labels(scene):
     def line(c, x, y, w, h):
         return f"{c} {(x + w / 2) / WIDTH} {(y + h / 2) / HEIGHT} {w / WIDTH} {h / HEIGHT}\n"
@@ -66,10 +82,10 @@ def darknet(scene):
 
 
 def ultralytics(scene):
-    return yolo_labels(scene) | {"data.yaml": f"kpt_shape: [1, 3]\nnames: [{', '.join(CLASSES)}]"}
+    return yolo_labels(scene) | {"data.yaml": f"path: .\ntrain: .\nkpt_shape: [1, 3]\nnames: [{', '.join(CLASSES)}]"}
 
 
-every_format = pytest.mark.parametrize("export", [coco, table, voc, imglab, darknet, ultralytics])
+every_format = pytest.mark.parametrize("export", [coco, table, voc, imglab, labelme, cvat, darknet, ultralytics])
 
 
 @pytest.fixture
@@ -110,6 +126,7 @@ def test_round_trip(folder, rng, export):
 
 
 @every_format
+@pytest.mark.filterwarnings("ignore:boxes skipped")
 def test_mutated_files_give_valid_boxes_or_a_named_error(folder, rng, export):
     for _ in range(300):
         files = export(random_scene(rng))

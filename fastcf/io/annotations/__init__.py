@@ -1,6 +1,6 @@
-"""Labelling tools' exports to boxes and points: COCO, Pascal VOC, YOLO, imglab and CSV."""
+"""Labelling tools' exports to boxes and points: COCO, Pascal VOC, YOLO, LabelMe, CVAT, imglab and CSV."""
 
 from fastcf.io.annotations.dataset import Dataset
-from fastcf.io.annotations.reader import read_annotations
+from fastcf.io.annotations.reader import parse_source, read_annotations, read_preferring
 
-__all__ = ["Dataset", "read_annotations"]
+__all__ = ["Dataset", "parse_source", "read_annotations", "read_preferring"]

@@ -1,6 +1,7 @@
 """The data set that users get, made from any reader's records."""
 
 import math
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastcf.geometry import check_in_pixels
-from fastcf.io.annotations.records import AnnotatedImage, Annotation, Export
+from fastcf.io.annotations.records import Annotation, Export, Sample
 from fastcf.io.annotations.text import fold
 from fastcf.io.images import image_size
 
@@ -37,6 +38,8 @@ class Dataset:
         Each image's COCO id. None for other formats.
     category_ids : dict
         Each class name's COCO id. Empty for other formats.
+    split : str or None
+        The name of the split that was read, if it has one.
     """
 
     images: list[Path]
@@ -47,6 +50,7 @@ class Dataset:
     point_names: list[str] = field(default_factory=list)
     image_ids: list[int | str] | None = None
     category_ids: dict[str, int] = field(default_factory=dict)
+    split: str | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -54,26 +58,27 @@ class Dataset:
     def __repr__(self) -> str:
         return (
             f"<Dataset: {len(self)} images, {sum(map(len, self.boxes))} boxes, "
-            f"{sum(map(len, self.ignore))} ignore regions, {len(self.point_names)} points a box>"
+            f"{sum(map(len, self.ignore))} ignore regions, {len(self.point_names)} points per box>"
         )
 
 
-def build_dataset(export: Export, label: str | None, source: Path) -> Dataset:
+def build_dataset(export: Export, label: str | None, source: Path, split: str | None) -> Dataset:
     """Keep one class or all, check what is kept, and pack it into arrays."""
-    if not export.annotated:
+    if not export.samples:
         raise ValueError(f"{source}: it lists no images")
     kept = _select(export, label, source)
-    for image, annotations in zip(export.annotated, kept, strict=True):
+    for sample, annotations in zip(export.samples, kept, strict=True):
         for annotation in annotations:
-            _check(annotation, image.path)
+            _check(annotation, sample.path)
         if annotations:
-            _check_size(image, annotations[0].where)
+            _check_size(sample, annotations[0].where)
+    kept = _without_empty_and_repeated(export.samples, kept)
     objects = [[a for a in annotations if not a.ignore] for annotations in kept]
     every_object = [a for annotations in objects for a in annotations]
     check_in_pixels(_box_array(every_object), f"{source}: boxes")
     point_names = export.point_names if any(a.points for a in every_object) else []
     return Dataset(
-        images=[image.path for image in export.annotated],
+        images=[sample.path for sample in export.samples],
         boxes=[_box_array(annotations) for annotations in objects],
         ignore=[_box_array([a for a in annotations if a.ignore]) for annotations in kept],
         labels=[[a.label or _DEFAULT_LABEL for a in annotations] for annotations in objects],
@@ -81,11 +86,12 @@ def build_dataset(export: Export, label: str | None, source: Path) -> Dataset:
         point_names=point_names,
         image_ids=export.image_ids,
         category_ids=export.category_ids,
+        split=split,
     )
 
 
 def _select(export: Export, label: str | None, source: Path) -> list[list[Annotation]]:
-    groups = [image.annotations for image in export.annotated]
+    groups = [sample.annotations for sample in export.samples]
     if label is None:
         return groups
     classes = {a.label or _DEFAULT_LABEL for group in groups for a in group if a.label or not a.ignore}
@@ -102,11 +108,13 @@ def _select(export: Export, label: str | None, source: Path) -> list[list[Annota
 
 
 def _check(annotation: Annotation, image: Path) -> None:
+    if annotation.error:
+        raise annotation.error
     x0, y0, x1, y1 = annotation.box
     if not all(map(math.isfinite, annotation.box)):
         problem = "is not finite"
-    elif x1 <= x0 or y1 <= y0:
-        problem = "is empty or inverted; (x0, y0, x1, y1) needs x0 < x1 and y0 < y1"
+    elif x1 < x0 or y1 < y0:
+        problem = "is inverted; (x0, y0, x1, y1) needs x0 < x1 and y0 < y1"
     elif any(math.isinf(x) or math.isinf(y) for x, y in annotation.points.values()):
         problem = "has an infinite point"
     else:
@@ -114,19 +122,42 @@ def _check(annotation: Annotation, image: Path) -> None:
     raise ValueError(f"{annotation.where}: the box {annotation.box} in {image.name} {problem}")
 
 
-def _check_size(image: AnnotatedImage, where: str) -> None:
-    if image.size is None:
+def _check_size(sample: Sample, where: str) -> None:
+    if sample.size is None:
         return
     try:
-        actual = image_size(image.path)
+        actual = image_size(sample.path)
     except (OSError, ValueError):  # whoever reads the pixels will name it, and may go on without it
         return
-    if actual != image.size:
-        cause = "labelled before it was turned upright" if actual == image.size[::-1] else "resized after labelling"
+    if not _same_size(actual, sample.size):
+        is_turned = _same_size(actual, sample.size[::-1])
+        cause = "labelled before it was turned upright" if is_turned else "resized after labelling"
         raise ValueError(
-            f"{where}: the boxes are for an image of {image.size[0]}x{image.size[1]} pixels, but {image.path} is "
+            f"{where}: the boxes are for an image of {sample.size[0]}x{sample.size[1]} pixels, but {sample.path} is "
             f"{actual[0]}x{actual[1]}; was it {cause}? Use the image as labelled, or correct the boxes and the size"
         )
+
+
+def _same_size(a: tuple[int, int], b: tuple[int, int]) -> bool:
+    """One pixel of difference is rounding."""
+    return abs(a[0] - b[0]) <= 1 and abs(a[1] - b[1]) <= 1
+
+
+def _without_empty_and_repeated(samples: list[Sample], groups: list[list[Annotation]]) -> list[list[Annotation]]:
+    usable = []
+    skipped = []
+    for sample, annotations in zip(samples, groups, strict=True):
+        unique: dict[object, Annotation] = {}
+        for each in annotations:
+            x0, y0, x1, y1 = each.box
+            key = (each.box, each.label, each.ignore, *each.points.items())
+            if x0 == x1 or y0 == y1 or unique.setdefault(key, each) is not each:
+                skipped.append(f"{each.where}, in {sample.path.name}")
+        usable.append(list(unique.values()))
+    if skipped:
+        message = f"boxes skipped for having no area or repeating another: {len(skipped):,}; the first is {skipped[0]}"
+        warnings.warn(message, stacklevel=5)  # the caller of read_annotations
+    return usable
 
 
 def _box_array(annotations: list[Annotation]) -> NDArray[np.float64]:

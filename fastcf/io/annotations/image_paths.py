@@ -20,12 +20,23 @@ def split_name(name: str) -> Parts:
     return tuple(part for part in name.strip().replace("\\", "/").split("/") if part not in ("", "."))
 
 
-def swap_folder(parts: Parts, old: Sequence[str] = _LABEL_FOLDERS, new: str = "images") -> Parts:
+def _swap_folder(parts: Parts, old: Sequence[str] = _LABEL_FOLDERS, new: str = "images") -> Parts:
     """Rename the innermost folder called one of `old`: ``labels/train`` mirrors ``images/train``."""
     for index in reversed(range(len(parts))):
         if parts[index].lower() in old:
             return (*parts[:index], new, *parts[index + 1 :])
     return parts
+
+
+def labels_for(folder: Path) -> Path:
+    """Return where YOLO keeps the labels of a folder of images: ``labels/train`` for ``images/train``."""
+    parts = absolute(folder).parts
+    mirrors = (Path(*_swap_folder(parts, ("images", "jpegimages"), name)) for name in ("labels", "Labels"))
+    return next((mirror for mirror in mirrors if mirror.parts != parts and os.path.isdir(mirror)), folder)
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))
 
 
 def common_folder(files: Sequence[Path]) -> Path:
@@ -42,14 +53,16 @@ class ImageFinder:
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._places: dict[str, list[Path]] = {}
         self._claims: dict[Path, Parts] = {}
-        self._folder, self._images = folder, images
+        self._described_by: dict[Path, Path] = {}
+        self._folder = folder
+        self._images = images
         if images:
             self._trees = roots = [images]
         else:
             parent, grandparent = (Path(os.path.normpath(folder / up)) for up in ("..", "../.."))
             self._trees = self._below([folder, parent], _IMAGE_FOLDERS)
             self._trees = self._trees or self._below([grandparent], _IMAGE_FOLDERS)
-            mirror = Path(*swap_folder(Path(os.path.abspath(folder)).parts))
+            mirror = Path(*_swap_folder(absolute(folder).parts))
             roots = [folder, mirror, *self._trees, parent]
         self._roots = [roots[0], *self._below(roots, splits), *roots[1:]]
 
@@ -64,6 +77,13 @@ class ImageFinder:
             f"{where}: the image {names[0]!r} is not {searched}; give the images' folder as `images`"
         )
 
+    def find_for(self, file: Path, *names: str) -> Path:
+        """As `find`, for formats that have one annotation `file` per image."""
+        image = self.find(str(file), *names)
+        if (other := self._described_by.setdefault(image, file)) != file:
+            raise ValueError(f"{file}: it describes {image}, and so does {other}; keep one of them")
+        return image
+
     def _near(self, name: str, where: str) -> Path | None:
         folder, _, file = name.strip().replace("\\", "/").rpartition("/")
         if folder not in self._places:
@@ -76,7 +96,7 @@ class ImageFinder:
     def _places_for(self, folder: str) -> list[Path]:
         """List what `folder` may mean here, dropping ever more of another machine's leading folders."""
         parts = split_name(folder)
-        tails = [tail for i in range(len(parts) + 1) for tail in (parts[i:], swap_folder(parts[i:]))]
+        tails = [tail for i in range(len(parts) + 1) for tail in (parts[i:], _swap_folder(parts[i:]))]
         places = [place for tail in tails for root in self._roots for place in self._enter(root, tail)]
         if os.path.isabs(folder):
             places.insert(len(places) if self._images else 0, Path(folder))

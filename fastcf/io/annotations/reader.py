@@ -1,29 +1,28 @@
-"""Telling which format a file or folder holds."""
+"""Telling which format a file or folder holds. A new format joins `_file_subsets` and `_folder_subsets`."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from fastcf.io.annotations.coco import is_coco, read_coco
+from fastcf.io.annotations import coco, cvat, imglab, labelme, table, voc, yolo
 from fastcf.io.annotations.dataset import Dataset, build_dataset
-from fastcf.io.annotations.image_paths import common_folder
-from fastcf.io.annotations.imglab import read_imglab
-from fastcf.io.annotations.records import Export
-from fastcf.io.annotations.table import is_table, read_table
-from fastcf.io.annotations.voc import read_voc
-from fastcf.io.annotations.yolo import has_labels, label_files, read_yolo, read_yolo_file
+from fastcf.io.annotations.splits import Subset, choose, split_in, subsets_by_folder
+from fastcf.io.annotations.text import EXPORT_ADVICE
 from fastcf.io.images import StrPath, list_files
 
-Reader = Callable[[Path | None], Export]
-
-_FORMATS = "COCO JSON, Pascal VOC XML, YOLO labels, imglab XML or CSV"
-_YOLO_SUFFIXES = (".txt", ".yaml", ".yml", ".names", ".data", ".labels")
-_MOST_LISTED = 8
+_FORMATS = "COCO JSON, Pascal VOC XML, YOLO labels, LabelMe JSON, CVAT XML, imglab XML or CSV"
+_SUFFIXES = (".json", ".xml", ".csv", ".tsv", *yolo.SUFFIXES)
+_FORMAT_PREFIX = re.compile(r"(voc|yolo|labelme):(.+)")
 
 
-def read_annotations(path: StrPath, images: StrPath | None = None, label: str | None = None) -> Dataset:
-    """Read a labelling tool's export: COCO JSON, Pascal VOC XML, YOLO labels, imglab XML or CSV.
+def read_annotations(
+    path: StrPath, images: StrPath | None = None, label: str | None = None, split: str | None = None
+) -> Dataset:
+    """Read a labelling tool's export: COCO, Pascal VOC, YOLO, LabelMe, CVAT, imglab or CSV.
+
+    Boxes of no area and exact repeats are skipped, with one warning.
 
     Parameters
     ----------
@@ -34,6 +33,8 @@ def read_annotations(path: StrPath, images: StrPath | None = None, label: str | 
     label : str, optional
         The one class to keep, in any letter case. Images without it stay, with no boxes.
         By default every box is kept.
+    split : str, optional
+        The split to read, such as ``"train"``. Needed if the export has several.
 
     Returns
     -------
@@ -43,64 +44,98 @@ def read_annotations(path: StrPath, images: StrPath | None = None, label: str | 
     Raises
     ------
     ValueError
-        If a file is malformed or ambiguous, a box is empty, inverted or not finite, `label` is unknown,
-        a folder holds several splits, or an image is not of the size that its annotations state.
+        If a file is malformed or ambiguous, a box is inverted or not finite, `label` or `split` is unknown,
+        or an image is not of the size that its annotations state.
     OSError
         If an annotation file or an image is missing.
     """
-    if not isinstance(label, str | None):
-        raise TypeError(f"label must be a class name as a string, or None, got {label!r}")
-    source, folder = Path(path), None if images is None else Path(images)
+    return read_preferring((), path, images, label, split)
+
+
+def read_preferring(
+    preferred: Sequence[str], path: StrPath, images: StrPath | None, label: str | None, split: str | None
+) -> Dataset:
+    """As `read_annotations`; without a `split`, take the first of `preferred` that the export has."""
+    for name, value in (("label", label), ("split", split)):
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} must be a name as a string, or None, got {value!r}")
+    source, format = parse_source(path)
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such annotation file or folder")
+    folder = None if images is None else Path(images)
     if folder and not folder.is_dir():
         raise NotADirectoryError(f"images must be the folder that holds the images; {folder} is not a folder")
-    read = _folder_reader(source) if source.is_dir() else _file_reader(source)
-    return build_dataset(read(folder), label, source)
+    subsets = _folder_subsets(source) if source.is_dir() else _file_subsets(source, source.parent)
+    subsets = [subset for subset in subsets if format in (None, subset.format)]
+    if not subsets:
+        raise ValueError(f"{source}: found no {format or _FORMATS} in it; {EXPORT_ADVICE}")
+    subset = choose(subsets, source, split, preferred)
+    return build_dataset(subset.read(folder), label, source, subset.split)
 
 
-def _file_reader(path: Path) -> Reader:
+def parse_source(path: StrPath) -> tuple[Path, str | None]:
+    """Separate the path from the format in ``voc:folder``."""
+    prefixed = _FORMAT_PREFIX.fullmatch(os.fspath(path))
+    if prefixed and not os.path.exists(path):
+        return Path(prefixed[2]), prefixed[1]
+    return Path(path), None
+
+
+def _file_subsets(path: Path, root: Path) -> list[Subset]:
+    suffix = path.suffix.lower()
+    format = _format_of(path)
+    split = split_in(path.relative_to(root))
+    if format == "labelme":
+        return [Subset(format, path, None, partial(labelme.read, [path]))]
+    if format == "cvat":
+        return cvat.subsets(path, split)
+    if format == "imglab":
+        return [Subset(format, path, split, partial(imglab.read, path))]
+    # A file of no known format goes to the likeliest reader, which can say what is wrong with it.
+    if suffix == ".json":
+        return [Subset("coco", path, split, partial(coco.read, path))]
+    if suffix == ".xml":
+        return [Subset("voc", path, None, partial(voc.read, [path]))]
+    if suffix in (".csv", ".tsv") or (suffix == ".txt" and table.is_table(path)):
+        return [Subset("csv", path, split, partial(table.read, path))]
+    if voc.is_image_set(path):
+        return [Subset("voc", path, path.stem, partial(voc.read_image_set, path))]
+    if suffix in yolo.SUFFIXES:
+        return yolo.file_subsets(path)
+    raise ValueError(f"{path}: not a known kind of annotation file; unpack, export or save it as {_FORMATS}")
+
+
+def _folder_subsets(folder: Path) -> list[Subset]:
+    formats = {file: _format_of(file) for file in list_files(folder, _SUFFIXES)}
+    whole = [file for file, format in formats.items() if format in ("coco", "cvat", "imglab", "csv")]
+    subsets = [subset for file in whole for subset in _file_subsets(file, folder)]
+    subsets += voc.subsets(folder, _per_image_files(formats, "voc", ".xml"))
+    subsets += subsets_by_folder("labelme", folder, _per_image_files(formats, "labelme", ".json"), labelme.read)
+    subsets += yolo.folder_subsets(folder, list(formats), needs_boxes=bool(subsets))
+    if not subsets and len(formats) == 1:
+        return _file_subsets(next(iter(formats)), folder)
+    return subsets
+
+
+def _per_image_files(formats: dict[Path, str | None], format: str, suffix: str) -> list[Path]:
+    """A damaged file must be reported, so one of no known format counts as its neighbours do."""
+    folders = {file.parent for file in formats if formats[file] == format}
+    neighbours = [file for file in formats if file.parent in folders and file.suffix.lower() == suffix]
+    return [file for file in neighbours if formats[file] in (format, None)]
+
+
+def _format_of(path: Path) -> str | None:
+    """Recognise a JSON, XML or CSV file without parsing it."""
     suffix = path.suffix.lower()
     if suffix == ".json":
-        return partial(read_coco, path)
+        content = path.read_bytes()
+        if b'"shapes"' in content and b'"imagePath"' in content:
+            return "labelme"
+        if b'"images"' in content and (b'"annotations"' in content or b'"file_name"' in content):
+            return "coco"
     if suffix == ".xml":
-        return partial(read_imglab, path) if _xml_root(path) == "dataset" else partial(read_voc, [path])
-    if suffix in (".csv", ".tsv") or (suffix == ".txt" and is_table(path)):
-        return partial(read_table, path)
-    if suffix in _YOLO_SUFFIXES:
-        return partial(read_yolo_file, path)
-    raise ValueError(f"{path}: not a known kind of annotation file; export or save it as {_FORMATS}")
-
-
-def _folder_reader(folder: Path) -> Reader:
-    files = list_files(folder, (".json", ".xml", ".csv", ".tsv", ".txt"))
-    roots = {file: _xml_root(file) for file in files if file.suffix.lower() == ".xml"}
-    whole = [file for file in files if roots.get(file) == "dataset" or _is_coco_or_table(file)]
-    readers = {str(file): _file_reader(file) for file in whole}
-    # A damaged file among VOC files must be reported, so its neighbours decide what it is.
-    voc_folders = {file.parent for file, root in roots.items() if root == "annotation"}
-    if voc := [file for file, root in roots.items() if file.parent in voc_folders and root != "dataset"]:
-        readers[f"Pascal VOC in {common_folder(voc)}"] = partial(read_voc, voc)
-    if (yolo := label_files(files)) and (not readers or any(map(has_labels, yolo))):
-        readers[f"YOLO in {common_folder(yolo)}"] = partial(read_yolo, folder, yolo)
-    if not readers and len(files) == 1:  # its own reader can say what is wrong with it
-        return _file_reader(files[0])
-    if not readers:
-        raise ValueError(f"{folder}: found no {_FORMATS} in it")
-    if len(readers) > 1:
-        listed = "; ".join(list(readers)[:_MOST_LISTED])
-        raise ValueError(f"{folder}: it holds {len(readers)} sets of annotations, so name one: {listed}")
-    return readers.popitem()[1]
-
-
-def _is_coco_or_table(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return is_coco(path) if suffix == ".json" else suffix in (".csv", ".tsv") and is_table(path)
-
-
-def _xml_root(path: Path) -> str:
-    """Return the first tag's name, without parsing the file."""
-    with path.open("rb") as file:
-        head = file.read(4096).replace(b"\0", b"")  # tags are ASCII, also in UTF-16
-    tag = re.search(rb"<(?:\w+:)?(\w+)", re.sub(rb"(?s)<!--.*?-->", b"", head))
-    return tag[1].decode().lower() if tag else ""
+        with path.open("rb") as file:
+            head = file.read(4096).replace(b"\0", b"").lower()  # tags are ASCII, also in UTF-16
+        if tag := re.search(rb"<(?:\w+:)?(\w+)", re.sub(rb"(?s)<!--.*?-->", b"", head)):
+            return {b"annotation": "voc", b"annotations": "cvat", b"dataset": "imglab"}.get(tag[1])
+    return "csv" if suffix in (".csv", ".tsv") and table.is_table(path) else None

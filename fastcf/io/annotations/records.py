@@ -1,6 +1,7 @@
 """What every format's reader returns."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,7 @@ Point = tuple[float, float]
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 IGNORE_FLAGS = ("difficult", "iscrowd", "ignore")
+NO_AREA = (0.0, 0.0, 0.0, 0.0)  # the box of a point or a line
 
 
 @dataclass(slots=True)
@@ -16,14 +18,15 @@ class Annotation:
     """One box. `where` is its file and place, for messages; `label` is empty if it has no class."""
 
     where: str
-    box: Box
     label: str
+    box: Box
     ignore: bool = False
     points: dict[str, Point] = field(default_factory=dict)
+    error: ValueError | None = None  # why it could not be read
 
 
 @dataclass(slots=True)
-class AnnotatedImage:
+class Sample:
     """One image file and its boxes. `size` is the width and height that they were drawn on, if stated."""
 
     path: Path
@@ -33,17 +36,51 @@ class AnnotatedImage:
 
 @dataclass
 class Export:
-    """The images, and what the files declare about them."""
+    """The samples, and what the files declare about them."""
 
-    annotated: list[AnnotatedImage]
+    samples: list[Sample]
     classes: list[str] = field(default_factory=list)
     point_names: list[str] = field(default_factory=list)
     image_ids: list[int | str] | None = None
     category_ids: dict[str, int] = field(default_factory=dict)
 
 
+def deferring_errors(parse: Callable[..., Annotation], where: str, label: str, *arguments: object) -> Annotation:
+    """Call `parse`, and hold back its error, which matters only if the class is kept."""
+    try:
+        return parse(where, label, *arguments)
+    except ValueError as error:
+        return Annotation(where, label, NO_AREA, error=error)
+
+
 def box_from_size(left: float, top: float, width: float, height: float) -> Box:
     return left, top, left + width, top + height
+
+
+def box_from_centre(x: float, y: float, width: float, height: float) -> Box:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def polygon_bounds(coordinates: Sequence[float], where: str) -> Box:
+    """Return the box around ``x, y, x, y, ...``."""
+    if not coordinates or len(coordinates) % 2 or not all(map(math.isfinite, coordinates)):
+        raise ValueError(f"{where}: the points must be pairs of finite numbers")
+    xs, ys = coordinates[::2], coordinates[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def rotated_bounds(box: Box, degrees: float, is_ellipse: bool = False) -> Box:
+    """Return the upright box around `box`, or the ellipse in it, turned about its centre as CVAT does."""
+    x0, y0, x1, y1 = box
+    if degrees == 0 or x1 <= x0 or y1 <= y0:
+        return box
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    width, height = x1 - x0, y1 - y0
+    if is_ellipse:
+        size = math.hypot(width * cos, height * sin), math.hypot(width * sin, height * cos)
+    else:
+        size = width * cos + height * sin, width * sin + height * cos
+    return box_from_centre((x0 + x1) / 2, (y0 + y1) / 2, *size)
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:
@@ -55,11 +92,11 @@ def stated_size(width: object, height: object) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
-def merge_repeats(annotated: Iterable[AnnotatedImage]) -> list[AnnotatedImage]:
+def merge_by_image(samples: Iterable[Sample]) -> list[Sample]:
     """Gather the boxes of an image that is listed several times, at its first place."""
-    merged: dict[Path, AnnotatedImage] = {}
-    for image in annotated:
-        first = merged.setdefault(image.path, AnnotatedImage(image.path))
-        first.annotations += image.annotations
-        first.size = first.size or image.size
+    merged: dict[Path, Sample] = {}
+    for sample in samples:
+        first = merged.setdefault(sample.path, Sample(sample.path))
+        first.annotations += sample.annotations
+        first.size = first.size or sample.size
     return list(merged.values())

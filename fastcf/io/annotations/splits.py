@@ -1,48 +1,88 @@
-"""Refusing to read the training, validation and test parts of an export as one set."""
+"""The subsets that an export offers, such as its training and test splits, and choosing one."""
 
-import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from fastcf.io.annotations.image_paths import common_folder, split_name, swap_folder
-from fastcf.io.annotations.yolo_classes import Classes
+from fastcf.io.annotations.image_paths import common_folder
+from fastcf.io.annotations.records import Export
+from fastcf.io.annotations.text import fold
 
-_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
-_LIST_NAMES = ("train.txt", "val.txt", "valid.txt", "test.txt")
+_SPLIT = re.compile(r"(?i)(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
+_MAX_LISTED = 8
 
 
-def check_split_folders(source: Path, files: Sequence[Path]) -> None:
-    """Refuse label files that lie in folders such as ``train`` and ``val``."""
-    root, groups = common_folder(files), dict[str, list[Path]]()
+@dataclass(frozen=True)
+class Subset:
+    """What can be read as one data set. `path` leads to it; `read` takes the user's folder of images."""
+
+    format: str
+    path: Path
+    split: str | None
+    read: Callable[[Path | None], Export]
+    is_whole: bool = False  # the other splits at `path` hold the same images
+
+
+def split_in(path: Path) -> str | None:
+    """Return the innermost word such as ``train`` in a path that is relative to the export."""
+    words = [match[0].lower() for match in _SPLIT.finditer(str(path))]
+    return words[-1] if words else None
+
+
+def subsets_by_folder(format: str, root: Path, files: list[Path], read: Callable[..., Export]) -> list[Subset]:
+    """Group one-per-image files by folders such as ``train`` and ``valid``."""
+    if not files:
+        return []
+    folder = common_folder(files)
+    groups: dict[str, list[Path]] = {}
     for file in files:
-        if name := _SPLIT.search("/".join(file.parent.parts[len(root.parts) :])):
-            groups.setdefault(name[1].lower(), []).append(file)
-    _refuse_several(source, map(common_folder, groups.values()))
+        if split := split_in(file.parent.relative_to(folder)):
+            groups.setdefault(split, []).append(file)
+    if len(groups) < 2:
+        return [Subset(format, folder, split_in(folder.relative_to(root)), partial(read, files))]
+    return [Subset(format, common_folder(group), split, partial(read, group)) for split, group in groups.items()]
 
 
-def check_yolo_splits(source: Path, files: Sequence[Path], classes: Classes | None) -> None:
-    """Also refuse the splits that ``data.yaml`` declares, or that lists of images make."""
-    folder = source if source.is_dir() else source.parent
-    if classes:
-        places = (_locate(entry, classes.source.parent) for entry in classes.splits)
-        inside = (place for place in places if place and place.is_relative_to(folder.resolve()))
-        _refuse_several(source, (folder / place.relative_to(folder.resolve()) for place in inside))
-    check_split_folders(source, files)
-    if not (classes and classes.splits):
-        lists = (folder / name for name in _LIST_NAMES)
-        _refuse_several(
-            source, (path for path in lists if path not in files and path.is_file() and path.stat().st_size)
-        )
+def choose(subsets: list[Subset], source: Path, split: str | None, preferred: Sequence[str]) -> Subset:
+    """Take the subset of `split`, else of the first `preferred` split that exists, else the only one."""
+    for name in preferred if split is None else [split]:
+        if matching := _with_split(subsets, name):
+            subsets = matching
+            break
+    else:
+        if split is not None:
+            advice = _offer_splits(subsets) or "it declares none, so leave the split out"
+            raise ValueError(f"{source}: no split {split!r}; {advice}")
+    if len(subsets) == 1:
+        return subsets[0]
+    if all(subset.is_whole and subset.path == subsets[0].path for subset in subsets):
+        return subsets[0]
+    offers = [_offer_splits(subsets)] if len({subset.split for subset in subsets}) > 1 else []
+    offer = ", or ".join(filter(None, [*offers, _offer_paths(subsets)]))
+    raise ValueError(f"{source}: it holds {len(subsets)} sets of annotations; {offer}")
 
 
-def _locate(entry: str, root: Path) -> Path | None:
-    """Find a split's labels or its list of images, dropping ever more of another machine's leading folders."""
-    parts = swap_folder(tuple(part for part in split_name(entry) if part != ".."), ("images",), "labels")
-    places = (root.resolve().joinpath(*parts[start:]) for start in range(len(parts)))
-    return next(filter(os.path.exists, places), None)
+def _with_split(subsets: list[Subset], name: str) -> list[Subset]:
+    exact = [subset for subset in subsets if subset.split == name]
+    return exact or [subset for subset in subsets if subset.split and _usual_name(subset.split) == _usual_name(name)]
 
 
-def _refuse_several(source: Path, places: Iterable[Path]) -> None:
-    if len(names := list(dict.fromkeys(map(str, places)))) > 1:
-        raise ValueError(f"{source}: it holds {len(names)} splits, so name one as the path: {'; '.join(names)}")
+def _usual_name(split: str) -> str:
+    """``val``, ``valid`` and ``Validation`` are one name."""
+    match = _SPLIT.fullmatch(split)
+    return fold(match[1] if match else split)
+
+
+def _offer_splits(subsets: list[Subset]) -> str:
+    names = ", ".join(dict.fromkeys(subset.split for subset in subsets if subset.split))
+    return f"choose a split with split= or --split: {names}" if names else ""
+
+
+def _offer_paths(subsets: list[Subset]) -> str:
+    """A folder may hold several formats, so it is then offered as ``voc:folder``."""
+    is_mixed = len({subset.format for subset in subsets}) > 1
+    paths = [f"{each.format}:{each.path}" if is_mixed and each.path.is_dir() else str(each.path) for each in subsets]
+    paths = list(dict.fromkeys(paths))
+    return f"name one: {'; '.join(paths[:_MAX_LISTED])}" if len(paths) > 1 else ""

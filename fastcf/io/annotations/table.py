@@ -1,4 +1,4 @@
-"""CSV: one row a box, under a header that names the columns."""
+"""CSV: one row per box, under a header that names the columns."""
 
 import csv
 import io
@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from fastcf.io.annotations import records
 from fastcf.io.annotations.image_paths import ImageFinder
-from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, AnnotatedImage, Annotation, Export, merge_repeats
-from fastcf.io.annotations.text import clean, decimal_marks, fold, parse_flag, parse_number, read_text
+from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Box, Export, Sample
+from fastcf.io.annotations.text import clean, decimal_marks, fold, is_ignored, parse_number, read_text
 
 Row = dict[str, str]
 
@@ -21,6 +22,8 @@ _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _ALIASES = {
     "filename": ("file_name", "file", "image", "image_name", "image_path", "path"),
     "class": ("label", "class_name", "category"),
+    "width": ("image_width", "img_width"),
+    "height": ("image_height", "img_height"),
     **{corner: (f"{corner[0]}_{corner[1:]}",) for corner in CORNERS},
 }
 
@@ -30,7 +33,7 @@ def is_table(path: Path) -> bool:
         return re.search(rb"(?i)x[-_ ]?min", file.read(1 << 16)) is not None
 
 
-def read_table(path: Path, images: Path | None) -> Export:
+def read(path: Path, images: Path | None) -> Export:
     lines = io.StringIO(read_text(path)).readlines()
     start, delimiter, header = _find_header(lines, path)
     point_names = _point_names(header, path)
@@ -39,16 +42,21 @@ def read_table(path: Path, images: Path | None) -> Export:
     mark = _decimal_mark([row[column] for _, row in rows for column in numeric], delimiter)
     has_classes = any(row.get("class") for _, row in rows)
     finder = ImageFinder(path.parent, images, splits=[path.stem])
-    annotated = []
+    samples = []
     for where, row in rows:
         if not row["filename"]:
             raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
-        annotated.append(image := AnnotatedImage(finder.find(where, row["filename"])))
+        sample = Sample(finder.find(where, row["filename"]))
         if any(row[column].lower() not in _NO_VALUE for column in numeric):
             if has_classes and not row["class"]:
                 raise ValueError(f"{where}: class is empty, though other rows have one")
-            image.annotations.append(_annotation(row, point_names, mark, where))
-    return Export(merge_repeats(annotated), point_names=point_names)
+            label = clean(row.get("class", ""))
+            annotation = records.deferring_errors(_annotation, where, label, row, point_names, mark)
+            sample.annotations.append(annotation)
+            if not annotation.error:
+                sample.size = _image_size(row, annotation.box)
+        samples.append(sample)
+    return Export(records.merge_by_image(samples), point_names=point_names)
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
@@ -119,12 +127,20 @@ def _decimal_mark(numbers: list[str], delimiter: str) -> str:
     return marks.pop() if len(marks) == 1 else ""
 
 
-def _annotation(row: Row, point_names: list[str], decimal_mark: str, where: str) -> Annotation:
+def _annotation(where: str, label: str, row: Row, point_names: list[str], decimal_mark: str) -> Annotation:
     def number(column: str) -> float:
         return parse_number(row[column], column, where, decimal_mark)
 
     x0, y0, x1, y1 = map(number, CORNERS)
     given = [name for name in point_names if any(row[f"{name}_{a}"].lower() not in _NO_VALUE for a in "xy")]
     points = {name: (number(f"{name}_x"), number(f"{name}_y")) for name in given}
-    ignore = any(parse_flag(row[name], name, where) for name in IGNORE_FLAGS if name in row)
-    return Annotation(where, (x0, y0, x1, y1), clean(row.get("class", "")), ignore, points)
+    return Annotation(where, label, (x0, y0, x1, y1), is_ignored(row, where), points)
+
+
+def _image_size(row: Row, box: Box) -> tuple[int, int] | None:
+    """In some files ``width`` and ``height`` are the box's, and say nothing of the image."""
+    x0, y0, x1, y1 = box
+    size = records.stated_size(row.get("width"), row.get("height"))
+    if size and abs(size[0] - (x1 - x0)) <= 1 and abs(size[1] - (y1 - y0)) <= 1:
+        return None
+    return size

@@ -2,15 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
+from fastcf.io.annotations.records import IGNORE_FLAGS
+
+EXPORT_ADVICE = "from Label Studio, VIA, Roboflow or another tool, choose the COCO JSON export"
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "no", "n", "none", "unspecified"], False
 )
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+
+
+class Line(NamedTuple):
+    where: str
+    text: str
 
 
 def read_text(path: Path) -> str:
@@ -20,18 +29,30 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path}: the text encoding is not UTF-8; save it as UTF-8 ({error})") from None
 
 
-def read_xml(path: Path, root_tag: str) -> ElementTree.Element:
-    """Parse a file whose root is `root_tag`; tags and attributes come in lower case, without namespaces."""
+def read_lines(path: Path) -> list[Line]:
+    """Return the lines that are neither empty nor comments."""
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    return [Line(f"{path}, line {number}", text) for number, text in lines if text and not text.startswith("#")]
+
+
+def read_xml(path: Path, root_tag: str, text: str | None = None) -> ElementTree.Element:
+    """Parse a file, or its decoded `text`; tags and attributes come in lower case, without namespaces."""
     try:
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
+        root = ElementTree.fromstring((text or path.read_bytes()).lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise ValueError(f"{path}: not valid XML in its declared encoding ({error})") from None
+        raise ValueError(f"{path}: not valid XML ({error}); if it is whole, save and declare it as UTF-8") from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
         element.attrib = {name.lower(): value for name, value in element.attrib.items()}
     if root.tag != root_tag:
-        raise ValueError(f"{path}: the XML root is <{root.tag}>; Pascal VOC has <annotation> and imglab has <dataset>")
+        raise ValueError(f"{path}: the XML root is <{root.tag}>, not that of VOC, CVAT or imglab; {EXPORT_ADVICE}")
     return root
+
+
+def required_attribute(element: ElementTree.Element, name: str, where: str) -> str:
+    if not (value := element.get(name)):
+        raise ValueError(f"{where}: <{element.tag}> has no {name} attribute")
+    return value
 
 
 def clean(name: str) -> str:
@@ -44,11 +65,15 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", clean(name)).casefold()
 
 
-def parse_flag(value: object, name: str, where: str) -> bool:
-    flag = _FLAGS.get(str(value).strip().lower())
-    if flag is None:
-        raise ValueError(f"{where}: {name} must be 0 or 1, got {value!r}")
-    return flag
+def is_ignored(fields: Mapping[str, object], where: str) -> bool:
+    """Whether any of the fields that mark an ignore region is set."""
+    for name in IGNORE_FLAGS:
+        flag = _FLAGS.get(str(fields.get(name, "")).strip().lower())
+        if flag is None:
+            raise ValueError(f"{where}: {name} must be 0 or 1, got {fields[name]!r}")
+        if flag:
+            return True
+    return False
 
 
 def parse_number(value: object, name: str, where: str, decimal_mark: str = ".") -> float:

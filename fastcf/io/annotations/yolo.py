@@ -1,140 +1,159 @@
-"""YOLO: one text file per image, with a line ``class cx cy width height`` a box, in fractions of the image."""
+"""YOLO exports: which images make each split, and which label file goes with each."""
 
 import os
 import re
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from fastcf.io.annotations.image_paths import ImageFinder, common_folder, split_name, swap_folder
-from fastcf.io.annotations.records import AnnotatedImage, Annotation, Box, Export, Point
-from fastcf.io.annotations.splits import check_yolo_splits
-from fastcf.io.annotations.text import parse_number, read_text
-from fastcf.io.annotations.yolo_classes import Classes, find_classes, is_class_file, read_classes
-from fastcf.io.images import IMAGE_SUFFIXES, image_size, list_files, list_images
+from fastcf.io.annotations.image_paths import ImageFinder, absolute, common_folder, labels_for, split_name
+from fastcf.io.annotations.records import Export
+from fastcf.io.annotations.splits import Subset, split_in, subsets_by_folder
+from fastcf.io.annotations.text import fold, read_lines
+from fastcf.io.annotations.yolo_config import YAML_SUFFIXES, Config, configs_among, find_config, is_config, read_config
+from fastcf.io.annotations.yolo_labels import read_labels
+from fastcf.io.images import IMAGE_SUFFIXES, list_files, list_images
 
+LabelFiles = dict[Path, Path | None]  # by image
+
+SUFFIXES = (".txt", *YAML_SUFFIXES, ".names", ".data", ".labels")
 _NOT_LABELS = re.compile(r"(?i)readme.*|licen[cs]e|notes|requirements|train|val|valid|trainval|test")
 _LABEL_LINE = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d[\d.]*([ \t]+[-\d.,eE]+){4}")
-_LARGEST_FRACTION = 2  # a box may overhang its image, but beyond this the numbers are pixels
 
 
-def label_files(files: list[Path]) -> list[Path]:
-    """Pick the label files from among an export's files."""
-    texts = [file for file in files if file.suffix.lower() == ".txt" and not is_class_file(file)]
-    return [file for file in texts if not _NOT_LABELS.fullmatch(file.stem) or has_labels(file)]
+def file_subsets(path: Path) -> list[Subset]:
+    """`path` is a file of settings or class names, a list of images, or one label file."""
+    if not is_config(path):
+        if _is_image_list(path):
+            return [Subset("yolo", path, split_in(Path(path.name)), partial(_read_list, path, None))]
+        return [Subset("yolo", path, None, partial(_read_one, path))]
+    config = read_config(path)
+    if config is None:
+        raise ValueError(f"{path}: found no class names in it; a YAML file needs names or nc, and obj.data needs names")
+    if config.splits:
+        if subsets := _declared_subsets(config):
+            return subsets
+        entries = ", ".join(os.path.join(config.root, entries[0]) for entries in config.splits.values())
+        raise FileNotFoundError(f"{path}: none of its splits exists ({entries}); correct its paths")
+    return _undeclared_subsets(path.parent, _label_files(list_files(path.parent, [".txt"])), config)
 
 
-def has_labels(path: Path) -> bool:
+def folder_subsets(folder: Path, files: list[Path], needs_boxes: bool) -> list[Subset]:
+    """With `needs_boxes`, text files count only if one holds a box, since the folder has another export too."""
+    configs = configs_among([file for file in files if file.suffix.lower() != ".txt"])
+    if subsets := [subset for config in configs for subset in _declared_subsets(config)]:
+        return subsets
+    labels = _label_files(files)
+    if not labels and not needs_boxes:  # a split may be named by its folder of images
+        folder = labels_for(folder)
+        labels = _label_files(list_files(folder, [".txt"]))
+    if needs_boxes and not any(map(_has_boxes, labels)):
+        return []
+    return _undeclared_subsets(folder, labels, None)
+
+
+def _declared_subsets(config: Config) -> list[Subset]:
+    """Exports often declare a split that they leave out, or give every split the same images."""
+    present = {split: entries for split, entries in config.splits.items() if any(map(config.locate, entries))}
+    is_one_set = len({tuple(map(config.locate, entries)) for entries in present.values()}) == 1
+    return [Subset("yolo", config.source, split, partial(_read_split, config, split), is_one_set) for split in present]
+
+
+def _undeclared_subsets(folder: Path, labels: list[Path], config: Config | None) -> list[Subset]:
+    lists = [folder / f"{split}.txt" for split in ("train", "val", "valid", "test")]
+    lists = [path for path in lists if path.is_file() and _is_image_list(path)]
+    if labels and len(lists) > 1:
+        return [Subset("yolo", path, path.stem, partial(_read_list, path, config)) for path in lists]
+    return subsets_by_folder("yolo", folder, labels, partial(_read_files, config))
+
+
+def _read_split(config: Config, split: str, images: Path | None) -> Export:
+    label_files: LabelFiles = {}
+    for entry in config.splits[split]:
+        if not (place := config.locate(entry)):
+            raise FileNotFoundError(f"{config.source}: {split} lists {entry!r}, which does not exist")
+        label_files |= _pair_listed(place, images) if place.is_file() else _pair_folder(place, images)
+    if not any(label_files.values()):
+        raise ValueError(f"{config.source}: no image of the split {split} has a label file")
+    return read_labels(dict(sorted(label_files.items())), config)
+
+
+def _read_list(path: Path, config: Config | None, images: Path | None) -> Export:
+    label_files = _pair_listed(path, images)
+    if not (present := list(filter(None, label_files.values()))):
+        raise ValueError(f"{path}: none of the images that it lists has a label file")
+    return read_labels(label_files, config or find_config(common_folder(present)))
+
+
+def _read_files(config: Config | None, files: list[Path], images: Path | None) -> Export:
+    return read_labels(_pair_files(files, images), config or find_config(common_folder(files)))
+
+
+def _read_one(file: Path, images: Path | None) -> Export:
+    image = ImageFinder(file.parent, images, splits=[file.parent.name]).find(str(file), file.stem)
+    return read_labels({image: file}, find_config(file.parent))
+
+
+def _pair_folder(folder: Path, images: Path | None) -> LabelFiles:
+    """Every image of a declared folder counts, and a label file without an image does not."""
+    if images is None and folder.is_dir() and (found := list_images(folder)):
+        label_finder = _LabelFinder()
+        return {image: label_finder.find(image) for image in found}
+    files = _label_files(list_files(labels_for(folder), [".txt"]))
+    return _pair_files(files, images) if files else {}
+
+
+def _pair_listed(path: Path, images: Path | None) -> LabelFiles:
+    finder = ImageFinder(path.parent, images)
+    label_finder = _LabelFinder()
+    label_files = {}
+    for where, name in read_lines(path):
+        image = finder.find(where, name)
+        # An export without its images has the labels where the list says that the images are.
+        parts = split_name(name)
+        places = [image, *(path.parent.joinpath(*parts[start:]) for start in range(len(parts)))]
+        label_files[image] = next(filter(None, map(label_finder.find, places)), None)
+    return label_files
+
+
+def _pair_files(files: list[Path], images: Path | None) -> LabelFiles:
+    """In an images/ and labels/ layout, the images without a label file count too."""
+    folder = common_folder(files)
+    finder = ImageFinder(folder, images, splits=[folder.name])
+    labelled = {finder.find_for(file, str(file.relative_to(folder).with_suffix(""))): file for file in files}
+    label_files: LabelFiles = dict(labelled)
+    for image_folder, label_folder in {(image.parent, file.parent) for image, file in labelled.items()}:
+        if absolute(image_folder) != absolute(label_folder) == absolute(labels_for(image_folder)):
+            siblings = [image for image in list_images(image_folder) if image.parent == image_folder]
+            label_files = dict.fromkeys(siblings) | label_files
+    return dict(sorted(label_files.items()))
+
+
+class _LabelFinder:
+    """Finds an image's label file, in labels/ or beside it, in any letter case. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._by_folder: dict[Path, dict[str, Path]] = {}
+
+    def find(self, image: Path) -> Path | None:
+        if image.parent not in self._by_folder:
+            files = [
+                file for folder in (image.parent, labels_for(image.parent)) for file in folder.glob("*.[Tt][Xx][Tt]")
+            ]
+            exact = {file.stem: file for file in files}
+            self._by_folder[image.parent] = {fold(stem): file for stem, file in exact.items()} | exact
+        by_stem = self._by_folder[image.parent]
+        return by_stem.get(image.stem) or by_stem.get(fold(image.stem))
+
+
+def _label_files(files: list[Path]) -> list[Path]:
+    texts = [file for file in files if file.suffix.lower() == ".txt" and not is_config(file)]
+    return [file for file in texts if not _NOT_LABELS.fullmatch(file.stem) or _has_boxes(file)]
+
+
+def _has_boxes(path: Path) -> bool:
     with path.open("rb") as file:
         return _LABEL_LINE.search(file.read(1024)) is not None
 
 
-def read_yolo_file(path: Path, images: Path | None) -> Export:
-    """Read one label file, the images that a list names, or the export around a class or ``.data`` file."""
-    if is_class_file(path) or path.suffix.lower() == ".data":
-        classes = read_classes(path) if is_class_file(path) else None
-        if not (files := label_files(list_files(path.parent, [".txt"]))):
-            raise ValueError(f"{path}: there are no YOLO label files in its folder or below")
-        return read_yolo(path, files, images, classes)
-    names = [line for _, line in _lines(path)]
-    if names and os.path.splitext(names[0])[1].lower() in IMAGE_SUFFIXES:
-        return _read_listed(names, path, images)
-    return _read_labels([path], images, find_classes(path.parent))
-
-
-def read_yolo(source: Path, files: list[Path], images: Path | None, classes: Classes | None = None) -> Export:
-    """Read a whole export. In an images/ and labels/ layout, an image without a label file has no objects."""
-    classes = classes or find_classes(common_folder(files))
-    check_yolo_splits(source, files, classes)
-    export = _read_labels(files, images, classes)
-    labelled = {image.path for image in export.annotated}
-    pairs = {(file.parent, image.path.parent) for file, image in zip(files, export.annotated, strict=True)}
-    for labels, folder in sorted(pairs):
-        label_parts, image_parts = (Path(os.path.abspath(each).lower()).parts for each in (labels, folder))
-        if label_parts != image_parts == swap_folder(label_parts):
-            export.annotated += [
-                AnnotatedImage(p) for p in list_images(folder) if p.parent == folder and p not in labelled
-            ]
-    export.annotated.sort(key=lambda image: image.path.parts)
-    return export
-
-
-def _read_labels(files: list[Path], images: Path | None, classes: Classes | None) -> Export:
-    folder = common_folder(files)
-    finder = ImageFinder(folder, images, splits=[folder.name])
-    annotated = []
-    for file in files:
-        path = finder.find(str(file), str(file.relative_to(folder).with_suffix("")))
-        annotated.append(_image(path, file, classes))
-    return _export(annotated, classes)
-
-
-def _read_listed(names: list[str], path: Path, images: Path | None) -> Export:
-    files = [_listed_label_file(name, path.parent) for name in names]
-    if not (present := [file for file in files if file]):
-        raise ValueError(f"{path}: none of the images that it lists has a label file")
-    finder, classes = ImageFinder(path.parent, images), find_classes(common_folder(present))
-    paths = dict(zip((finder.find(str(path), name) for name in names), files, strict=True))
-    return _export([_image(p, file, classes) if file else AnnotatedImage(p) for p, file in paths.items()], classes)
-
-
-def _listed_label_file(image_name: str, folder: Path) -> Path | None:
-    parts = split_name(os.path.splitext(image_name)[0] + ".txt")
-    tails = (parts[start:] for start in range(len(parts)))
-    options = (option for tail in tails for option in (tail, swap_folder(tail, ("images", "jpegimages"), "labels")))
-    return next(filter(os.path.isfile, (folder.joinpath(*option) for option in options)), None)
-
-
-def _export(annotated: list[AnnotatedImage], classes: Classes | None) -> Export:
-    has_points = any(annotation.points for image in annotated for annotation in image.annotations)
-    point_count = classes.keypoint_shape[0] if classes and has_points else 0
-    return Export(annotated, list(classes.names.values()) if classes else [], list(map(str, range(point_count))))
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
-    return ((number, line) for number, line in lines if line and not line.startswith("#"))
-
-
-def _image(path: Path, file: Path, classes: Classes | None) -> AnnotatedImage:
-    lines = list(_lines(file))
-    size = image_size(path) if lines else (0, 0)
-    return AnnotatedImage(path, [_annotation(line, size, classes, f"{file}, line {n}") for n, line in lines])
-
-
-def _annotation(line: str, size: tuple[int, int], classes: Classes | None, where: str) -> Annotation:
-    fields = line.split()
-    if len(fields) < 5:
-        raise ValueError(f"{where}: wanted `class cx cy width height` separated by spaces, got {line[:80]!r}")
-    label = _label(parse_number(fields[0], "the class", where), classes, where)
-    values = [parse_number(field, "a coordinate", where) for field in fields[1:]]
-    (x0, y0, x1, y1), points = _shape(values, classes, where)
-    if max(values[:4]) > _LARGEST_FRACTION:
-        raise ValueError(f"{where}: YOLO coordinates are fractions of the image, 0 to 1; got {line[:80]!r}")
-    width, height = size
-    # Fractions run between pixel edges, and points count from the first pixel's centre.
-    points = {name: (x * width - 0.5, y * height - 0.5) for name, (x, y) in points.items()}
-    return Annotation(where, (x0 * width, y0 * height, x1 * width, y1 * height), label, points=points)
-
-
-def _label(index: float, classes: Classes | None, where: str) -> str:
-    if index < 0 or not index.is_integer():
-        raise ValueError(f"{where}: the class must be a whole number from 0, got {index:g}")
-    if classes and index not in classes.names:
-        raise ValueError(f"{where}: class {index:g} is not among the {len(classes.names)} in {classes.source}")
-    return classes.names[int(index)] if classes else str(int(index))
-
-
-def _shape(values: list[float], classes: Classes | None, where: str) -> tuple[Box, dict[str, Point]]:
-    """Read a box, a box with keypoints, or a polygon's bounds."""
-    count, step = classes.keypoint_shape if classes else (0, 2)
-    if len(values) in (4, 4 + count * step):
-        x, y, width, height = values[:4]
-        rows = enumerate(values[start : start + step] for start in range(4, len(values), step))
-        points = {str(i): (row[0], row[1]) for i, row in rows if (row[2] > 0 if step == 3 else max(row) > 0)}
-        return (x - width / 2, y - height / 2, x + width / 2, y + height / 2), points
-    if classes and classes.is_ultralytics and not count and len(values) % 2 == 0:
-        return (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])), {}
-    raise ValueError(
-        f"{where}: {len(values) + 1} fields, but a box is `class cx cy width height`; "
-        "polygons need a data.yaml, and keypoints a matching kpt_shape in it"
-    )
+def _is_image_list(path: Path) -> bool:
+    return any(os.path.splitext(line.text)[1].lower() in IMAGE_SUFFIXES for line in read_lines(path)[:1])

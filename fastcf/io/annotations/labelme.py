@@ -1,0 +1,56 @@
+"""LabelMe JSON: one file per image, whose shapes give their bounding boxes."""
+
+import math
+from pathlib import Path
+
+from fastcf.io.annotations import records
+from fastcf.io.annotations.image_paths import ImageFinder, common_folder
+from fastcf.io.annotations.json_fields import Record, get_list, get_text, read_json, with_nested
+from fastcf.io.annotations.records import Annotation, Box, Export, Sample
+from fastcf.io.annotations.text import clean, is_ignored, parse_number
+
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+
+
+def read(files: list[Path], images: Path | None) -> Export:
+    folder = common_folder(files)
+    finder = ImageFinder(folder, images, splits=[folder.name])
+    samples = []
+    for file in files:
+        document = read_json(file, "shapes")
+        own_name = file.relative_to(folder).with_suffix("")
+        stated_name = f"{own_name.parent}/{get_text(document, 'imagePath', str(file))}"
+        size = records.stated_size(document.get("imageWidth"), document.get("imageHeight"))
+        samples.append(Sample(finder.find_for(file, stated_name, str(own_name)), _annotations(document, file), size))
+    return Export(samples)
+
+
+def _annotations(document: Record, file: Path) -> list[Annotation]:
+    """Polygons with one label and one ``group_id`` are pieces of one object."""
+    objects: dict[object, Annotation] = {}
+    for index, shape in enumerate(get_list(document, "shapes", str(file), dict)):
+        where = f"{file}, shapes[{index}]"
+        piece = records.deferring_errors(_annotation, where, clean(get_text(shape, "label", where)), shape)
+        is_piece = shape.get("shape_type") == "polygon" and shape.get("group_id") is not None and not piece.error
+        whole = objects.setdefault((piece.label, str(shape["group_id"])) if is_piece else index, piece)
+        if whole is not piece:
+            whole.box = records.polygon_bounds([*whole.box, *piece.box], where)
+    return list(objects.values())
+
+
+def _annotation(where: str, label: str, shape: Record) -> Annotation:
+    return Annotation(where, label, _box(shape, where), is_ignored(with_nested(shape, "flags"), where))
+
+
+def _box(shape: Record, where: str) -> Box:
+    if shape.get("shape_type") in _WITHOUT_AREA:
+        return records.NO_AREA
+    points = get_list(shape, "points", where, list)
+    coordinates = [parse_number(value, "a point", where) for point in points for value in point]
+    if shape.get("shape_type") != "circle":
+        return records.polygon_bounds(coordinates, where)
+    if len(coordinates) != 4:
+        raise ValueError(f"{where}: a circle must have two points, its centre and one on its rim")
+    x, y, rim_x, rim_y = coordinates
+    diameter = 2 * math.hypot(rim_x - x, rim_y - y)
+    return records.box_from_centre(x, y, diameter, diameter)
