@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastcf.geometry import as_boxes, as_scored_boxes
+from fastcf.io import stretch_to_range
 from fastcf.metrics import PrecisionRecall
 
 try:
@@ -37,7 +38,7 @@ def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None
     Parameters
     ----------
     image : array_like, shape (H, W) or (H, W, 1|3|4)
-        Unsigned integers, or floats from 0 to 1.
+        Unsigned integers or floats. All but uint8 are stretched to their own range.
     detections : object or tuple
         An object with ``.boxes`` and ``.scores``, or a ``(boxes, scores)`` pair.
     truth : array_like, shape (n, 4), optional
@@ -67,7 +68,7 @@ def landmarks(image: ArrayLike, points: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     image : array_like, shape (H, W) or (H, W, 1|3|4)
-        Unsigned integers, or floats from 0 to 1.
+        Unsigned integers or floats. All but uint8 are stretched to their own range.
     points : array_like, shape (..., 2), or an object with ``.points``
         Points as ``(x, y)``. Those that are NaN are not drawn.
     ax : matplotlib.axes.Axes, optional
@@ -215,16 +216,18 @@ def _as_finite(value: ArrayLike, name: str, axes: tuple[str, ...]) -> NDArray[np
 
 
 def _displayable(image: ArrayLike) -> NDArray[np.float64]:
-    """Return the image as RGB from 0 to 1; floats beyond that range are squeezed in, not clipped."""
+    """Return the image as RGB from 0 to 1; 16-bit and float images are stretched to their own range."""
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "ufb":
         raise TypeError(f"image must hold unsigned integers or floats, got {pixels.dtype}")
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
         raise ValueError(f"image must have shape (H, W) or (H, W, 1|3|4), got {pixels.shape}")
     colours = _as_finite(np.atleast_3d(pixels)[..., :3], "image", ("H", "W", "C"))
-    low = min(colours.min(), 0)
-    high = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else max(colours.max(), 1)
-    return np.broadcast_to((colours - low) / (high - low), (*pixels.shape[:2], 3))
+    if pixels.dtype == np.uint8:
+        colours = colours / 255
+    elif colours.min() < colours.max():
+        colours = stretch_to_range(colours)
+    return np.broadcast_to(colours.clip(0, 1), (*pixels.shape[:2], 3))
 
 
 def _show_image(image: ArrayLike, ax: Axes | None) -> Axes:

@@ -161,6 +161,30 @@ def test_drawn_copies_keep_equal_names_apart():
     assert (fastcf.read_image("marked/a/1.png") != fastcf.read_image("images/a/1.png")).any()
 
 
+def test_a_dim_16_bit_image_is_drawn_over_the_whole_range():
+    Image.fromarray(np.uint16([[100, 200, 600]])).save("dim.png")
+    run("predict face.npz dim.png --draw marked")
+    assert fastcf.read_image("marked/dim.png")[0, :, 0].tolist() == [0, 51, 255]
+
+
+def test_each_command_takes_its_own_split_and_says_so():
+    header, *lines = Path("faces.csv").read_text(encoding="utf-8").splitlines()
+    Path("set").mkdir()
+    for split, chosen in (("train", lines), ("valid", lines[:2]), ("test", lines[2:])):
+        Path(f"set/{split}.csv").write_text("\n".join([header, *chosen]), encoding="utf-8")
+    assert "split train.\nTraining on 3 boxes" in run("train set --landmarks -o m.npz").stderr
+    for option, split, count in (("", "valid", 2), ("--split test", "test", 1)):
+        evaluated = run(f"evaluate m.npz set --json {option}")
+        predicted = run(f"predict m.npz --annotations set {option}")
+        assert json.loads(evaluated.stdout)["photos"] == len(rows(predicted.stdout)) == count
+        assert evaluated.stderr == predicted.stderr == f"Using the split {split}.\n"
+
+
+def test_format_allows_any_suffix():
+    run("predict face.npz images/a -o found.txt --format csv")
+    assert rows(Path("found.txt").read_text())[0]["filename"] == "images/a/1.png"
+
+
 def test_names_are_never_formulas():
     names = ["=1+1.png", "+a.png", "-a.png", "@a.png"]
     for name in names:
@@ -196,15 +220,17 @@ def test_info():
         ("train faces.csv -o gone/m.npz", "cannot write"),
         ("train faces.csv -o images", "ordinary file"),
         ("train faces.csv -o m.npz --background face.npz", "holds a Detector"),
-        ("predict face.npz images -o face.npz", "overwrite the input"),
-        ("predict eyes.npz images --detector face.npz -o face.npz", "overwrite the input"),
+        ("predict face.npz images -o face.npz --format csv", "overwrite the input"),
+        ("predict eyes.npz images --detector face.npz -o face.npz --format csv", "overwrite the input"),
         ("predict face.npz --annotations coco.json --label face -o coco.json", "overwrite the input"),
         ("predict face.npz background --annotations faces.csv", "is not in faces.csv"),
         ("predict face.npz images --draw images", "among the images"),
         ("predict face.npz images --draw images/marked", "among the images"),
         ("predict face.npz images/a/1.png --draw images/a", "among the images"),
-        ("predict face.npz images/a --draw marked -o marked/1.png", "two outputs"),
+        ("predict face.npz images/a --draw marked -o marked/1.png --format csv", "two outputs"),
         ("predict face.npz images --min-size 90 --max-size 50", "must not exceed"),
+        ("predict face.npz images -o out.xml --draw marked", "use .csv or .json"),
+        ("train faces.csv --split val -o m.npz", "no split 'val'"),
         ("predict gone.npz images", "gone.npz: No such file"),
         ("predict faces.csv images", "not a fastcf file"),
         ("evaluate face.npz faces.csv --plot images/a/1.png", "overwrite the input"),
@@ -225,6 +251,7 @@ def test_refusals_are_one_line_and_change_nothing(line, message):
     [
         "predict face.npz",
         "predict face.npz images --label face",
+        "predict face.npz images --split val",
         "predict eyes.npz images --threshold 0.2",
         "train faces.csv -o m.npz --landmarks --no-mirror",
         "evaluate eyes.npz faces.csv --iou 0.7",

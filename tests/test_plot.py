@@ -38,19 +38,18 @@ def test_a_box_of_the_whole_image_lies_on_its_edges(ax):
     "image",
     [
         IMAGE,
-        IMAGE.astype(np.uint16) * 257,
-        IMAGE / 255,
         IMAGE[..., None],
         np.dstack([IMAGE] * 3 + [0 * IMAGE]),
     ],
 )
-def test_every_kind_of_image_looks_the_same(ax, image):
+def test_every_layout_of_image_looks_the_same(ax, image):
     plot.detections(image, ([], []), ax=ax)
     assert_allclose(ax.images[0].get_array(), np.dstack([IMAGE / 255] * 3))
 
 
-def test_floats_beyond_the_range_are_not_clipped(ax):
-    plot.detections([[-1.0, 0.0, 3.0]], ([], []), ax=ax)
+@pytest.mark.parametrize("image", [[[-1.0, 0.0, 3.0]], [[0, 0.001, 0.004]], np.uint16([[100, 200, 500]])])
+def test_deep_images_are_stretched_to_their_range(ax, image):
+    plot.detections(image, ([], []), ax=ax)
     assert_allclose(ax.images[0].get_array()[0, :, 0], [0, 0.25, 1])
 
 

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fastcf.io import replacing
+from fastcf.io import replacing, stretch_to_range
 
 FOUND_COLOUR = "#ffb000"
 GIVEN_COLOUR = "#00d0ff"
 
 
 def as_picture(pixels: np.ndarray) -> Image.Image:
-    """An RGB copy of uint8 or uint16 pixels."""
-    return Image.fromarray((pixels >> 8).astype(np.uint8) if pixels.itemsize == 2 else pixels).convert("RGB")
+    """An RGB copy. Sensors seldom fill 16 bits, so deeper pixels are stretched to their own range."""
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(255 * stretch_to_range(pixels)).astype(np.uint8)
+    return Image.fromarray(pixels).convert("RGB")
 
 
 def draw_boxes(

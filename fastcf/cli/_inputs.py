@@ -1,7 +1,7 @@
 """Images, annotations and models, from the paths on the command line."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,8 @@ from fastcf.cli._messages import note
 if TYPE_CHECKING:
     from fastcf import Dataset
 
+TRAINING_SPLITS = ("train", "trainval")
+HELD_OUT_SPLITS = ("val", "test")
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".names")
 
 
@@ -33,12 +35,20 @@ def images_in(paths: Iterable[Path]) -> list[Path]:
     return list(images.values())
 
 
-def read_one_class(path: Path, images: Path | None, label: str | None) -> "Dataset":
+def read_one_class(path: Path, options: dict[str, Any], default_splits: Sequence[str]) -> "Dataset":
     """A model knows one kind of object, so mixing classes is never what was meant."""
-    dataset = fastcf.read_annotations(path, images, label)
+    from fastcf.io import read_preferring
+
+    label = options["label"]
+    dataset = read_preferring(default_splits, path, options["images"], label, options["split"])
     if label is None and len(classes := classes_in(dataset)) > 1:
         raise ValueError(f"{path} has {len(classes)} classes; choose one with --label: {', '.join(classes)}")
     return dataset
+
+
+def note_split(dataset: "Dataset") -> None:
+    if dataset.split:
+        note(f"Using the split {dataset.split}.")
 
 
 def classes_in(dataset: "Dataset") -> list[str]:
@@ -47,8 +57,9 @@ def classes_in(dataset: "Dataset") -> list[str]:
 
 def files_behind(path: Path, dataset: "Dataset") -> list[Path]:
     """Every file that the data set may have come from."""
-    from fastcf.io import list_files
+    from fastcf.io import list_files, parse_source
 
+    path, _ = parse_source(path)
     return [*(list_files(path, _ANNOTATION_SUFFIXES) if path.is_dir() else [path]), *dataset.images]
 
 

@@ -10,6 +10,7 @@ from click.core import ParameterSource
 PATH = click.Path(path_type=Path, readable=False)  # whoever opens a file names what is wrong with it
 POSITIVE = click.FloatRange(0, min_open=True)
 SCAN_SETTINGS = ("min_size", "max_size", "scale_step", "max_detections")
+_SPLIT_HELP = "The split to use.  [default: train when training; otherwise val, else test]"
 
 
 def _together(*options: Callable) -> Callable:
@@ -24,6 +25,7 @@ def _together(*options: Callable) -> Callable:
 annotation_options = _together(
     click.option("--images", type=PATH, help="The folder of annotated images, if it is not in a usual place."),
     click.option("--label", metavar="CLASS", help="The class to use, if the annotations have several."),
+    click.option("--split", metavar="NAME", help=_SPLIT_HELP),
 )
 scan_options = _together(
     click.option("--min-size", type=POSITIVE, metavar="PIXELS", help="Smallest box height. Larger is much faster."),

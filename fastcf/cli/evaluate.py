@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fastcf.cli._inputs import files_behind, load_kind, read_one_class
+from fastcf.cli._inputs import HELD_OUT_SPLITS, files_behind, load_kind, note_split, read_one_class
 from fastcf.cli._messages import Failures, require
 from fastcf.cli._options import (
     PATH,
@@ -52,10 +52,11 @@ def evaluate(model_path: Path, annotations: Path, as_json: bool, plot: Path | No
             raise click.UsageError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}")
     model = load_kind(model_path, "Detector", "LandmarkLocalizer")
     failures = Failures()
-    dataset = read_one_class(annotations, options["images"], options["label"])
+    dataset = read_one_class(annotations, options, HELD_OUT_SPLITS)
     if not any(map(len, dataset.boxes)):
         raise ValueError(f"{annotations} has no boxes to measure against")
     check_outputs([plot], [model_path, *files_behind(annotations, dataset)])
+    note_split(dataset)
     if type(model).__name__ == "Detector":
         refuse_options(["tolerance", "between"], "is for landmark models")
         report, draw = score_detector(model, dataset, failures, options["iou"], chosen(options, SCAN_SETTINGS))

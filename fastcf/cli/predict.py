@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastcf.cli._inputs import classes_in, files_behind, images_in, load_kind, read_one_class
+from fastcf.cli._inputs import (
+    HELD_OUT_SPLITS,
+    classes_in,
+    files_behind,
+    images_in,
+    load_kind,
+    note_split,
+    read_one_class,
+)
 from fastcf.cli._messages import Failures, note
 from fastcf.cli._options import PATH, SCAN_SETTINGS, annotation_options, chosen, refuse_options, scan_options
 from fastcf.cli._outputs import check_distinct, check_outputs, check_writable
@@ -18,15 +26,14 @@ if TYPE_CHECKING:
     from fastcf.cli._finders import Finder
 
 _DETECTION_SETTINGS = ("threshold", *SCAN_SETTINGS)
+_FORMAT_BY_SUFFIX = {"": "csv", ".csv": "csv", ".json": "coco"}
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=PATH)
 @click.argument("sources", metavar="[IMAGES]...", type=PATH, nargs=-1)
 @click.option("-o", "--output", type=PATH, help="File for the results.  [default: stdout]")
-@click.option(
-    "--format", "form", type=click.Choice(["csv", "coco"]), help="[default: coco if the output is .json, else csv]"
-)
+@click.option("--format", "form", type=click.Choice(["csv", "coco"]), help="[default: csv, or coco for a .json output]")
 @click.option("--draw", type=PATH, metavar="FOLDER", help="Also write marked copies of the images here.")
 @click.option("--annotations", type=PATH, help="Run on the images of these annotations, and keep their COCO ids.")
 @annotation_options
@@ -47,6 +54,7 @@ def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **
 
     if output == Path("-"):
         output = None
+    form = options["form"] or _format_for(output)
     failures = Failures()
     dataset, images = _images(sources, options)
     model = load_kind(model_path, "Detector", "LandmarkLocalizer")
@@ -57,11 +65,13 @@ def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **
         find = _with_drawing(find, images, sources, options["draw"], output, inputs, failures)
     check_outputs([output], inputs)
 
+    if dataset:
+        note_split(dataset)
     outcomes = find_in_each(find, images, failures)
     if output or not sys.stdout.isatty():  # rows on a terminal are their own progress
         outcomes = progress(outcomes, len(images), "predicting")
     results = ((image, found) for image, found in zip(images, outcomes, strict=True) if found)
-    if (options["form"] or ("coco" if output and output.suffix.lower() == ".json" else "csv")) == "coco":
+    if form == "coco":
         _write(as_coco(results, _image_ids(dataset, images), _category_id(dataset, options["label"]), output), output)
     else:
         names = [] if is_detector else point_names_of(model)
@@ -69,13 +79,20 @@ def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **
     failures.finish(len(images))
 
 
+def _format_for(output: Path | None) -> str:
+    suffix = output.suffix.lower() if output else ""
+    if suffix not in _FORMAT_BY_SUFFIX:
+        raise ValueError(f"{output}: results cannot be written as {suffix}; use .csv or .json, or give --format")
+    return _FORMAT_BY_SUFFIX[suffix]
+
+
 def _images(sources: Sequence[Path], options: dict[str, Any]) -> tuple["Dataset | None", list[Path]]:
     if not (annotations := options["annotations"]):
-        refuse_options(["images", "label"], "needs --annotations")
+        refuse_options(["images", "label", "split"], "needs --annotations")
         if not sources:
             raise click.UsageError("give IMAGES or --annotations")
         return None, images_in(sources)
-    dataset = read_one_class(annotations, options["images"], options["label"])
+    dataset = read_one_class(annotations, options, HELD_OUT_SPLITS)
     if len(set(dataset.images)) < len(dataset):
         raise ValueError(f"{annotations} gives one image several ids, so results could not be told apart")
     if not sources:

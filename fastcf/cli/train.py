@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import fastcf
-from fastcf.cli._inputs import files_behind, images_in, load_kind, read_one_class
+from fastcf.cli._inputs import TRAINING_SPLITS, files_behind, images_in, load_kind, note_split, read_one_class
 from fastcf.cli._messages import counted, note
 from fastcf.cli._options import PATH, annotation_options, chosen, refuse_options
 from fastcf.cli._outputs import check_outputs
@@ -42,13 +42,13 @@ _LANDMARK_SETTINGS = ("size", "span", "sigma")
 def train(annotations: Path, output: Path, landmarks: bool, background: Path | None, **options: Any) -> None:
     """Train a detector or a landmark localiser.
 
-    ANNOTATIONS is a COCO JSON, imglab XML or CSV file, or a folder of Pascal VOC or YOLO labels.
+    ANNOTATIONS is a file or folder in the COCO, Pascal VOC, YOLO, LabelMe, CVAT, imglab or CSV format.
     """
     if landmarks:
         refuse_options(["background", *_DETECTOR_SETTINGS], "is for detectors, not --landmarks")
     else:
         refuse_options(_LANDMARK_SETTINGS, "needs --landmarks")
-    dataset = read_one_class(annotations, options["images"], options["label"])
+    dataset = read_one_class(annotations, options, TRAINING_SPLITS)
     if not (boxes := sum(map(len, dataset.boxes))):
         raise ValueError(f"{annotations} has no boxes to learn from")
     if landmarks and dataset.points is None:
@@ -59,6 +59,7 @@ def train(annotations: Path, output: Path, landmarks: bool, background: Path | N
     if background and not background_images:
         source = load_kind(background, "StationaryStats")
 
+    note_split(dataset)
     note(f"Training on {counted(boxes, 'box', 'boxes')} in {counted(len(dataset), 'image')}. A first run compiles.")
     model = _localizer(dataset, options) if landmarks else _detector(dataset, source, options)
     fastcf.save(model, output)
