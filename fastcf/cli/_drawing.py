@@ -1,4 +1,4 @@
-"""Boxes and points over photos. Pillow draws them, so no extra is needed."""
+"""Boxes and points over images. Pillow draws them, so no extra is needed."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,20 +6,24 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fastcf.io import replacing
+from fastcf.io import replacing, stretch_to_range
 
-FOUND_COLOUR, GIVEN_COLOUR = "#ffb000", "#00d0ff"
+FOUND_COLOUR = "#ffb000"
+GIVEN_COLOUR = "#00d0ff"
 
 
 def as_picture(pixels: np.ndarray) -> Image.Image:
-    """An RGB copy of uint8 or uint16 pixels."""
-    return Image.fromarray((pixels >> 8).astype(np.uint8) if pixels.itemsize == 2 else pixels).convert("RGB")
+    """An RGB copy. Sensors seldom fill 16 bits, so deeper pixels are stretched to their own range."""
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(255 * stretch_to_range(pixels)).astype(np.uint8)
+    return Image.fromarray(pixels).convert("RGB")
 
 
 def draw_boxes(
     picture: Image.Image, boxes: np.ndarray, scores: np.ndarray | None = None, colour: str = FOUND_COLOUR
 ) -> None:
-    pen, stroke = ImageDraw.Draw(picture), _stroke(picture)
+    pen = ImageDraw.Draw(picture)
+    stroke = _line_width(picture)
     font = ImageFont.load_default(7 + 3 * stroke)
     for index in reversed(range(len(boxes))):  # the best goes on top
         x0, y0, x1, y1 = boxes[index].round().tolist()
@@ -33,7 +37,8 @@ def draw_boxes(
 
 
 def draw_points(picture: Image.Image, points: Iterable[np.ndarray]) -> None:
-    pen, radius = ImageDraw.Draw(picture), _stroke(picture) + 1
+    pen = ImageDraw.Draw(picture)
+    radius = _line_width(picture) + 1
     for x, y in points:
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill=GIVEN_COLOUR, outline="black")
 
@@ -51,5 +56,5 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         picture.save(file, picture_format(path), quality=80, compress_level=1)
 
 
-def _stroke(picture: Image.Image) -> int:
+def _line_width(picture: Image.Image) -> int:
     return 1 + max(picture.size) // 380

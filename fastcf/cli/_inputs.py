@@ -1,7 +1,7 @@
-"""Photos, annotations and models, from the paths on the command line."""
+"""Images, annotations and models, from the paths on the command line."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,34 +11,44 @@ from fastcf.cli._messages import note
 if TYPE_CHECKING:
     from fastcf import Dataset
 
+TRAINING_SPLITS = ("train", "trainval")
+HELD_OUT_SPLITS = ("val", "test")
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".txt", ".yaml", ".yml", ".names")
 
 
-def photos_in(paths: Iterable[Path]) -> list[Path]:
-    """The files named, and the photos below the folders named, each once."""
+def images_in(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the images below the folders named, each once."""
     from fastcf.io import list_images
 
-    photos: dict[str, Path] = {}
+    images: dict[str, Path] = {}
     empty = []
     for path in paths:
         if not (found := list_images(path) if path.is_dir() else [path]):
             empty.append(str(path))
-        for photo in found:
-            photos.setdefault(os.path.abspath(photo), photo)
+        for image in found:
+            images.setdefault(os.path.abspath(image), image)
     if empty:
-        problem = f"no photos in {', '.join(empty)}"
-        if not photos:
+        problem = f"no images in {', '.join(empty)}"
+        if not images:
             raise ValueError(problem)
         note(f"Warning: {problem}")
-    return list(photos.values())
+    return list(images.values())
 
 
-def read_one_class(path: Path, images: Path | None, label: str | None) -> "Dataset":
+def read_one_class(path: Path, options: dict[str, Any], default_splits: Sequence[str]) -> "Dataset":
     """A model knows one kind of object, so mixing classes is never what was meant."""
-    dataset = fastcf.read_annotations(path, images, label)
+    from fastcf.io import read_preferring
+
+    label = options["label"]
+    dataset = read_preferring(default_splits, path, options["images"], label, options["split"])
     if label is None and len(classes := classes_in(dataset)) > 1:
         raise ValueError(f"{path} has {len(classes)} classes; choose one with --label: {', '.join(classes)}")
     return dataset
+
+
+def note_split(dataset: "Dataset") -> None:
+    if dataset.split:
+        note(f"Using the split {dataset.split}.")
 
 
 def classes_in(dataset: "Dataset") -> list[str]:
@@ -47,8 +57,9 @@ def classes_in(dataset: "Dataset") -> list[str]:
 
 def files_behind(path: Path, dataset: "Dataset") -> list[Path]:
     """Every file that the data set may have come from."""
-    from fastcf.io import list_files
+    from fastcf.io import list_files, parse_source
 
+    path, _ = parse_source(path)
     return [*(list_files(path, _ANNOTATION_SUFFIXES) if path.is_dir() else [path]), *dataset.images]
 
 

@@ -11,7 +11,7 @@ from fastcf.io.images import IMAGE_SUFFIXES, list_images
 
 Parts = tuple[str, ...]
 
-_PHOTO_FOLDERS = ("images", "JPEGImages", "img", "imgs", "photos")
+_IMAGE_FOLDERS = ("images", "JPEGImages", "img", "imgs", "photos")
 _LABEL_FOLDERS = ("labels", "annotations")
 
 
@@ -20,7 +20,7 @@ def split_name(name: str) -> Parts:
     return tuple(part for part in name.strip().replace("\\", "/").split("/") if part not in ("", "."))
 
 
-def swap_folder(parts: Parts, old: Sequence[str] = _LABEL_FOLDERS, new: str = "images") -> Parts:
+def _swap_folder(parts: Parts, old: Sequence[str] = _LABEL_FOLDERS, new: str = "images") -> Parts:
     """Rename the innermost folder called one of `old`: ``labels/train`` mirrors ``images/train``."""
     for index in reversed(range(len(parts))):
         if parts[index].lower() in old:
@@ -28,11 +28,22 @@ def swap_folder(parts: Parts, old: Sequence[str] = _LABEL_FOLDERS, new: str = "i
     return parts
 
 
+def labels_for(folder: Path) -> Path:
+    """Return where YOLO keeps the labels of a folder of images: ``labels/train`` for ``images/train``."""
+    parts = absolute(folder).parts
+    mirrors = (Path(*_swap_folder(parts, ("images", "jpegimages"), name)) for name in ("labels", "Labels"))
+    return next((mirror for mirror in mirrors if mirror.parts != parts and os.path.isdir(mirror)), folder)
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))
+
+
 def common_folder(files: Sequence[Path]) -> Path:
     return Path(os.path.commonpath(list({file.parent for file in files})))
 
 
-class PhotoFinder:
+class ImageFinder:
     """Looks in `images` if given, else around the annotations' `folder`. Each folder is listed once.
 
     `splits` are names, such as ``train``, of subfolders to try first.
@@ -42,14 +53,16 @@ class PhotoFinder:
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._places: dict[str, list[Path]] = {}
         self._claims: dict[Path, Parts] = {}
-        self._folder, self._images = folder, images
+        self._described_by: dict[Path, Path] = {}
+        self._folder = folder
+        self._images = images
         if images:
             self._trees = roots = [images]
         else:
             parent, grandparent = (Path(os.path.normpath(folder / up)) for up in ("..", "../.."))
-            self._trees = self._below([folder, parent], _PHOTO_FOLDERS)
-            self._trees = self._trees or self._below([grandparent], _PHOTO_FOLDERS)
-            mirror = Path(*swap_folder(Path(os.path.abspath(folder)).parts))
+            self._trees = self._below([folder, parent], _IMAGE_FOLDERS)
+            self._trees = self._trees or self._below([grandparent], _IMAGE_FOLDERS)
+            mirror = Path(*_swap_folder(absolute(folder).parts))
             roots = [folder, mirror, *self._trees, parent]
         self._roots = [roots[0], *self._below(roots, splits), *roots[1:]]
 
@@ -61,8 +74,15 @@ class PhotoFinder:
                 return found
         searched = f"in {self._images}" if self._images else f"in or beside {self._folder}"
         raise FileNotFoundError(
-            f"{where}: the image {names[0]!r} is not {searched}; give the photos' folder as `images`"
+            f"{where}: the image {names[0]!r} is not {searched}; give the images' folder as `images`"
         )
+
+    def find_for(self, file: Path, *names: str) -> Path:
+        """As `find`, for formats that have one annotation `file` per image."""
+        image = self.find(str(file), *names)
+        if (other := self._described_by.setdefault(image, file)) != file:
+            raise ValueError(f"{file}: it describes {image}, and so does {other}; keep one of them")
+        return image
 
     def _near(self, name: str, where: str) -> Path | None:
         folder, _, file = name.strip().replace("\\", "/").rpartition("/")
@@ -76,7 +96,7 @@ class PhotoFinder:
     def _places_for(self, folder: str) -> list[Path]:
         """List what `folder` may mean here, dropping ever more of another machine's leading folders."""
         parts = split_name(folder)
-        tails = [tail for i in range(len(parts) + 1) for tail in (parts[i:], swap_folder(parts[i:]))]
+        tails = [tail for i in range(len(parts) + 1) for tail in (parts[i:], _swap_folder(parts[i:]))]
         places = [place for tail in tails for root in self._roots for place in self._enter(root, tail)]
         if os.path.isabs(folder):
             places.insert(len(places) if self._images else 0, Path(folder))
@@ -97,13 +117,13 @@ class PhotoFinder:
         return index
 
     def _claim(self, path: Path, name: str, where: str) -> None:
-        """Refuse to give one photo the boxes of both ``a/1.jpg`` and ``b/1.jpg``."""
+        """Refuse to give one image the boxes of both ``a/1.jpg`` and ``b/1.jpg``."""
         folders = split_name(name)[:-1]
         earlier = self._claims.setdefault(path, folders)
         if any(fold(a) != fold(b) for a, b in zip(reversed(folders), reversed(earlier), strict=False)):
             raise ValueError(
                 f"{where}: {name!r} and its namesake in {'/'.join(earlier)!r} both lead to {path}; "
-                "keep the photos in the subfolders that the annotations name"
+                "keep the images in the subfolders that the annotations name"
             )
 
     def _below(self, roots: Sequence[Path], names: Sequence[str]) -> list[Path]:
@@ -128,7 +148,7 @@ class PhotoFinder:
 def _listing(folder: Path) -> dict[str, list[str]]:
     try:
         entries = sorted(os.listdir(folder))
-    except (OSError, ValueError):  # only a guess at where photos are
+    except (OSError, ValueError):  # only a guess at where images are
         return {}
     listing = defaultdict(list)
     for entry in entries:
