@@ -16,6 +16,7 @@ from fastcf._runtime.checks import (
     precision,
     whole_number,
 )
+from fastcf._runtime.feature_settings import same_features
 from fastcf._runtime.fft import (
     LANES,
     Plan,
@@ -63,6 +64,7 @@ __all__ = [
     "progress",
     "run_each",
     "run_ranges",
+    "same_features",
     "serial",
     "set_fft_planning",
     "set_num_threads",

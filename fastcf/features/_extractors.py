@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fastcf._runtime import check_magnitude, check_memory, numeric, whole_number
+from fastcf._runtime import cached_property, check_magnitude, check_memory, numeric, same_features, whole_number
+from fastcf.features._fingerprint import Fingerprint, fingerprint_of
 from fastcf.features._hog import FHOG_CHANNELS, FHOG_MIRROR, MAX_CELL_SIZE, fhog, fill_fhog
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
 
 Features = str | Callable[[np.ndarray], np.ndarray]
+
+_BORDER_CELLS = 2  # a function may drop this many on each side; FHOG drops one
 
 
 def extractor_name(function: Callable) -> str:
@@ -21,7 +24,8 @@ def extractor_name(function: Callable) -> str:
     if not isinstance(function, partial):
         return "own fhog" if name == "fhog" and function is not fhog else name
     given = [*enumerate(function.args), *sorted(function.keywords.items())]
-    return f"{name}({', '.join(f'{key}={value!r}' for key, value in given if isinstance(value, int | float | str))})"
+    arguments = [f"{key}={value!r}" for key, value in given if isinstance(value, int | float | str)]
+    return f"{name}({', '.join(arguments)})"
 
 
 def plain_image(pixels: np.ndarray) -> np.ndarray:
@@ -38,18 +42,36 @@ class Extractor:
     is_fhog = False
 
     def __init__(self, function: Callable[[np.ndarray], np.ndarray], cell_size: int) -> None:
-        self.function, self.cell_size = function, whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
+        self.function = function
+        self.cell_size = whole_number("cell_size", cell_size, most=MAX_CELL_SIZE)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint | None:
+        """A summary of the function's output on fixed images. FHOG needs none."""
+        return None if self.is_fhog else fingerprint_of(self.of_image, self.cell_size)
 
     @property
     def settings(self) -> dict[str, Any]:
         """What statistics record, so that they are never mixed with those of other channels."""
-        return {"name": extractor_name(self.function), "cell_size": self.cell_size}
+        settings: dict[str, Any] = {"name": extractor_name(self.function), "cell_size": self.cell_size}
+        if self.fingerprint is not None:
+            settings["fingerprint"] = self.fingerprint
+        return settings
+
+    def same_channels_as(self, other: "Extractor") -> bool:
+        """Whether both have one function, or copies of it such as pickling makes, and one cell size."""
+        if self.function == other.function:
+            return self.cell_size == other.cell_size
+        if self.fingerprint is None or other.fingerprint is None:
+            return False
+        return same_features(self.settings, other.settings)
 
     def of_image(self, pixels: np.ndarray) -> np.ndarray:
+        """The checked channels of an image at its own size."""
         channels = numeric("the result of features", self.function(plain_image(pixels)), {3: "(K, rows, columns)"})
         check_magnitude("the result of features", max(float(channels.max()), -float(channels.min())))
         extra = np.subtract(channels.shape[1:], np.floor_divide(pixels.shape[:2], self.cell_size))
-        if extra.min() < -4 or extra.max() > 1:
+        if extra.min() < -2 * _BORDER_CELLS or extra.max() > 1:
             raise ValueError(
                 f"features must give one value every cell_size={self.cell_size} pixels, but turned an image of "
                 f"{pixels.shape[:2]} into channels of {channels.shape[1:]}; set cell_size to match it"
@@ -58,7 +80,7 @@ class Extractor:
 
     def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:
         """Float32 channels with one value for each of `cells`."""
-        seen = cells.grown(2)  # the function may drop a ring or two of cells, as FHOG does
+        seen = cells.grown(_BORDER_CELLS)
         check_memory("this pyramid level", 12 * seen.rows * seen.columns * self.cell_size**2)
         pixels = image.sample(seen.divided(self.cell_size))
         channels = self.of_image(pixels[:, ::-1] if mirrored else pixels)
@@ -90,11 +112,13 @@ class _Fhog(Extractor):
 
 
 def check_channels(given: int, wanted: int) -> None:
+    """Refuse a number of channels that the model does not have."""
     if given != wanted:
         raise ValueError(f"features gave {given} channels for this image, but the model has {wanted}")
 
 
 def copy_channels(channels: np.ndarray, out: np.ndarray) -> None:
+    """Copy into `out`, without letting one channel broadcast to many."""
     check_channels(len(channels), len(out))
     out[...] = channels
 
@@ -105,6 +129,7 @@ def mirror_fhog(channels: np.ndarray) -> np.ndarray:
 
 
 def as_extractor(features: Features, cell_size: int) -> Extractor:
+    """Check the `features` and `cell_size` that a user gave."""
     if features is fhog or (isinstance(features, str) and features == "fhog"):
         return _Fhog(fhog, cell_size)
     if not callable(features):

@@ -2,19 +2,23 @@
 
 import math
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import number, whole_number
-from fastcf.features._extractors import Features, as_extractor, copy_channels
+from fastcf.features._extractors import Features, as_extractor, copy_channels, extractor_name
 from fastcf.features._images import as_image
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
 
 CELL_SIZE = 5
 SCALE_STEP = 1.2
+_FEWEST_CELLS = 3  # a side, in the last level of an iteration; fewer would be all border
+_FURTHEST_INDEX = 500  # at the largest scale step, cell sizes overflow soon after
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Level:
     cell: float
     origin: tuple[float, float]
 
+    def __repr__(self) -> str:
+        channels, rows, columns = self.channels.shape
+        return f"<Level: {channels} channels of {rows}x{columns} cells, each {self.cell:.4g} pixels a side>"
+
     def cell_to_pixel(self, cells: ArrayLike) -> np.ndarray:
         """Map (..., 2) points (x, y) from cells to pixels. Whole numbers are the centres of both."""
         return np.asarray(cells, np.float64) * self.cell + self.origin
@@ -48,6 +56,9 @@ class Pyramid:
 
     Pass it to `Detector.detect` in place of the image, so that several detectors share the work.
     It refers to the image, which must not change meanwhile.
+
+    Iteration gives level 0, at the image's own size, and then each coarser level that spans at least three
+    cells a side. `len` counts those. A pickle holds the image and the levels computed so far.
 
     Parameters
     ----------
@@ -68,13 +79,35 @@ class Pyramid:
     ) -> None:
         self.extractor = as_extractor(features, cell_size)
         self.scale_step = number("scale_step", scale_step, 1.01, 4)
-        self.octaves = Octaves(as_image(image))
+        self._pixels = as_image(image)
+        self.octaves = Octaves(self._pixels)
         self._levels: dict[int, Level] = {}
         self._locks: dict[int, threading.Lock] = {}
 
+    def __len__(self) -> int:
+        cells = min(self.octaves.height, self.octaves.width) / self.extractor.cell_size
+        steps = math.log(cells / _FEWEST_CELLS, self.scale_step)
+        return max(0, math.floor(steps + 1e-9) + 1)  # the margin keeps a level of exactly three cells
+
+    def __iter__(self) -> Iterator[Level]:
+        return map(self.level, range(len(self)))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Pyramid: {len(self)} levels of a {self.octaves.height}x{self.octaves.width} image, "
+            f"features={extractor_name(self.extractor.function)!r}, cell_size={self.extractor.cell_size}, "
+            f"scale_step={self.scale_step:g}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Locks do not pickle, so the constructor makes new ones.
+        arguments = (self._pixels, self.extractor.function, self.extractor.cell_size, self.scale_step)
+        return type(self), arguments, {"_levels": self._levels.copy()}
+
     def level(self, index: int) -> Level:
         """Return the level with cells of ``cell_size * scale_step**index`` pixels; below 0, it is enlarged."""
-        if whole_number("index", index, -500, 500) not in self._levels:
+        index = whole_number("index", index, -_FURTHEST_INDEX, max(_FURTHEST_INDEX, len(self)))
+        if index not in self._levels:
             with self._locks.setdefault(index, threading.Lock()):  # bands of one level wait for one computation
                 if index not in self._levels:
                     grid = self.grid(index)
@@ -84,11 +117,14 @@ class Pyramid:
 
     def indices(self, smallest_cell: float, largest_cell: float) -> range:
         """Return the indices of the levels from the nearest to one cell size to the nearest to another."""
-        first, last = (
-            round(math.log(number(name, cell, above=True) / self.extractor.cell_size, self.scale_step))
-            for name, cell in (("smallest_cell", smallest_cell), ("largest_cell", largest_cell))
-        )
-        return range(first, last + 1 if smallest_cell <= largest_cell else first)
+        first = self._nearest_index(number("smallest_cell", smallest_cell, above=True))
+        last = self._nearest_index(number("largest_cell", largest_cell, above=True))
+        if smallest_cell > largest_cell:
+            return range(first, first)
+        return range(first, last + 1)
+
+    def _nearest_index(self, cell: float) -> int:
+        return round(math.log(cell / self.extractor.cell_size, self.scale_step))
 
     def grid(self, index: int) -> Grid:
         """Where the cells of a level lie."""
