@@ -9,7 +9,7 @@ import numpy as np
 
 import fastcf
 from fastcf.metrics import average_precision, precision_recall
-from fastcf.models.detector._detector import METHODS
+from fastcf.models.detector import METHODS
 
 from . import inputs, peers
 from .model_cases import DLIB_WINDOW
@@ -30,7 +30,7 @@ def decoded(path):
     return [fastcf.read_image(image) for image in dataset.images], dataset.boxes
 
 
-def share_of_best_f1(detections, boxes):
+def fraction_of_best_f1(detections, boxes):
     precision, recall, thresholds = precision_recall(detections, boxes)
     f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-9)
     return f1[thresholds >= 0.5][-1] / f1.max()
@@ -38,16 +38,17 @@ def share_of_best_f1(detections, boxes):
 
 def score(name, train, detect, test):
     model = train()
-    detections = [detect(model, image) for image in test[0]]
-    f1 = f" (F1 {share_of_best_f1(detections, test[1]):.3f} of the best)" if name == "mined" else ""
-    return model, f"{average_precision(detections, test[1]):.3f}{f1}"
+    images, boxes = test
+    detections = [detect(model, image) for image in images]
+    f1 = f" (F1 {fraction_of_best_f1(detections, boxes):.3f} of the best)" if name == "mined" else ""
+    return model, f"{average_precision(detections, boxes):.3f}{f1}"
 
 
 def contenders(training, background, dlib_settings):
     ours = partial(fastcf.Detector.detect, threshold=0)
     for method in METHODS:
         yield method, partial(fastcf.Detector(method).fit, *training, background), ours
-    yield "liblinear", partial(peers.train_mined_svm, *training, background), ours
+    yield "liblinear", partial(peers.MinedSvmDetector().fit, *training, background), ours
     if dlib_settings:
         yield "dlib", partial(peers.train_dlib, *training, *dlib_settings), peers.dlib_detections
 

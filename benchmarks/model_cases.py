@@ -15,8 +15,8 @@ def trained_detector():
     return fastcf.Detector().fit(*inputs.scenes(8))
 
 
-def fit_detector(photos):
-    images, boxes = inputs.scenes(photos)
+def fit_detector(count):
+    images, boxes = inputs.scenes(count)
     peer = partial(peers.train_dlib, images, boxes, DLIB_WINDOW, 110, threads=1)
     return Case(partial(fastcf.Detector().fit, images, boxes), {"dlib": peer}, tolerance=None)
 
@@ -25,10 +25,12 @@ def detect(width, height, peer):
     """Each peer's smallest object: dlib's window, and the person inside OpenCV's."""
     image = inputs.photo(width, height)
     if peer == "dlib":
-        smallest, find = 120, cache(lambda: peers.train_dlib(*inputs.scenes(4), DLIB_WINDOW, 110))
+        smallest = 120
+        find = cache(lambda: peers.train_dlib(*inputs.scenes(4), DLIB_WINDOW, 110))
         other = lambda: find()(image)  # noqa: E731
     else:
-        smallest, other = 96, partial(peers.opencv_people().detectMultiScale, image, 0, (8, 8), (0, 0), 1.2)
+        smallest = 96
+        other = partial(peers.opencv_people().detectMultiScale, image, 0, (8, 8), (0, 0), 1.2)
     ours = partial(trained_detector().detect, image, min_size=smallest, scale_step=1.2)
     return Case(ours, {peer: other}, tolerance=None)
 

@@ -1,17 +1,15 @@
 """Other people's detectors and landmark localisers, set up as their documentation advises."""
 
-from unittest import mock
-
 import cv2
 import dlib
 import numpy as np
 
 import fastcf
-from fastcf.models.detector._templates import Learner
 
 
 def _rectangle(box):
-    return dlib.rectangle(round(box[0]), round(box[1]), round(box[2]) - 1, round(box[3]) - 1)
+    x0, y0, x1, y1 = box
+    return dlib.rectangle(round(x0), round(y0), round(x1) - 1, round(y1) - 1)
 
 
 def _as_uint8(image):
@@ -20,17 +18,20 @@ def _as_uint8(image):
 
 def train_dlib(images, boxes, window_area, least_height, threads=2):
     """dlib needs every box set to one aspect, and none much smaller than its window."""
-    every = np.concatenate(boxes)
-    aspect = np.mean((every[:, 2] - every[:, 0]) / (every[:, 3] - every[:, 1]))
+    left, top, right, bottom = np.concatenate(boxes).T
+    aspect = np.mean((right - left) / (bottom - top))
 
     def reshaped(x0, y0, x1, y1):
         half_width = aspect * (y1 - y0) / 2
         return _rectangle(((x0 + x1) / 2 - half_width, y0, (x0 + x1) / 2 + half_width, y1))
 
     options = dlib.simple_object_detector_training_options()
-    options.C, options.add_left_right_image_flips, options.upsample_limit = 5, True, 2
-    options.detection_window_size, options.num_threads = window_area, threads
-    rectangles = [[reshaped(*box) for box in found if box[3] - box[1] >= least_height] for found in boxes]
+    options.C = 5
+    options.add_left_right_image_flips = True
+    options.upsample_limit = 2
+    options.detection_window_size = window_area
+    options.num_threads = threads
+    rectangles = [[reshaped(x0, y0, x1, y1) for x0, y0, x1, y1 in found if y1 - y0 >= least_height] for found in boxes]
     return dlib.train_simple_object_detector([_as_uint8(image) for image in images], rectangles, options)
 
 
@@ -50,34 +51,38 @@ def opencv_people():
 def opencv_detections(hog, image):
     """At its best on Penn-Fudan's training split: margins trimmed, suppression for grouping, people from 200 pixels."""
     found, scores = hog.detectMultiScale(image, -1.0, (8, 8), (16, 16), 1.05, 0)
-    windows = np.reshape(found, (-1, 4)).astype(float)
-    windows, scores = windows[windows[:, 3] >= 200 / 0.75], np.ravel(scores)[windows[:, 3] >= 200 / 0.75]
-    corners, sizes = windows[:, :2] + windows[:, 2:] * (0.1875, 0.125), windows[:, 2:] * (0.625, 0.75)
+    x, y, width, height = np.reshape(found, (-1, 4)).astype(float).T
+    tall_enough = height >= 200 / 0.75
+    corners = np.c_[x + 0.1875 * width, y + 0.125 * height][tall_enough]
+    sizes = np.c_[0.625 * width, 0.75 * height][tall_enough]
+    scores = np.ravel(scores)[tall_enough]
     kept = list(cv2.dnn.NMSBoxes(np.c_[corners, sizes].tolist(), (scores + 2).tolist(), 0, 0.3))
     return np.c_[corners, corners + sizes][kept], scores[kept]
 
 
-def train_mined_svm(images, boxes, background=None):
+class MinedSvmDetector(fastcf.Detector):
     """fastcf's own pipeline, with liblinear's SVM in place of every solve that has negatives."""
-    from sklearn.svm import LinearSVC
 
-    discriminant = Learner._discriminant
+    def _method(self):
+        from sklearn.svm import LinearSVC
 
-    def svm(learner, classes):
-        if len(classes) == 1:
-            return discriminant(learner, classes)
-        rows = np.concatenate(classes).reshape(sum(map(len, classes)), -1)
-        labels = np.repeat([1, 0], [len(windows) for windows in classes])
-        model = LinearSVC(C=0.01, intercept_scaling=10, random_state=0).fit(rows, labels)
-        return model.coef_.reshape(classes[0].shape[1:]).astype(np.float32)
+        method = super()._method()
 
-    with mock.patch.object(Learner, "_discriminant", svm):
-        return fastcf.Detector().fit(images, boxes, background)
+        def solve(background, positives, negatives):
+            if negatives is None:
+                return method.solve(background, positives, None)
+            windows = np.concatenate([positives, negatives])
+            labels = np.repeat([1, 0], [len(positives), len(negatives)])
+            svm = LinearSVC(C=0.01, intercept_scaling=10, random_state=0).fit(windows.reshape(len(windows), -1), labels)
+            return svm.coef_.reshape(positives.shape[1:])
+
+        return method._replace(solve=solve)
 
 
 def train_dlib_landmarks(images, points, boxes, threads=2):
     options = dlib.shape_predictor_training_options()
-    options.oversampling_amount, options.num_threads = 5, threads
+    options.oversampling_amount = 5
+    options.num_threads = threads
     shapes = [
         [dlib.full_object_detection(_rectangle(box), [dlib.point(round(x), round(y)) for x, y in found])]
         for found, box in zip(points, np.reshape(boxes, (-1, 4)), strict=True)

@@ -35,7 +35,9 @@ def many_photos(paths, boxes, count):
 
 
 def folder_ratio(folder, paths):
-    fastcf.save(detector := trained_detector(), model := folder / "model.npz")
+    detector = trained_detector()
+    model = folder / "model.npz"
+    fastcf.save(detector, model)
     command = [sys.executable, "-m", "fastcf", "predict", model, folder, "-o", folder / "found.csv"]
     run = partial(subprocess.run, command, check=True, capture_output=True)
     ours, loop = medians([run, lambda: [detector.detect(fastcf.read_image(path)) for path in paths]])

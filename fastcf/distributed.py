@@ -1,13 +1,12 @@
-"""Statistics of more photos than one machine can read, on your own Dask cluster. Needs the ``dask`` extra."""
+"""Statistics of more images than one machine can read, on your own Dask cluster. Needs the ``dask`` extra."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fastcf._runtime import progress, serial, whole_number
+from fastcf._runtime import ceil_div, progress, serial, whole_number
 from fastcf.features import Extractor, Features, as_extractor
 from fastcf.models import Images, OnError, gather, is_path, not_empty
 from fastcf.solvers import StationaryStats
@@ -18,10 +17,15 @@ if TYPE_CHECKING:
 __all__ = ["stationary_stats"]
 
 StrPath = str | os.PathLike[str]
-# Plain state, so that Dask knows its size and no task leaves buffers behind; and the photos' errors.
-_Part = tuple[dict[str, Any], list[Exception]]
 
-_TASKS_A_THREAD = 2
+_TASKS_A_THREAD = 2  # one running and one waiting, so that no thread idles
+
+
+class _Part(NamedTuple):
+    """What a task returns."""
+
+    state: dict[str, Any]  # of the statistics: Dask can tell its size, and it leaves no buffers behind
+    errors: list[Exception]  # of the unreadable images
 
 
 def stationary_stats(
@@ -36,30 +40,31 @@ def stationary_stats(
 ) -> StationaryStats:
     """Gather on a cluster what `fastcf.background_stats` gathers on one machine.
 
-    Workers read the photos themselves, each task on one thread, and their sums are merged as a tree.
+    Workers read the images themselves, each task on one thread, and their sums are merged as a tree.
 
     Parameters
     ----------
     client : distributed.Client
     paths : sequence of str or path-like
-        Photos that every worker can read. Relative paths start from this process's working folder.
+        Images that every worker can read. Relative paths start from this process's working folder.
     max_shape : (M, N)
         The largest template to serve, in cells.
     features : "fhog" or callable
     cell_size : int
     batch_size : int
-        The most photos in one task.
+        The most images in one task.
     on_error : callable, optional
-        Pass over unreadable photos, and call this with the error of each at the end. By default one is raised.
+        Pass over unreadable images, and call this with the error of each at the end. By default one is raised.
 
     Returns
     -------
     StationaryStats
         Equal to the local result, up to rounding.
     """
-    files, extractor = _absolute(paths), as_extractor(features, cell_size)
+    files = _absolute(paths)
+    extractor = as_extractor(features, cell_size)
     StationaryStats(max_shape)  # refuse a bad shape here, not on every worker
-    size = min(whole_number("batch_size", batch_size), math.ceil(len(files) / _tasks_in_flight(client)))
+    size = min(whole_number("batch_size", batch_size), ceil_div(len(files), _tasks_in_flight(client)))
     tasks = [
         partial(_gather_batch, files[start : start + size], extractor, max_shape, on_error is not None)
         for start in range(0, len(files), size)
@@ -78,7 +83,7 @@ def _absolute(paths: Iterable[StrPath]) -> list[str]:
     if not (files := list(paths)):
         raise ValueError("paths is empty")
     if others := [type(file).__name__ for file in files if not is_path(file)]:
-        raise TypeError(f"paths must hold paths, since workers read the photos themselves; got {others[0]}")
+        raise TypeError(f"paths must hold paths, since workers read the images themselves; got {others[0]}")
     return [os.path.abspath(file) for file in files]
 
 
@@ -119,13 +124,14 @@ def _merged_as_tree(client: "Client", parts: Iterable["Future"]) -> "Future":
     return waiting[0]
 
 
-def _gather_batch(paths: list[str], extractor: Extractor, max_shape: tuple[int, int], forgiving: bool) -> _Part:
+def _gather_batch(paths: list[str], extractor: Extractor, max_shape: tuple[int, int], skip_unreadable: bool) -> _Part:
     errors: list[Exception] = []
     with serial():
-        stats = gather(Images(paths, "paths"), extractor, max_shape, errors.append if forgiving else None)
-        return stats.__getstate__(), errors
+        stats = gather(Images(paths, "paths"), extractor, max_shape, errors.append if skip_unreadable else None)
+        return _Part(stats.__getstate__(), errors)
 
 
 def _merge(a: _Part, b: _Part) -> _Part:
     with serial():
-        return (StationaryStats.from_state(a[0]) + StationaryStats.from_state(b[0])).__getstate__(), a[1] + b[1]
+        total = StationaryStats.from_state(a.state) + StationaryStats.from_state(b.state)
+        return _Part(total.__getstate__(), a.errors + b.errors)

@@ -81,9 +81,13 @@ def psr():
 def detect():
     for shape, cell in [((3, 3), 2), ((4, 7), 5), ((9, 4), 3)]:
         detector = fastcf.Detector(cell_size=cell)
-        learned = {"template_": rng.standard_normal((31, *shape), np.float32), "mean_": np.full(31, 0.1, np.float32)}
-        learned |= {"threshold_": 1.0, "box_shape_": (shape[0] - 1.0, shape[1] - 1.0), "cell_size_": cell}
-        detector._learn(learned | {"min_size_": 8.0, "typical_size_": 16.0, "preferred_size_": 16.0})
+        detector.template_ = rng.standard_normal((31, *shape), np.float32)
+        detector.mean_ = np.full(31, 0.1, np.float32)
+        detector.threshold_ = 1.0
+        detector.box_shape_ = (shape[0] - 1.0, shape[1] - 1.0)
+        detector.cell_size_ = cell
+        detector.min_size_ = 8.0
+        detector.typical_size_ = detector.preferred_size_ = 16.0
         for width in SIDES * 2:
             settings = {"scale_step": pick([1.1, 1.2, 2, 4]), "max_detections": pick([1, 100])}
             yield detector.detect(image(pick(SIDES), width), pick([0, 0.5]), pick([None, 4, 30]), **settings).boxes

@@ -2,7 +2,7 @@
 
 from fastcf.models._inputs import Images, is_path
 from fastcf.models._model import Model
-from fastcf.models._stored import check_spectral_state, check_stationary_state
+from fastcf.models._stored import UnreadArray, check_spectral_state, check_stationary_state
 from fastcf.models.background import OnError, background_stats, gather, not_empty
 from fastcf.models.detector import Detections, Detector
 from fastcf.models.landmarks import LandmarkLocalizer, Landmarks
@@ -17,6 +17,7 @@ __all__ = [
     "Model",
     "OnError",
     "PatchClassifier",
+    "UnreadArray",
     "background_stats",
     "check_spectral_state",
     "check_stationary_state",

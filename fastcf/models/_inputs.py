@@ -14,6 +14,7 @@ Image = ArrayLike | str | os.PathLike
 
 
 def is_path(image: object) -> bool:
+    """Whether an image is given as a file name."""
     return isinstance(image, str | os.PathLike)
 
 
@@ -34,11 +35,7 @@ class Images:
             raise TypeError(f"{name} must be a sequence of arrays or paths, got {images!r}; put one in a list")
         if isinstance(images, set | frozenset):
             raise TypeError(f"{name} must be in a fixed order, got a set; pass sorted({name})")
-        if (
-            isinstance(images, np.ndarray)
-            and images.dtype.kind in "ufb"
-            and (images.ndim == 2 or images.shape[2:] in ((1,), (3,), (4,)))
-        ):
+        if isinstance(images, np.ndarray) and _is_one_image(images):
             raise ValueError(f"{name} must be a sequence of images, got one of shape {images.shape}; put it in a list")
         indexable = isinstance(images, Sequence | np.ndarray)
         self._images: Any = images if indexable else list(images)
@@ -50,10 +47,14 @@ class Images:
         return len(self._images)
 
     def name(self, index: int) -> str:
+        """What errors call this image."""
         image = self._images[index]
-        return f"{self._name}[{index}]" + (f" ({os.fspath(image)})" if is_path(image) else "")
+        if is_path(image):
+            return f"{self._name}[{index}] ({os.fspath(image)})"
+        return f"{self._name}[{index}]"
 
     def pixels(self, index: int) -> np.ndarray:
+        """The checked (H, W, 1 or 3) pixels."""
         return pixels_of(self._images[index], f"{self._name}[{index}]")
 
     def shape(self, index: int) -> tuple[int, int]:
@@ -63,7 +64,8 @@ class Images:
             return rows, columns
         from fastcf.io import image_size
 
-        return image_size(self._images[index])[::-1]
+        width, height = image_size(self._images[index])
+        return height, width
 
     def boxes(self, value: Iterable[ArrayLike | None] | None, name: str) -> list[np.ndarray]:
         """One checked (n, 4) array an image."""
@@ -73,6 +75,10 @@ class Images:
         if len(entries) != len(self):
             raise ValueError(f"{name} must have one entry for each of the {len(self)} images, got {len(entries)}")
         return [as_boxes(entry, f"{name} of {self.name(index)}") for index, entry in enumerate(entries)]
+
+
+def _is_one_image(array: np.ndarray) -> bool:
+    return array.dtype.kind in "ufb" and (array.ndim == 2 or array.shape[2:] in ((1,), (3,), (4,)))
 
 
 def listed(values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Stationary statistics of photos, to reuse for any number of detectors."""
+"""Stationary statistics of images, to reuse for any number of detectors."""
 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 OnError = Callable[[Exception], object]
 
+_FEWEST_CELLS = 3  # a side; FHOG drops one at each border
+
 
 def background_stats(
     images: Iterable[Image],
@@ -23,45 +25,56 @@ def background_stats(
     *,
     on_error: OnError | None = None,
 ) -> "StationaryStats":
-    """Gather the statistics of the channels of each photo, at its own size and unmirrored.
+    """Gather the statistics of the channels of each image, at its own size and unmirrored.
 
     Parameters
     ----------
     images : sequence of arrays or paths
-        Paths are read one at a time. Photos under three cells a side are passed over.
+        Paths are read one at a time. Images under three cells a side are passed over.
     max_shape : (M, N)
         The largest template to serve. The default covers every template that a `Detector` chooses.
     features : "fhog" or callable
     cell_size : int
-        The statistics record these two, and a `Detector` trained on them uses the same cell size.
+        The statistics record these two, with a fingerprint of a function's output, and
+        a `Detector` trained on them uses the same cell size.
     on_error : callable, optional
-        Pass over unreadable photos, and call this with the error of each. By default it is raised.
+        Pass over unreadable images, and call this with the error of each. By default it is raised.
+
+    Returns
+    -------
+    StationaryStats
     """
-    return not_empty(gather(Images(images), as_extractor(features, cell_size), max_shape, on_error), cell_size)
+    stats = gather(Images(images), as_extractor(features, cell_size), max_shape, on_error)
+    return not_empty(stats, cell_size)
 
 
 def not_empty(stats: "StationaryStats", cell_size: int) -> "StationaryStats":
+    """Return `stats`, unless every image was passed over."""
     if not stats.count:
-        raise ValueError(f"no photo is both readable and at least three cells ({3 * cell_size} pixels) a side")
+        least = _FEWEST_CELLS * cell_size
+        raise ValueError(f"no image is both readable and at least three cells ({least} pixels) a side")
     return stats
 
 
 def gather(
-    photos: Images, extractor: Extractor, max_shape: tuple[int, int], on_error: OnError | None
+    images: Images, extractor: Extractor, max_shape: tuple[int, int], on_error: OnError | None
 ) -> "StationaryStats":
+    """Sum the statistics of `images` in this process. The result may be empty."""
     from fastcf.solvers import StationaryStats  # imports Numba
 
     def channels_of(index: int) -> np.ndarray | Exception | None:
         try:
-            pixels = photos.pixels(index)
+            pixels = images.pixels(index)
         except (OSError, ValueError) as error:
             if on_error is None:
                 raise
             return error.with_traceback(None)
-        return extractor.of_image(pixels) if min(pixels.shape[:2]) >= 3 * extractor.cell_size else None
+        if min(pixels.shape[:2]) < _FEWEST_CELLS * extractor.cell_size:
+            return None
+        return extractor.of_image(pixels)
 
     stats = StationaryStats(max_shape, extractor.settings)
-    for result in map_with_progress(channels_of, range(len(photos)), "statistics"):
+    for result in map_with_progress(channels_of, range(len(images)), "statistics"):
         if isinstance(result, np.ndarray):
             stats.update(result)
         elif result is not None and on_error:

@@ -1,28 +1,50 @@
 """Classifying whole patches with one correlation filter (Kiani et al. 2013, 5.3)."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import batches, cached_property, map_with_progress, number, stream, whole_number
+from fastcf._runtime import batches, cached_property, ceil_div, map_with_progress, number, stream, whole_number
 from fastcf.correlation import cosine_window, describe_peaks, gaussian_response, paired_spectrum, reversed_responses
 from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog_of_each
 from fastcf.metrics import as_positive, roc_curve
 from fastcf.models._inputs import Image, Images, listed
-from fastcf.models._model import Model
+from fastcf.models._model import CacheSource, Model
 from fastcf.models._stored import check_array
+
+if TYPE_CHECKING:
+    from fastcf.solvers import SpectralStats
 
 ChannelsOf = Callable[[np.ndarray], np.ndarray]  # from indices of patches to their channels
 
-_TAPER = 0.3
-_FOLDS, _MEAN_PATCHES, _VALIDATION_PATCHES = 3, 1000, 2000
-_BATCH_PIXELS, _KEPT_PIXELS = 80_000, 400_000
-_LEAST_SIDE = 8
-_SIGMAS = (0.1, 1e4)
+
+@dataclass(frozen=True)
+class PatchSettings:
+    taper: float = 0.3  # the object fills the patch, so most of the window is flat; saved classifiers rely on it
+    folds: int = 3  # each costs a solve and a set of sums
+    mean_patches: int = 1000  # bounds the time of the pass that finds the mean
+    validation_patches: int = 2000  # and of the one that finds the threshold
+    batch_pixels: int = 80_000  # so that a batch's channels stay in the cache
+    kept_pixels: int = 400_000  # up to this many, channels are computed once and not in each pass
+    least_side: int = 8  # pixels; less leaves no sidelobe
+    sigma_limits: tuple[float, float] = (0.1, 1e4)  # a narrower peak would fall between the pixels
+
+
+PATCHES = PatchSettings()
+
+
+@dataclass(frozen=True)
+class _Learned:
+    """The attributes that `PatchClassifier` documents."""
+
+    filter_: np.ndarray
+    mean_: np.ndarray
+    threshold_: float
 
 
 class PatchClassifier(Model):
@@ -45,15 +67,15 @@ class PatchClassifier(Model):
     Attributes
     ----------
     filter_ : array, (K, H, W)
-        It looks like the object, less `mean_`.
+        It looks like the object, less `mean_`. It is read-only: assign a new array to change it.
     mean_ : array, (K, H, W)
         The mean patch's channels.
     threshold_ : float
         The score from which `predict` says yes. It has the best balanced accuracy in cross-validation.
     """
 
-    _LEARNED = ("filter_", "mean_", "threshold_")
-    filter_: np.ndarray
+    _LEARNED = _Learned
+    filter_ = CacheSource("_spectrum")
     mean_: np.ndarray
     threshold_: float
 
@@ -67,69 +89,88 @@ class PatchClassifier(Model):
         reg: float = 0.01,
         seed: int = 0,
     ) -> None:
-        self.orientations, self.cell_size, self.block_size = orientations, cell_size, block_size
-        self.sigma, self.reg, self.seed = sigma, reg, seed
+        self.orientations = orientations
+        self.cell_size = cell_size
+        self.block_size = block_size
+        self.sigma = sigma
+        self.reg = reg
+        self.seed = seed
 
     def fit(self, patches: Iterable[Image], labels: ArrayLike) -> Self:
-        """Learn from equally sized arrays or paths, and a label for each: 1 or True if it shows the object."""
-        from fastcf.solvers import SpectralStats  # it imports Numba
+        """Learn the filter and the threshold.
 
-        images, reg = Images(patches, "patches"), number("reg", self.reg)
-        positive, sigma = as_positive(listed(labels)), number("sigma", self.sigma, *_SIGMAS)
-        if positive.ndim != 1:
-            raise ValueError(f"labels must have shape (N,), got {positive.shape}")
-        members = [np.flatnonzero(positive), np.flatnonzero(~positive)]
-        if len(positive) != len(images) or min(map(len, members)) < 2:
-            raise ValueError(
-                f"labels must have one entry for each of the {len(images)} patches, with at least two of each "
-                f"class; got {len(members[0])} positive and {len(members[1])} negative"
-            )
-        shape, rng = images.shape(0), np.random.default_rng(whole_number("seed", self.seed, least=0))
-        if min(shape) < _LEAST_SIDE:
-            raise ValueError(f"patches must be at least {_LEAST_SIDE} pixels a side, got {shape}")
-        # Folds are runs, not a shuffle, so that copies of one photo that lie together stay together.
-        folds = [np.concatenate(parts) for parts in zip(*(np.array_split(m, _FOLDS) for m in members), strict=True)]
-        folds = [np.sort(fold) for fold in folds if len(fold)]
-        sample = _balanced(rng, members, _MEAN_PATCHES)
-        channels_of: ChannelsOf = partial(self._channels, images, shape)
-        if len(images) * shape[0] * shape[1] <= _KEPT_PIXELS:  # few enough to compute once, not three times
-            channels_of = partial(channels_of(np.arange(len(images))).take, axis=0)
-        mean = sum(channels_of(part).sum(axis=0) for part in _batched(sample, shape)) / len(sample)
-        window, peak = cosine_window(shape, taper=_TAPER), gaussian_response(shape, (0, 0), sigma)
-        weights = np.where(positive, 1, -len(members[0]) / len(members[1])).astype(np.float32)
+        Parameters
+        ----------
+        patches : sequence of arrays or paths
+            All of one size.
+        labels : array, (N,)
+            1 or True for a patch that shows the object.
 
-        def prepare(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            x = channels_of(indices)
-            x -= mean
-            x *= window
-            return x, weights[indices, None, None] * peak
+        Returns
+        -------
+        self
+        """
+        images = Images(patches, "patches")
+        reg = number("reg", self.reg)
+        sigma = number("sigma", self.sigma, *PATCHES.sigma_limits)
+        rng = np.random.default_rng(whole_number("seed", self.seed, least=0))
+        positive = _checked_labels(labels, len(images))
+        shape = images.shape(0)
+        if min(shape) < PATCHES.least_side:
+            raise ValueError(f"patches must be at least {PATCHES.least_side} pixels a side, got {shape}")
 
-        stats = [SpectralStats() for _ in folds]
-        for fold, its_stats in zip(folds, stats, strict=True):
-            for x, y in map_with_progress(prepare, _batched(fold, shape), "training"):
-                its_stats.update(x, y)
+        channels_of = self._training_channels(images, shape)
+        mean = _mean_channels(channels_of, _balanced_sample(rng, positive, PATCHES.mean_patches), shape)
+        folds = _folds(positive)
+        stats = [_fold_stats(channels_of, fold, positive, mean, sigma) for fold in folds]
 
-        def trained(parts: list[SpectralStats], threshold: float) -> dict:
-            total = sum(parts[1:], parts[0])
-            return {"filter_": total.solve(reg * total.count), "mean_": mean, "threshold_": threshold}
-
-        checked, scores = _balanced(rng, members, _VALIDATION_PATCHES), np.empty(len(images))
+        validation = _balanced_sample(rng, positive, PATCHES.validation_patches)
+        scores = np.empty(len(images))
         for position, fold in enumerate(folds):
-            others, held_out = type(self)(**self.get_params()), np.intersect1d(fold, checked)
-            others._learn(trained(stats[:position] + stats[position + 1 :], 0))
-            scores[held_out] = others._scores(channels_of, held_out)
-        self._learn(trained(stats, _best_threshold(scores[checked], positive[checked])))
+            spectrum = _centred_spectrum(_solve(stats[:position] + stats[position + 1 :], reg))
+            held_out = np.intersect1d(fold, validation)
+            scores[held_out] = _scores(channels_of, held_out, spectrum, mean, sigma)
+        threshold = _best_threshold(scores[validation], positive[validation])
+        self._learn(_Learned(_solve(stats, reg), mean, threshold))
         return self
 
     def decision_function(self, patches: Iterable[Image]) -> np.ndarray:
-        """Return each patch's peak-to-sidelobe ratio, (N,), for the peak within a pixel of its centre."""
+        """Score patches.
+
+        Parameters
+        ----------
+        patches : sequence of arrays or paths
+            Of the size seen in training.
+
+        Returns
+        -------
+        array, (N,)
+            The peak-to-sidelobe ratio of the peak within a pixel of each patch's centre.
+        """
         self._check_fitted()
         images = Images(patches, "patches")
-        return self._scores(partial(self._channels, images, self.filter_.shape[1:]), np.arange(len(images)))
+        channels_of = partial(self._channels, images, self.filter_.shape[1:])
+        return _scores(channels_of, np.arange(len(images)), self._spectrum, self.mean_, float(self.sigma))
 
     def predict(self, patches: Iterable[Image]) -> np.ndarray:
-        """Return whether each patch shows the object, (N,) bool."""
+        """Decide whether each patch shows the object.
+
+        Parameters
+        ----------
+        patches : sequence of arrays or paths
+            Of the size seen in training.
+
+        Returns
+        -------
+        bool array, (N,)
+        """
         return self.decision_function(patches) >= self.threshold_
+
+    def _training_channels(self, images: Images, shape: tuple[int, int]) -> ChannelsOf:
+        if len(images) * shape[0] * shape[1] > PATCHES.kept_pixels:
+            return partial(self._channels, images, shape)
+        kept = self._channels(images, shape, np.arange(len(images)))
+        return partial(kept.take, axis=0)
 
     def _channels(self, images: Images, shape: tuple[int, ...], indices: np.ndarray) -> np.ndarray:
         patches = [images.pixels(index) for index in indices.tolist()]
@@ -143,49 +184,119 @@ class PatchClassifier(Model):
 
     @cached_property
     def _spectrum(self) -> np.ndarray:
-        """Of the filter, rolled so that its reversed response peaks at the patch's centre."""
-        _, rows, columns = self.filter_.shape
-        rolled = np.roll(self.filter_.astype(np.float32), (rows // 2, columns // 2), axis=(1, 2))
-        return paired_spectrum(np.ascontiguousarray(rolled), (rows, columns))
+        return _centred_spectrum(self.filter_)
 
-    def _scores(self, channels_of: ChannelsOf, indices: np.ndarray) -> np.ndarray:
-        depth, rows, columns = self.filter_.shape
-        window, steps = cosine_window((rows, columns), taper=_TAPER), np.arange(-1, 2)
-        central = ((rows // 2 + steps[:, None]) * columns + columns // 2 + steps).ravel()
-        exclude = min(round(2 * float(self.sigma)), min(rows, columns) // 4)
-
-        def score(batch: np.ndarray) -> np.ndarray:
-            channels = np.zeros((len(batch), depth + depth % 2, rows, columns), np.float32)
-            np.subtract(channels_of(batch), self.mean_, out=channels[:, :depth])
-            channels *= window
-            responses = reversed_responses(channels, self._spectrum)
-            peaks = central[responses.reshape(len(batch), -1)[:, central].argmax(axis=1)]
-            return describe_peaks(responses, exclude, peaks)[:, 2]
-
-        return np.concatenate([np.empty(0), *stream(score, _batched(indices, (rows, columns)))])
-
-    def _check_learned(self) -> None:
-        depth = whole_number("orientations", self.orientations)
-        shape = check_array("filter_", self.filter_, np.float32, (depth, None, None))
-        check_array("mean_", self.mean_, np.float32, shape)
-        whole_number("each side of filter_", min(shape[1:]), _LEAST_SIDE)
+    def _check_layout(self, learned: _Learned) -> None:
+        n_channels = whole_number("orientations", self.orientations)
+        shape = check_array("filter_", learned.filter_, np.float32, (n_channels, None, None))
+        check_array("mean_", learned.mean_, np.float32, shape)
+        whole_number("each side of filter_", min(shape[1:]), PATCHES.least_side)
         whole_number("cell_size", self.cell_size, most=MAX_CELL_SIZE)
         whole_number("block_size", self.block_size, most=MAX_BLOCK_SIZE)
-        number("sigma", self.sigma, *_SIGMAS)
-        number("threshold_", self.threshold_, -np.inf)
+        number("sigma", self.sigma, *PATCHES.sigma_limits)
+        number("threshold_", learned.threshold_, -np.inf)
+
+
+def _checked_labels(labels: ArrayLike, n_patches: int) -> np.ndarray:
+    positive = as_positive(listed(labels))
+    if positive.ndim != 1:
+        raise ValueError(f"labels must have shape (N,), got {positive.shape}")
+    n_positive, n_negative = map(len, _classes(positive))
+    if len(positive) != n_patches or min(n_positive, n_negative) < 2:
+        raise ValueError(
+            f"labels must have one entry for each of the {n_patches} patches, with at least two of each "
+            f"class; got {n_positive} positive and {n_negative} negative"
+        )
+    return positive
+
+
+def _classes(positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the positives, and of the negatives."""
+    return np.flatnonzero(positive), np.flatnonzero(~positive)
+
+
+def _balanced_sample(rng: np.random.Generator, positive: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(np.concatenate([rng.permutation(indices)[: count // 2] for indices in _classes(positive)]))
+
+
+def _folds(positive: np.ndarray) -> list[np.ndarray]:
+    """Runs of each class, not a shuffle, so that copies of one image that lie together stay together."""
+    runs = [np.array_split(indices, PATCHES.folds) for indices in _classes(positive)]
+    folds = [np.sort(np.concatenate(pair)) for pair in zip(*runs, strict=True)]
+    return [fold for fold in folds if len(fold)]
 
 
 def _batched(indices: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
-    return [indices[span] for span in batches(len(indices), max(1, _BATCH_PIXELS // (shape[0] * shape[1])))]
+    batch_size = max(1, PATCHES.batch_pixels // (shape[0] * shape[1]))
+    return [indices[span] for span in batches(len(indices), batch_size)]
 
 
-def _balanced(rng: np.random.Generator, members: list[np.ndarray], count: int) -> np.ndarray:
-    return np.sort(np.concatenate([rng.permutation(indices)[: count // 2] for indices in members]))
+def _mean_channels(channels_of: ChannelsOf, indices: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.asarray(sum(channels_of(batch).sum(axis=0) for batch in _batched(indices, shape)) / len(indices))
+
+
+def _fold_stats(
+    channels_of: ChannelsOf, fold: np.ndarray, positive: np.ndarray, mean: np.ndarray, sigma: float
+) -> "SpectralStats":
+    from fastcf.solvers import SpectralStats  # it imports Numba
+
+    shape = (mean.shape[1], mean.shape[2])
+    window = cosine_window(shape, taper=PATCHES.taper)
+    peak = gaussian_response(shape, (0, 0), sigma)
+    # Negatives get a trough, of a depth that makes all the targets sum to 0.
+    n_positive, n_negative = map(len, _classes(positive))
+    heights = np.where(positive, 1, -n_positive / n_negative).astype(np.float32)
+
+    def prepare(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x = channels_of(indices)
+        x -= mean
+        x *= window
+        return x, heights[indices, None, None] * peak
+
+    stats = SpectralStats()
+    for x, y in map_with_progress(prepare, _batched(fold, shape), "training"):
+        stats.update(x, y)
+    return stats
+
+
+def _solve(parts: list["SpectralStats"], reg: float) -> np.ndarray:
+    total = sum(parts[1:], parts[0])
+    return total.solve(reg * total.count)
+
+
+def _centred_spectrum(h: np.ndarray) -> np.ndarray:
+    """Of the filter, rolled so that its reversed response peaks at the patch's centre."""
+    _, rows, columns = h.shape
+    rolled = np.roll(h.astype(np.float32), (rows // 2, columns // 2), axis=(1, 2))
+    return paired_spectrum(np.ascontiguousarray(rolled), (rows, columns))
+
+
+def _scores(
+    channels_of: ChannelsOf, indices: np.ndarray, spectrum: np.ndarray, mean: np.ndarray, sigma: float
+) -> np.ndarray:
+    n_channels, rows, columns = mean.shape
+    window = cosine_window((rows, columns), taper=PATCHES.taper)
+    steps = np.arange(-1, 2)
+    central = ((rows // 2 + steps[:, None]) * columns + columns // 2 + steps).ravel()  # flat indices of 3x3 pixels
+    exclude = min(round(2 * sigma), min(rows, columns) // 4)
+
+    def score(batch: np.ndarray) -> np.ndarray:
+        # Channels are transformed in pairs, so an odd number gets a blank partner.
+        channels = np.zeros((len(batch), 2 * ceil_div(n_channels, 2), rows, columns), np.float32)
+        np.subtract(channels_of(batch), mean, out=channels[:, :n_channels])
+        channels *= window
+        responses = reversed_responses(channels, spectrum)
+        peaks = central[responses.reshape(len(batch), -1)[:, central].argmax(axis=1)]
+        _, _, ratios = describe_peaks(responses, exclude, peaks).T
+        return ratios
+
+    return np.concatenate([np.empty(0), *stream(score, _batched(indices, (rows, columns)))])
 
 
 def _best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
     """Half-way between the last score accepted and the first refused, at the best balanced accuracy."""
     curve = roc_curve(scores, positive)
-    last = curve.thresholds[np.argmax(curve.true_positive_rate - curve.false_positive_rate)]
-    last = min(last, scores.max())
-    return float(last + scores[scores < last].max(initial=min(scores.min(), last))) / 2
+    best = curve.thresholds[np.argmax(curve.true_positive_rate - curve.false_positive_rate)]
+    last_accepted = min(best, scores.max())
+    first_refused = scores[scores < last_accepted].max(initial=min(scores.min(), last_accepted))
+    return float(last_accepted + first_refused) / 2

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import MAX_VALUE, flag, number, one_of, plane_shape, whole_number
+from fastcf._runtime import MAX_VALUE, flag, number, one_of, plane_shape, same_features, whole_number
 from fastcf.features import (
     CELL_SIZE,
     FHOG_CHANNELS,
@@ -24,32 +24,32 @@ from fastcf.models._inputs import Image, Images, is_path, pixels_of
 from fastcf.models._model import Model
 from fastcf.models._stored import check_array
 from fastcf.models.detector._calibration import from_unit, to_unit
-from fastcf.models.detector._scanning import VOTING_REACH, Scanner
-from fastcf.models.detector._window import MARGINS, MAX_SIDE, Sizes, Window
+from fastcf.models.detector._decoding import decode_boxes
+from fastcf.models.detector._detections import Detections
+from fastcf.models.detector._examples import all_boxes, label_images
+from fastcf.models.detector._methods import METHODS, METHODS_BY_NAME, Method
+from fastcf.models.detector._scanning import scan
+from fastcf.models.detector._suppression import SUPPRESSION, suppress_overlaps
+from fastcf.models.detector._template import Template
+from fastcf.models.detector._window import MAX_SIDE, Sizes, Window
 
 if TYPE_CHECKING:
     from fastcf.solvers import StationaryStats
 
-METHODS = tuple(MARGINS)
 
+@dataclass(frozen=True)
+class _Learned:
+    """The attributes that `Detector` documents."""
 
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """What a detector found in one image, best first. Its length is their number.
-
-    Attributes
-    ----------
-    boxes : array, (n, 4)
-        ``(x0, y0, x1, y1)`` on pixel edges, clipped to the image.
-    scores : array, (n,)
-        From 0 to 1.
-    """
-
-    boxes: np.ndarray
-    scores: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.scores)
+    template_: np.ndarray
+    mean_: np.ndarray
+    threshold_: float
+    box_shape_: tuple[float, float]
+    cell_size_: int
+    min_size_: float
+    typical_size_: float
+    preferred_size_: float
+    fingerprint_: tuple[float, ...] | None
 
 
 class Detector(Model):
@@ -60,7 +60,7 @@ class Detector(Model):
     method : {"mined", "toeplitz", "circulant", "circulant-crop", "mccf"}
         ``"mined"`` adds the covariances of the positives and of hard negatives to the stationary one, and is
         the most accurate. The others are as published; they learn from no negatives, so they suit partly
-        labelled photos.
+        labelled images.
     shape : (rows, columns), optional
         The template in cells, context included, at most 128 a side. By default it follows the boxes.
     mirror : bool
@@ -74,7 +74,7 @@ class Detector(Model):
     cell_size : int, optional
         Pixels a cell, once an image is resampled. The default is that of the `background` statistics, else 5.
     seed : int
-        For sampling photos and jittering boxes.
+        For sampling images and jittering boxes.
 
     Attributes
     ----------
@@ -90,12 +90,11 @@ class Detector(Model):
     min_size_, typical_size_, preferred_size_ : float
         Box heights in pixels: the smallest scanned by default, the median in training, and the one up to
         which larger windows are favoured.
+    fingerprint_ : tuple of float, or None
+        A summary of what your own `features` gave for fixed images, by which `load` refuses another function.
     """
 
-    _LEARNED = (
-        *("template_", "mean_", "threshold_", "box_shape_", "cell_size_"),
-        *("min_size_", "typical_size_", "preferred_size_"),
-    )
+    _LEARNED = _Learned
     template_: np.ndarray
     mean_: np.ndarray
     threshold_: float
@@ -104,6 +103,7 @@ class Detector(Model):
     min_size_: float
     typical_size_: float
     preferred_size_: float
+    fingerprint_: tuple[float, ...] | None = None
 
     def __init__(
         self,
@@ -116,8 +116,13 @@ class Detector(Model):
         cell_size: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.method, self.shape, self.mirror, self.reg = method, shape, mirror, reg
-        self.features, self.cell_size, self.seed = features, cell_size, seed
+        self.method = method
+        self.shape = shape
+        self.mirror = mirror
+        self.reg = reg
+        self.features = features
+        self.cell_size = cell_size
+        self.seed = seed
 
     def fit(
         self,
@@ -135,31 +140,37 @@ class Detector(Model):
         boxes : one (n, 4) array an image
             ``(x0, y0, x1, y1)``. An image with none serves as a negative.
         background : sequence of arrays or paths, or StationaryStats, optional
-            Photos without the object, or their statistics. By default the training images stand in.
+            Images without the object, or their statistics. By default the training images stand in.
         ignore : one (n, 4) array an image, optional
             Regions from which no negatives are taken.
+
+        Returns
+        -------
+        self
         """
         # Training may compile and inference may not, so these stay off the import path.
-        from fastcf.models.detector._examples import labelled_photos
-        from fastcf.models.detector._training import Training
+        from fastcf.models.detector._training import BackgroundSource, Options, train
         from fastcf.solvers import StationaryStats
 
-        method, seed = one_of("method", self.method, METHODS), whole_number("seed", self.seed, least=0)
-        shape = None if self.shape is None else plane_shape("shape", self.shape, MAX_SIDE)
-        reg = None if self.reg is None else number("reg", self.reg)
-        mirror = flag("mirror", self.mirror)
-        photos = labelled_photos(Images(images), boxes, ignore)
-        if not any(len(photo.boxes) for photo in photos):
+        stats = background if isinstance(background, StationaryStats) else None
+        options = Options(
+            method=self._method(),
+            extractor=self._extractor(stats),
+            shape=None if self.shape is None else plane_shape("shape", self.shape, MAX_SIDE),
+            mirror=flag("mirror", self.mirror),
+            reg=None if self.reg is None else number("reg", self.reg),
+            seed=whole_number("seed", self.seed, least=0),
+        )
+        labelled = label_images(Images(images), boxes, ignore)
+        every_box, _ = all_boxes(labelled)
+        if not len(every_box):
             raise ValueError("boxes must hold at least one box, but every image has none")
-        check_in_pixels(np.concatenate([photo.boxes for photo in photos]))
-        if isinstance(background, StationaryStats):
-            source: Any = background
-            extractor = self._extractor_for(background)
-        else:
-            source = None if background is None else labelled_photos(Images(background, "background"), None, None)
-            extractor = as_extractor(self.features, CELL_SIZE if self.cell_size is None else self.cell_size)
-        learned = Training(photos, source, extractor, method, shape, reg, mirror, seed).run()
-        self._learn(learned | {"cell_size_": extractor.cell_size})
+        check_in_pixels(every_box)
+        source: BackgroundSource = stats
+        if background is not None and not isinstance(background, StationaryStats):
+            source = label_images(Images(background, "background"))
+        template, threshold = train(labelled, source, options)
+        self._learn(_as_learned(template, threshold, options.extractor))
         return self
 
     def detect(
@@ -185,28 +196,53 @@ class Detector(Model):
         scale_step : float, optional
             The ratio between the sizes tried. The default is 1.2, or that of the pyramid.
         max_detections : int
+
+        Returns
+        -------
+        Detections
         """
         self._check_fitted()
-        least = from_unit(number("threshold", threshold, most=1), self.threshold_)
+        least_score = from_unit(number("threshold", threshold, most=1), self.threshold_)
+        smallest, largest = self._size_range(min_size, max_size)
+        most = whole_number("max_detections", max_detections)
+        pyramid = self._pyramid(image, scale_step)
+        template = self._template()
+
+        peaks = scan(template, pyramid, smallest, largest, least_score - SUPPRESSION.voting_reach)
+        boxes = decode_boxes(template, peaks)
+        boxes, scores = suppress_overlaps(boxes, peaks, least_score, most)
+
+        boxes = np.minimum(np.maximum(boxes, 0), (pyramid.octaves.width, pyramid.octaves.height) * 2)
+        x0, y0, x1, y1 = boxes.T
+        visible = (x1 > x0) & (y1 > y0)
+        scores = to_unit(scores[visible], self.threshold_)
+        return Detections(boxes[visible], np.maximum(scores, threshold))  # rounding must not put a score under it
+
+    def _method(self) -> Method:
+        """How the weights are learned. Override this to try another learner in the same pipeline."""
+        return METHODS_BY_NAME[one_of("method", self.method, METHODS)]
+
+    def _template(self) -> Template:
+        """Made for each call, so that it follows any change to the learned attributes."""
+        _, rows, columns = self.template_.shape
+        sizes = Sizes(self.min_size_, self.typical_size_, self.preferred_size_)
+        return Template(self.template_, self.mean_, Window(rows, columns, *self.box_shape_), sizes)
+
+    def _size_range(self, min_size: float | None, max_size: float | None) -> tuple[float, float]:
         largest = math.inf if max_size is None or max_size == math.inf else number("max_size", max_size, 1)
         smallest = min(self.min_size_, largest) if min_size is None else number("min_size", min_size, 1)
         if smallest > largest:
             raise ValueError(f"min_size must not exceed max_size, got {min_size} and {max_size}")
-        most, pyramid = whole_number("max_detections", max_detections), self._pyramid(image, scale_step)
-        boxes, scores = self._scanner.scan(pyramid, smallest, largest, least - VOTING_REACH).suppressed(least, most)
-        boxes = np.minimum(np.maximum(boxes, 0), (pyramid.octaves.width, pyramid.octaves.height) * 2)
-        visible = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        return Detections(boxes[visible], np.maximum(to_unit(scores[visible], self.threshold_), threshold))
+        return smallest, largest
 
     def _pyramid(self, image: Image | Pyramid, scale_step: float | None) -> Pyramid:
         if not isinstance(image, Pyramid):
             pixels: Any = pixels_of(image) if is_path(image) else image
-            return TransientPyramid(
-                pixels, self.features, self.cell_size_, SCALE_STEP if scale_step is None else scale_step
-            )
-        given, wanted = image.extractor, as_extractor(self.features, self.cell_size_)
-        # Names are not enough: all lambdas share one, and so do the partials of a function.
-        if (given.function, given.cell_size) != (wanted.function, wanted.cell_size):
+            step = SCALE_STEP if scale_step is None else scale_step
+            return TransientPyramid(pixels, self.features, self.cell_size_, step)
+        given = image.extractor
+        wanted = as_extractor(self.features, self.cell_size_)
+        if not given.same_channels_as(wanted):
             raise ValueError(
                 f"the pyramid has the features {given.function!r} with cell_size {given.cell_size}, but this "
                 f"detector needs {wanted.function!r} with cell_size {wanted.cell_size}"
@@ -215,34 +251,68 @@ class Detector(Model):
             raise ValueError(f"scale_step is {scale_step}, but the pyramid was made with {image.scale_step}")
         return image
 
-    def _extractor_for(self, stats: "StationaryStats") -> Extractor:
-        if not stats.count:
-            raise ValueError("background holds empty statistics; call update first")
-        usual = (stats.features or {}).get("cell_size", CELL_SIZE)
-        extractor = as_extractor(self.features, usual if self.cell_size is None else self.cell_size)
-        if stats.features not in (None, extractor.settings):
-            raise ValueError(
-                f"background has the features {stats.features}, but this detector uses {extractor.settings}"
-            )
-        if extractor.is_fhog and len(stats.mean) != FHOG_CHANNELS:
-            raise ValueError(f"background must have the {FHOG_CHANNELS} channels of FHOG, got {len(stats.mean)}")
+    def _extractor(self, stats: "StationaryStats | None") -> Extractor:
+        """The extractor to train with, which must be the one that made any background statistics."""
+        cell_size = self.cell_size
+        if cell_size is None:
+            recorded = stats.features if stats is not None else None
+            cell_size = (recorded or {}).get("cell_size", CELL_SIZE)
+        extractor = as_extractor(self.features, cell_size)
+        if stats is not None:
+            _check_background(stats, extractor)
         return extractor
 
-    @property
-    def _scanner(self) -> Scanner:
-        window = Window(self.template_.shape[1], self.template_.shape[2], *self.box_shape_)
-        return Scanner(
-            self.template_, self.mean_, window, Sizes(self.min_size_, self.typical_size_, self.preferred_size_)
-        )
+    def _features_changed(self) -> bool:
+        """Whether `features` is known to give other channels than it gave in training."""
+        if self.fingerprint_ is None:
+            return False
+        now = as_extractor(self.features, self.cell_size_).fingerprint
+        return now is None or not same_features({"fingerprint": now}, {"fingerprint": self.fingerprint_})
 
-    def _check_learned(self) -> None:
-        depth = FHOG_CHANNELS if as_extractor(self.features, self.cell_size_).is_fhog else None
-        shape = check_array("template_", self.template_, np.float32, (depth, None, None))
-        plane_shape("the shape of template_", shape[1:], MAX_SIDE)
-        check_array("mean_", self.mean_, np.float32, shape[:1])
-        height, width = self.box_shape_
+    def _check_layout(self, learned: _Learned) -> None:
+        is_fhog = as_extractor(self.features, learned.cell_size_).is_fhog
+        (n_channels,) = check_array("mean_", learned.mean_, np.float32, (FHOG_CHANNELS if is_fhog else None,))
+        _, rows, columns = check_array("template_", learned.template_, np.float32, (n_channels, None, None))
+        plane_shape("the shape of template_", (rows, columns), MAX_SIDE)
+        height, width = learned.box_shape_
         for side in (height, width):
             number("box_shape_", side, 1e-4, MAX_SIDE)
         for name in ("min_size_", "typical_size_", "preferred_size_"):
-            number(name, getattr(self, name), LEAST_SIDE**2, MOST_SIDE**2)
-        number("threshold_", self.threshold_, -MAX_VALUE, MAX_VALUE)
+            number(name, getattr(learned, name), LEAST_SIDE**2, MOST_SIDE**2)
+        number("threshold_", learned.threshold_, -MAX_VALUE, MAX_VALUE)
+        if learned.fingerprint_ is not None:
+            for entry in learned.fingerprint_:
+                number("fingerprint_", entry, -MAX_VALUE, MAX_VALUE)
+
+
+def _as_learned(template: Template, threshold: float, extractor: Extractor) -> _Learned:
+    return _Learned(
+        template_=template.weights,
+        mean_=template.mean,
+        threshold_=threshold,
+        box_shape_=(template.window.box_height, template.window.box_width),
+        cell_size_=extractor.cell_size,
+        min_size_=template.sizes.smallest,
+        typical_size_=template.sizes.typical,
+        preferred_size_=template.sizes.preferred,
+        fingerprint_=extractor.fingerprint,
+    )
+
+
+def _check_background(stats: "StationaryStats", extractor: Extractor) -> None:
+    if not stats.count:
+        raise ValueError("background holds empty statistics; call update first")
+    if stats.features is not None and not same_features(stats.features, extractor.settings):
+        theirs, ours = _without_fingerprint(stats.features), _without_fingerprint(extractor.settings)
+        if theirs == ours:
+            raise ValueError(
+                f"background was made with other features: its {ours['name']!r} has the same name as this "
+                "detector's, but gave other channels"
+            )
+        raise ValueError(f"background has the features {theirs}, but this detector uses {ours}")
+    if extractor.is_fhog and len(stats.mean) != FHOG_CHANNELS:
+        raise ValueError(f"background must have the {FHOG_CHANNELS} channels of FHOG, got {len(stats.mean)}")
+
+
+def _without_fingerprint(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name != "fingerprint"}

@@ -1,56 +1,108 @@
-"""Each method's template, from background statistics and centred windows."""
+"""The detector's methods. To add one, write its solve and give it a row in `METHODS_BY_NAME`.
 
+Windows are (count, K, m, n), less the channels' mean. The solvers are imported late, because they import Numba.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcf.correlation import gaussian_response
-from fastcf.models.detector._window import MARGINS
-from fastcf.solvers import ToeplitzSystem, solve_circulant, solve_mccf, toeplitz_to_circulant
-
-_RTOL = 1e-2  # accuracy stops changing well before this
-_BACKGROUND_SHARE = 0.4
-_HARD_SHARE = 0.5  # of the negatives' mean; the rest is the background's, which is 0
-_MCCF_SIGMA = 0.7  # cells
 
 
-class Learner(NamedTuple):
-    """`g` is the stationary covariance. Windows are (count, K, m, n), less the channels' mean."""
+@dataclass(frozen=True)
+class SolveSettings:
+    mined_rtol: float = 1e-2  # accuracy stops changing well before this
+    toeplitz_rtol: float = 1e-3  # the published method stays nearer to the exact solution
+    background_fraction: float = 0.4  # of the mined covariance; it covers what a few thousand windows cannot
+    hard_fraction: float = 0.5  # of the negatives' mean; the rest is the background's, which is 0
+    mccf_sigma: float = 0.7  # cells; about as far as a jittered positive is from its object
+    variance_reg: float = 0.01  # of `reg`; keeps the response's variance positive even if the background is blank
 
-    method: str
-    g: np.ndarray
+
+SOLVE = SolveSettings()
+
+
+class Background(NamedTuple):
+    """What every solve knows of images in general."""
+
+    g: np.ndarray  # the stationary covariance
     reg: float
 
-    def template(self, positives: np.ndarray, negatives: np.ndarray | None = None) -> np.ndarray:
-        """A template whose response to background has a standard deviation of 1."""
-        margin, (m, n) = MARGINS[self.method], positives.shape[2:]
-        w = self._solve(positives, negatives)[:, margin : m - margin, margin : n - margin].astype(np.float32)
-        # The little reg keeps the variance positive even if the background is blank.
-        with ToeplitzSystem(self.g, (w.shape[1], w.shape[2]), self.reg / 100).multiplier(1) as multiply:
-            variance = float(np.sum(multiply(w) * w))
-        if not variance > 0:
-            raise ValueError("the boxes hold nothing that sets them apart from the background; are they blank?")
-        return w / np.float32(variance**0.5)
 
-    def _solve(self, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
-        if self.method == "mined":
-            return self._discriminant([each for each in (positives, negatives) if each is not None and len(each)])
-        shape = (positives.shape[2], positives.shape[3])
-        if self.method == "mccf":
-            peak = gaussian_response(shape, (0, 0), _MCCF_SIGMA)
-            return solve_mccf(positives, peak, self.reg * len(positives) * shape[0] * shape[1])
-        mean = positives.mean(axis=0)
-        if self.method == "toeplitz":
-            return ToeplitzSystem(self.g, shape, self.reg).solve(mean, rtol=_RTOL / 10).x
-        return solve_circulant(toeplitz_to_circulant(self.g, shape), mean, self.reg)
+class Method(NamedTuple):
+    """One way to learn a template's weights."""
 
-    def _discriminant(self, classes: list[np.ndarray]) -> np.ndarray:
-        """LDA in which each class's own covariance joins the stationary one as a low-rank term."""
-        means = [windows.mean(axis=0) for windows in classes]
-        rows = np.empty((sum(map(len, classes)), *means[0].shape), np.float32)
-        share = (1 - _BACKGROUND_SHARE) / len(classes)
-        for windows, mean, part in zip(classes, means, np.split(rows, [len(classes[0])]), strict=False):
-            np.subtract(windows, mean, out=part)
-            part *= np.float32((share / len(windows)) ** 0.5)
-        system = ToeplitzSystem(self.g * np.float32(_BACKGROUND_SHARE), means[0].shape[1:], self.reg, rows)
-        return system.solve(means[0] - _HARD_SHARE * sum(means[1:]), rtol=_RTOL).x
+    solve: Callable[[Background, np.ndarray, np.ndarray | None], np.ndarray]  # from positives and any negatives
+    margin: int = 0  # the cells that its windows have beyond the template, on each side
+    uses_negatives: bool = False
+
+    def learn(self, background: Background, positives: np.ndarray, negatives: np.ndarray | None = None) -> np.ndarray:
+        """Return weights whose response to background has a standard deviation of 1."""
+        if negatives is not None and not len(negatives):
+            negatives = None
+        rows, columns = positives.shape[2:]
+        weights = self.solve(background, positives, negatives)
+        weights = weights[:, self.margin : rows - self.margin, self.margin : columns - self.margin]
+        return _with_unit_variance(weights.astype(np.float32), background)
+
+
+def _with_unit_variance(weights: np.ndarray, background: Background) -> np.ndarray:
+    from fastcf.solvers import ToeplitzOperator
+
+    _, rows, columns = weights.shape
+    covariance = ToeplitzOperator(background.g, (rows, columns), background.reg * SOLVE.variance_reg)
+    variance = float(np.sum(covariance.matvec(weights.ravel()) * weights.ravel()))
+    if not variance > 0:
+        raise ValueError("the boxes hold nothing that sets them apart from the background; are they blank?")
+    return weights / np.float32(variance**0.5)
+
+
+def _mined(background: Background, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
+    """LDA in which each class's own covariance joins the stationary one as a low-rank term."""
+    from fastcf.solvers import ToeplitzOperator
+
+    classes = [positives] if negatives is None else [positives, negatives]
+    means = [windows.mean(axis=0) for windows in classes]
+    class_fraction = (1 - SOLVE.background_fraction) / len(classes)
+    low_rank = np.empty((sum(map(len, classes)), *positives.shape[1:]), np.float32)
+    for windows, mean, part in zip(classes, means, np.split(low_rank, [len(positives)]), strict=False):
+        np.subtract(windows, mean, out=part)
+        part *= np.float32((class_fraction / len(windows)) ** 0.5)
+    g = background.g * np.float32(SOLVE.background_fraction)
+    covariance = ToeplitzOperator(g, positives.shape[2:], background.reg, low_rank)
+    difference = means[0] if negatives is None else means[0] - SOLVE.hard_fraction * means[1]
+    return covariance.solve(difference, rtol=SOLVE.mined_rtol).x
+
+
+def _toeplitz(background: Background, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
+    from fastcf.solvers import solve_toeplitz
+
+    return solve_toeplitz(background.g, positives.mean(axis=0), background.reg, rtol=SOLVE.toeplitz_rtol).x
+
+
+def _circulant(background: Background, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
+    from fastcf.solvers import solve_circulant, toeplitz_to_circulant
+
+    covariance = toeplitz_to_circulant(background.g, positives.shape[2:])
+    return solve_circulant(covariance, positives.mean(axis=0), background.reg)
+
+
+def _mccf(background: Background, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
+    from fastcf.solvers import solve_mccf
+
+    count, _, rows, columns = positives.shape
+    peak = gaussian_response((rows, columns), (0, 0), SOLVE.mccf_sigma)
+    return solve_mccf(positives, peak, background.reg * count * rows * columns)
+
+
+METHODS_BY_NAME = {
+    "mined": Method(_mined, uses_negatives=True),
+    "toeplitz": Method(_toeplitz),
+    "circulant": Method(_circulant),
+    "circulant-crop": Method(_circulant, margin=1),
+    "mccf": Method(_mccf, margin=1),
+}
+METHODS = tuple(METHODS_BY_NAME)

@@ -1,149 +1,108 @@
-"""Sliding a template over a pyramid, and thinning its peaks into detections."""
+"""Step 1 of detection: sliding a template over a pyramid, to find the peaks of its score."""
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import check_memory, run_each, threads_for
+from fastcf._runtime import ceil_div, check_memory, run_each
 from fastcf.correlation import local_maxima, slide_directly
 from fastcf.features import Pyramid
-from fastcf.geometry import suppress
-from fastcf.models.detector._window import Sizes, Window
+from fastcf.models.detector._bands import Band, plan_bands
+from fastcf.models.detector._template import SCORING, Template
 
-# Scores here are in standard deviations of the template's response to background.
-VOTING_REACH = 1.5
-_OVERLAP, _INSIDE, _LEAD = 0.4, 0.75, 0.5
-_SIZE_PRIOR = 0.6  # an octave: there are four times as many windows of half the size, but not more objects
-_OVERHANG = 0.2  # the share of an object that may lie outside the image
-_FILLING_GAIN = 0.6  # an object that fills its image has no outline or context to add to its score
-_BAND_CELLS = 100_000  # larger levels are scanned in bands, so memory does not grow with the image
-MAX_SCAN_CELLS = 2**29
+# A row that `local_maxima` writes: the refined (x, y), the response, and the whole (row, column).
+_MAXIMUM = np.dtype([("point", np.float64, 2), ("response", np.float64), ("corner", np.float64, 2)])
+_MAXIMUM_FLOATS = _MAXIMUM.itemsize // 8
 
 
 class Peaks(NamedTuple):
-    """Local maxima of one scan, best first."""
+    """The n local maxima of one scan, best first, and the bands in which they lie."""
 
-    boxes: np.ndarray
+    points: np.ndarray  # (n, 2): the window's corner (x, y) in its padded level, to a fraction of a cell
     scores: np.ndarray
     evidence: np.ndarray  # the scores before the prior on size
-    places: np.ndarray  # (band, row, column) of each window's corner
-    bands: list[np.ndarray]  # their channels, if asked for
-
-    def suppressed(self, least: float, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """The boxes and scores that remain when each has absorbed the weaker ones around it."""
-        out, removed = np.empty((min(most, len(self.scores)), 5)), np.zeros(len(self.scores), np.uint8)
-        rules = _OVERLAP, _INSIDE, _LEAD, VOTING_REACH
-        count = suppress(self.boxes, self.scores, self.evidence, least, *rules, removed, out)
-        return out[:count, :4], out[:count, 4]
+    band_indices: np.ndarray
+    corners: np.ndarray  # (n, 2): the window's whole (row, column) in its band's channels
+    bands: list[Band]
+    channels: list[np.ndarray]  # of each band, if they were kept
 
 
-class _Band(NamedTuple):
-    level: int
-    start: int  # rows of the level's response
-    stop: int
-    filling: float  # from 0 to 1, as the IoU of a centred box with the image goes from 0.6 to 0.75
+def scan(
+    template: Template,
+    pyramid: Pyramid,
+    smallest: float,
+    largest: float,
+    least_score: float,
+    *,
+    keep_channels: bool = False,
+) -> Peaks:
+    """Find the peaks of at least `least_score`, for boxes from `smallest` to `largest` pixels tall."""
+    bands, nanoseconds = plan_bands(template, pyramid, smallest, largest)
+    cells = np.array([band.grid.x_step for band in bands])
+    filling = template.filling(cells, pyramid.octaves.height, pyramid.octaves.width)
+    gains = 1 + SCORING.filling_gain * filling
+    priors = template.size_prior(cells * template.window.box_height)
+    priors = np.minimum(priors, priors * (1 - filling))  # filling the image earns a gain, but not a bonus too
+    least_responses = (least_score - priors) / gains + template.mean_response
+
+    def scan_band(index: int) -> tuple[np.ndarray, np.ndarray | None]:
+        channels, top = _padded_channels(template, pyramid, bands[index], float(filling[index]))
+        response = slide_directly(channels, template.weights[None])[0]
+        maxima = _band_maxima(response, bands[index], top, least_responses[index])
+        return maxima, channels if keep_channels else None
+
+    results = run_each(scan_band, list(range(len(bands))), nanoseconds)
+    rows = np.concatenate([np.empty((0, _MAXIMUM_FLOATS)), *(maxima for maxima, _ in results)])
+    band_indices = np.repeat(np.arange(len(bands)), [len(maxima) for maxima, _ in results])
+    evidence = (_named(rows)["response"] - template.mean_response) * gains[band_indices]
+    scores = evidence + priors[band_indices]
+    order = np.argsort(-scores, kind="stable")
+    ranked = _named(rows[order])
+    kept = [channels for _, channels in results if channels is not None]
+    return Peaks(ranked["point"], scores[order], evidence[order], band_indices[order], ranked["corner"], bands, kept)
 
 
-def size_prior(heights: np.ndarray, sizes: Sizes) -> np.ndarray:
-    return _SIZE_PRIOR * np.log2(np.minimum(heights, sizes.preferred) / sizes.typical)
+def windows_at(template: Template, peaks: Peaks, chosen: np.ndarray) -> np.ndarray:
+    """The channels under the chosen peaks, of a scan that kept them."""
+    rows, columns = template.window.shape
+    windows = np.empty((len(chosen), *template.weights.shape), np.float32)
+    corners = peaks.corners[chosen].astype(np.intp).tolist()
+    for window, band, (top, left) in zip(windows, peaks.band_indices[chosen].tolist(), corners, strict=True):
+        window[...] = peaks.channels[band][:, top : top + rows, left : left + columns]
+    return windows
 
 
-class Scanner:
-    """A float32 template, with the channel `mean` that it scores as 0."""
-
-    def __init__(self, template: np.ndarray, mean: np.ndarray, window: Window, sizes: Sizes) -> None:
-        self._bank = np.ascontiguousarray(template[None], np.float32)
-        self._window, self._sizes = window, sizes
-        self._mean = mean.astype(np.float32)[:, None]
-        self._baseline = float(template.sum(axis=(1, 2), dtype=np.float64) @ mean)
-        self._row_pad, self._column_pad = (
-            max(0, math.ceil((side - box) / 2 + _OVERHANG * box))
-            for side, box in ((window.rows, window.box_height), (window.columns, window.box_width))
-        )
-
-    def scan(self, pyramid: Pyramid, smallest: float, largest: float, least: float, *, keep: bool = False) -> Peaks:
-        """Find the peaks of at least `least`, for boxes from `smallest` to `largest` pixels tall."""
-        bands, nanoseconds = self._bands(pyramid, smallest, largest)
-        grids = np.array([pyramid.grid(band.level)[2:5] for band in bands]).reshape(-1, 3)
-        priors = size_prior(grids[:, 2] * self._window.box_height, self._sizes)
-        filling = np.array([band.filling for band in bands])
-        gains, priors = 1 + _FILLING_GAIN * filling, np.minimum(priors, priors * (1 - filling))
-        jobs = list(zip(bands, ((least - priors) / gains + self._baseline).tolist(), strict=True))
-        results = run_each(lambda job: self._scan_band(pyramid, *job, keep), jobs, nanoseconds)
-        found = np.concatenate([np.empty((0, 5)), *(peaks for peaks, _ in results)])
-        band = np.repeat(np.arange(len(bands)), [len(peaks) for peaks, _ in results])
-        evidence = (found[:, 2] - self._baseline) * gains[band]
-        scores = evidence + priors[band]
-        order = np.argsort(-scores, kind="stable")
-        found, band = found[order], band[order]
-        to_centre = (self._window.columns / 2 - self._column_pad, self._window.rows / 2 - self._row_pad)
-        centres = grids[band, :2] + (found[:, :2] + to_centre) * grids[band, 2:]
-        places = np.column_stack([band, found[:, 3:].astype(np.intp)]) if keep else np.empty((0, 3), np.intp)
-        boxes = self._window.boxes_at(centres, grids[band, 2])
-        return Peaks(boxes, scores[order], evidence[order], places, [kept for _, kept in results])
-
-    def windows(self, peaks: Peaks, chosen: np.ndarray) -> np.ndarray:
-        """The channels under the chosen peaks of a scan that kept them."""
-        (m, n), windows = self._window.shape, np.empty((len(chosen), *self._bank.shape[1:]), np.float32)
-        for window, (band, row, column) in zip(windows, peaks.places[chosen].tolist(), strict=True):
-            window[...] = peaks.bands[band][:, row : row + m, column : column + n]
-        return windows
-
-    def _bands(self, pyramid: Pyramid, smallest: float, largest: float) -> tuple[list[_Band], float]:
-        """The pieces of the scan, and roughly how many nanoseconds they take."""
-        window, image = self._window, pyramid.octaves
-        coarsest = min(image.height / window.box_height, image.width / window.box_width) / (1 - _OVERHANG)
-        levels = []
-        for index in pyramid.indices(smallest / window.box_height, min(largest / window.box_height, coarsest)):
-            grid = pyramid.grid(index)
-            rows = grid.rows + 2 * self._row_pad - window.rows + 1
-            columns = grid.columns + 2 * self._column_pad
-            if rows > 0 and columns >= window.columns:
-                levels.append((index, rows, columns))
-        cells = sum(rows * columns for _, rows, columns in levels)
-        if cells > MAX_SCAN_CELLS:
-            raise ValueError(
-                f"finding objects {smallest:.3g} pixels tall in this image would need {cells:,} cells "
-                f"({cells * self._bank.shape[1] / 2**28:,.0f} GiB of channels); the limit is {MAX_SCAN_CELLS:,}. "
-                "Raise min_size"
-            )
-        nanoseconds = cells * (pyramid.extractor.cell_size**2 + 0.01 * self._bank.size)
-        # A user's function may depend on all that it sees, so its bands must not vary with the threads.
-        threads = threads_for(nanoseconds) if pyramid.extractor.is_fhog else 1
-        most, bands = min(_BAND_CELLS, max(cells // threads, 1)), []
-        for index, rows, columns in levels:
-            count = max(1, min(-(-rows * columns // most), rows // (2 * window.rows)))
-            cuts = [rows * part // count for part in range(count + 1)]
-            bands += [_Band(index, *span, self._filling(pyramid, index)) for span in pairwise(cuts)]
-        return bands, nanoseconds
-
-    def _filling(self, pyramid: Pyramid, level: int) -> float:
-        cell, image = pyramid.grid(level).x_step, pyramid.octaves
-        height, width = cell * self._window.box_height / image.height, cell * self._window.box_width / image.width
-        shared = min(height, 1) * min(width, 1)
-        overlap = shared / (1 + height * width - shared)
-        return min(max((overlap - 0.6) / 0.15, 0), 1)
-
-    def _scan_band(self, pyramid: Pyramid, band: _Band, least: float, keep: bool) -> tuple[np.ndarray, np.ndarray]:
-        grid, (m, _), pad = pyramid.grid(band.level), self._window.shape, self._row_pad
-        # Peaks need the rows beside them, and those need one more to be normalised as in the whole level.
-        top, bottom = max(band.start - 2, 0), min(band.stop + m + 1, grid.rows + 2 * pad)
-        shape = (self._bank.shape[1], bottom - top, grid.columns + 2 * self._column_pad)
-        check_memory("one band of this scan", 4 * math.prod(shape))
-        # Past the border lies something between blank and average, which counts mildly against a window.
-        channels = np.empty(shape, np.float32)
-        channels.reshape(len(channels), -1)[...] = self._mean * ((1 + band.filling) / 2)
-        first, last = max(top, pad), min(bottom, pad + grid.rows)
-        inside = channels[:, first - top : last - top, self._column_pad : self._column_pad + grid.columns]
-        pyramid.fill_rows(band.level, first - pad, inside)
-        response = slide_directly(channels, self._bank)[0]
-        found = np.empty(((len(response) + 1) // 2 * ((response.shape[1] + 1) // 2), 5))
-        found = found[: local_maxima(response, least, band.start - top, band.stop - top, found)].copy()
-        if top:
-            found[:, 1] += top
-        return found, channels if keep else _NOTHING
+def _padded_channels(template: Template, pyramid: Pyramid, band: Band, filling: float) -> tuple[np.ndarray, int]:
+    """The channels that a band's responses need, and the row of the padded level at which they start."""
+    grid = band.grid
+    row_padding, column_padding = template.row_padding, template.column_padding
+    # Peaks need the rows beside them, and those need one more to be normalised as in the whole level.
+    top = max(band.start - 2, 0)
+    bottom = min(band.stop + template.window.rows + 1, grid.rows + 2 * row_padding)
+    shape = (len(template.weights), bottom - top, grid.columns + 2 * column_padding)
+    check_memory("one band of this scan", 4 * math.prod(shape))
+    channels = np.empty(shape, np.float32)
+    # Past the border lies something between blank and average, which counts mildly against a window.
+    channels.reshape(len(channels), -1)[...] = template.mean[:, None] * ((1 + filling) / 2)
+    first = max(top, row_padding)
+    last = min(bottom, row_padding + grid.rows)
+    inside = channels[:, first - top : last - top, column_padding : column_padding + grid.columns]
+    pyramid.fill_rows(band.level, first - row_padding, inside)
+    return channels, top
 
 
-_NOTHING = np.empty(0)
+def _band_maxima(response: np.ndarray, band: Band, top: int, least_response: float) -> np.ndarray:
+    """Rows of `_MAXIMUM`, from a response that starts at row `top` of the level's."""
+    most = ceil_div(response.shape[0], 2) * ceil_div(response.shape[1], 2)  # no two peaks are neighbours
+    rows = np.empty((most, _MAXIMUM_FLOATS))
+    count = local_maxima(response, least_response, band.start - top, band.stop - top, rows)
+    rows = rows[:count].copy()
+    if top:
+        _named(rows)["point"] += (0, top)
+    return rows
+
+
+def _named(rows: np.ndarray) -> np.ndarray:
+    """A view with the fields of `_MAXIMUM`. Plain rows are quicker to join and sort."""
+    return rows.reshape(-1).view(_MAXIMUM)

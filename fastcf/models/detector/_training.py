@@ -1,148 +1,200 @@
-"""The training pipeline that every detector method shares."""
+"""The steps of training, which every detector method shares."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcf._runtime import check_memory, run_each
 from fastcf.features import Extractor
-from fastcf.models.detector import _calibration
-from fastcf.models.detector._examples import Photo, Positives, Sampler
+from fastcf.models.detector._calibration import best_threshold, single_example_threshold
+from fastcf.models.detector._examples import LabelledImage, all_boxes
+from fastcf.models.detector._methods import Background, Method
 from fastcf.models.detector._mining import Miner, Round
-from fastcf.models.detector._scanning import Scanner, size_prior
-from fastcf.models.detector._templates import Learner
-from fastcf.models.detector._window import MARGINS, MAX_SIDE, Window, choose_sizes, choose_window
+from fastcf.models.detector._sampling import Positives, Sampler
+from fastcf.models.detector._template import Template
+from fastcf.models.detector._window import MAX_SIDE, Sizes, Window, choose_sizes, choose_window
 from fastcf.solvers import StationaryStats
 
-_FOLDS = 3
-_HELD_WINDOWS = 6000  # the positives and negatives, and their centred copies
-_FHOG_REG = 0.01
-_MINING_SIZE = 0.4  # of the typical box; smaller windows cost most and teach least
-_FEW_BOXES = 3  # up to this many are taken for examples, with other objects in their photos unlabelled
+BackgroundSource = list[LabelledImage] | StationaryStats | None
 
 
-class Training:
-    """Statistics and positives, a scan for negatives, a cross-validated scan, and a last solve."""
+@dataclass(frozen=True)
+class TrainingSettings:
+    folds: int = 3  # each costs a solve
+    held_windows: int = 6000  # for the memory limit: the positives and negatives, and their centred copies
+    fhog_reg: float = 0.01  # Valmadre's value
+    least_side: int = 4  # cells; statistics for less cannot serve a useful template
+    statistics_size: float = 0.7  # of the typical box; the statistics' scales rise from here to straddle it
+    mining_size: float = 0.4  # of the typical box; smaller windows cost most and teach least
+    few_boxes: int = 3  # up to this many are taken for examples, with other objects in their images unlabelled
+    solve_nanoseconds: float = 10  # for each value of the positives; decides whether folds get threads
 
-    def __init__(
-        self,
-        photos: list[Photo],
-        background: list[Photo] | StationaryStats | None,
-        extractor: Extractor,
-        method: str,
-        shape: tuple[int, int] | None,
-        reg: float | None,
-        mirror: bool,
-        seed: int,
-    ) -> None:
-        rng, self._method, margin = np.random.default_rng(seed), method, MARGINS[method]
-        self._photos = photos + (background if isinstance(background, list) else [])
-        boxes = np.concatenate([photo.boxes for photo in photos])
-        self._objects, self._margin = len(boxes), margin
-        shapes = np.repeat([photo.shape for photo in photos], [len(photo.boxes) for photo in photos], axis=0)
-        self._window = choose_window(boxes, shapes, shape, _largest_template(background, shape, margin))
-        self._sizes = choose_sizes(boxes, self._window)
-        self._sampler = Sampler(extractor, _grown(self._window, margin), mirror, rng)
-        if not isinstance(background, StationaryStats):
-            background = self._sampler.statistics(
-                background or photos, 0.7 * self._sizes.typical / self._window.box_height
-            )
-        self._mean, g = self._sampler.moments(background)
-        self._learner = Learner(method, g, _default_reg(extractor, g) if reg is None else reg)
-        size = 4 * _HELD_WINDOWS * len(self._mean) * self._window.rows * self._window.columns
-        check_memory(f"training a template of {len(self._mean)} channels and {self._window.shape} cells", size)
-        self._positives = self._sampler.positives(photos, self._mean)
-        smallest = max(self._sizes.smallest, _MINING_SIZE * self._sizes.typical)
-        self._miner = Miner(self._photos, extractor, smallest, smallest / self._window.box_height, rng)
-        self._scannable = [
-            index for index, photo in enumerate(self._photos) if len(boxes) > _FEW_BOXES or not len(photo.boxes)
-        ]
 
-    def run(self) -> dict[str, Any]:
-        """Return the learned state of a `Detector`."""
-        positives, mines = self._positives, self._method == "mined"
-        template, rounds = self._learner.template(positives.windows), []
-        if mines:
-            scanner = self._scanner(template)
-            rounds.append(self._scan(lambda _: scanner))
-        threshold = None
-        if self._objects > 1:
-            threshold, second = self._cross_validate(rounds[0] if mines else None)
-            rounds.append(second)
-        if negatives := [found.negatives for found in rounds if len(found.negatives)]:
-            template = self._learner.template(positives.windows, np.concatenate(negatives))
-        if threshold is None:
-            threshold = _calibration.single_example_threshold(
-                float(self._scores(template, positives, slice(None)).mean())
-            )
-        return {
-            "template_": template,
-            "mean_": self._mean,
-            "box_shape_": (self._window.box_height, self._window.box_width),
-            "min_size_": self._sizes.smallest,
-            "typical_size_": self._sizes.typical,
-            "preferred_size_": self._sizes.preferred,
-            "threshold_": threshold,
-        }
+TRAINING = TrainingSettings()
 
-    def _cross_validate(self, first: Round | None) -> tuple[float, Round]:
-        """Score positives and photos with templates that have not seen them, and choose the threshold."""
-        positives, folds = self._positives, min(_FOLDS, self._objects)
-        labelled = np.unique(positives.photos)
-        photo_fold = np.arange(len(self._photos)) % folds
-        photo_fold[labelled] = np.arange(len(labelled)) % folds
-        positive_fold = photo_fold[positives.photos] if len(labelled) >= folds else positives.boxes % folds
 
-        def train_without(fold: int) -> np.ndarray:
-            negatives = None if first is None else first.negatives[photo_fold[first.photos] != fold]
-            return self._learner.template(positives.windows[positive_fold != fold], negatives)
+class Options(NamedTuple):
+    """A detector's checked settings."""
 
-        templates = run_each(train_without, list(range(folds)), positives.windows.size * 10)
-        true_scores = [self._scores(w, positives, positive_fold == fold) for fold, w in enumerate(templates)]
-        scanners = [self._scanner(template) for template in templates]
-        found = self._scan(lambda index: scanners[photo_fold[index]])
-        threshold = _calibration.best_threshold(
-            np.concatenate(true_scores), self._objects, found.false_scores, found.coverage
-        )
-        return threshold, found
+    method: Method
+    extractor: Extractor
+    shape: tuple[int, int] | None
+    mirror: bool
+    reg: float | None
+    seed: int
 
-    def _scan(self, scanner_for: Callable[[int], Scanner]) -> Round:
-        """One round, with its negatives centred. Methods that use none scan less, only to set the threshold."""
-        mines = self._method == "mined"
-        found = self._miner.scan(self._scannable, scanner_for, keep=mines, effort=1 if mines else 0.25)
+
+@dataclass(frozen=True)
+class _Learner:
+    """All that stays fixed from one solve to the next."""
+
+    method: Method
+    background: Background
+    mean: np.ndarray
+    window: Window
+    sizes: Sizes
+
+    def template(self, positives: np.ndarray, negatives: np.ndarray | None = None) -> Template:
+        weights = self.method.learn(self.background, positives, negatives)
+        return Template(weights, self.mean, self.window, self.sizes)
+
+    def scores(self, template: Template, positives: Positives) -> np.ndarray:
+        margin = (self.method.margin, self.method.margin)
+        weights = np.pad(template.weights, ((0, 0), margin, margin)).ravel()
+        responses = np.einsum("ij,j->i", positives.windows.reshape(-1, weights.size), weights)
+        return responses + template.size_prior(positives.heights)
+
+
+def train(images: list[LabelledImage], background: BackgroundSource, options: Options) -> tuple[Template, float]:
+    """Return a template, and the score that is to be reported as 0.5."""
+    rng = np.random.default_rng(options.seed)
+    window, sizes = _choose_geometry(images, background, options)
+    sampler = Sampler(options.extractor, window.grown(options.method.margin), options.mirror, rng)
+    learner = _learn_background(images if background is None else background, sampler, window, sizes, options)
+    positives = sampler.positives(images, learner.mean)
+    miner = _miner(images, background, learner, options.extractor, rng)
+
+    def mine(template_for: Callable[[int], Template]) -> Round:
+        found = miner.mine(template_for)
         if len(found.negatives):
-            self._sampler.centred(found.negatives, self._mean)
+            sampler.centre(found.negatives, learner.mean)
         return found
 
-    def _scanner(self, template: np.ndarray) -> Scanner:
-        return Scanner(template, self._mean, self._window, self._sizes)
+    template = learner.template(positives.windows)
+    first = mine(lambda _: template) if options.method.uses_negatives else None
+    n_objects = _count_objects(images)
+    if n_objects == 1:
+        template = _with_negatives(template, learner, positives, [first])
+        return template, single_example_threshold(float(learner.scores(template, positives).mean()))
 
-    def _scores(self, template: np.ndarray, positives: Positives, chosen: np.ndarray | slice) -> np.ndarray:
-        padded = np.pad(template, ((0, 0), (self._margin,) * 2, (self._margin,) * 2)).ravel()
-        responses = np.einsum("ij,j->i", positives.windows.reshape(-1, padded.size), padded)
-        return (responses + size_prior(positives.heights, self._sizes))[chosen]
+    held_out_templates, true_scores = _cross_validate(learner, positives, first, n_objects, len(miner.images))
+    second = mine(held_out_templates.__getitem__)
+    threshold = best_threshold(true_scores, n_objects, second.false_scores, second.coverage)
+    return _with_negatives(template, learner, positives, [first, second]), threshold
 
 
-def _grown(window: Window, margin: int) -> Window:
-    return window._replace(rows=window.rows + 2 * margin, columns=window.columns + 2 * margin)
+def _count_objects(images: list[LabelledImage]) -> int:
+    return sum(len(image.boxes) for image in images)
 
 
-def _largest_template(background: object, shape: tuple[int, int] | None, margin: int) -> tuple[int, int]:
+def _choose_geometry(
+    images: list[LabelledImage], background: BackgroundSource, options: Options
+) -> tuple[Window, Sizes]:
+    boxes, owners = all_boxes(images)
+    image_shapes = np.array([image.shape for image in images])[owners]
+    window = choose_window(boxes, image_shapes, options.shape, _largest_template(background, options))
+    return window, choose_sizes(boxes, window)
+
+
+def _largest_template(background: BackgroundSource, options: Options) -> tuple[int, int]:
     if not isinstance(background, StationaryStats):
         return MAX_SIDE, MAX_SIDE
-    rows, columns = (side - 2 * margin for side in background.max_shape)
-    least = shape or (4, 4)
-    if rows < least[0] or columns < least[1]:
+    margins = 2 * options.method.margin
+    rows, columns = (side - margins for side in background.max_shape)
+    least_rows, least_columns = options.shape or (TRAINING.least_side, TRAINING.least_side)
+    if rows < least_rows or columns < least_columns:
         raise ValueError(
             f"background has max_shape {background.max_shape}, but this detector needs at least "
-            f"{(least[0] + 2 * margin, least[1] + 2 * margin)}"
+            f"{(least_rows + margins, least_columns + margins)}"
         )
     return rows, columns
 
 
+def _learn_background(
+    source: list[LabelledImage] | StationaryStats, sampler: Sampler, window: Window, sizes: Sizes, options: Options
+) -> _Learner:
+    if not isinstance(source, StationaryStats):
+        source = sampler.statistics(source, TRAINING.statistics_size * sizes.typical / window.box_height)
+    mean, g = sampler.moments(source)
+    held_bytes = 4 * TRAINING.held_windows * len(mean) * window.rows * window.columns
+    check_memory(f"training a template of {len(mean)} channels and {window.shape} cells", held_bytes)
+    reg = _default_reg(options.extractor, g) if options.reg is None else options.reg
+    return _Learner(options.method, Background(g, reg), mean, window, sizes)
+
+
 def _default_reg(extractor: Extractor, g: np.ndarray) -> float:
-    """Valmadre's value for FHOG is close to its channels' mean variance, so other channels get theirs."""
+    """The value for FHOG is close to its channels' mean variance, so other channels get theirs."""
     if extractor.is_fhog:
-        return _FHOG_REG
-    return max(float(np.trace(g[:, :, g.shape[2] // 2, g.shape[3] // 2])) / len(g), 1e-12)
+        return TRAINING.fhog_reg
+    at_zero_lag = g[:, :, g.shape[2] // 2, g.shape[3] // 2]
+    return max(float(np.trace(at_zero_lag)) / len(g), 1e-12)
+
+
+def _miner(
+    images: list[LabelledImage],
+    background: BackgroundSource,
+    learner: _Learner,
+    extractor: Extractor,
+    rng: np.random.Generator,
+) -> Miner:
+    fully_labelled = _count_objects(images) > TRAINING.few_boxes
+    if isinstance(background, list):
+        images = images + background
+    smallest = max(learner.sizes.smallest, TRAINING.mining_size * learner.sizes.typical)
+    return Miner(
+        images=images,
+        candidates=[index for index, image in enumerate(images) if fully_labelled or not len(image.boxes)],
+        extractor=extractor,
+        smallest=smallest,
+        finest_cell=smallest / learner.window.box_height,
+        keep_negatives=learner.method.uses_negatives,
+        rng=rng,
+    )
+
+
+def _cross_validate(
+    learner: _Learner, positives: Positives, mined: Round | None, n_objects: int, n_images: int
+) -> tuple[list[Template], np.ndarray]:
+    """For each image a template that has not seen it, and the positives' scores under such templates."""
+    n_folds = min(TRAINING.folds, n_objects)
+    image_folds, positive_folds = _assign_folds(positives, n_images, n_folds)
+
+    def train_without(fold: int) -> Template:
+        negatives = None if mined is None else mined.negatives[image_folds[mined.image_indices] != fold]
+        return learner.template(positives.windows[positive_folds != fold], negatives)
+
+    templates = run_each(train_without, list(range(n_folds)), positives.windows.size * TRAINING.solve_nanoseconds)
+    scores = [learner.scores(template, positives)[positive_folds == fold] for fold, template in enumerate(templates)]
+    return [templates[fold] for fold in image_folds], np.concatenate(scores)
+
+
+def _assign_folds(positives: Positives, n_images: int, n_folds: int) -> tuple[np.ndarray, np.ndarray]:
+    """The fold of each image and of each positive. An image's boxes stay together if there are enough images."""
+    with_objects = np.unique(positives.image_indices)
+    image_folds = np.arange(n_images) % n_folds
+    image_folds[with_objects] = np.arange(len(with_objects)) % n_folds
+    if len(with_objects) < n_folds:
+        return image_folds, positives.box_indices % n_folds
+    return image_folds, image_folds[positives.image_indices]
+
+
+def _with_negatives(
+    template: Template, learner: _Learner, positives: Positives, rounds: list[Round | None]
+) -> Template:
+    """Solve again, if any round found negatives."""
+    negatives = [found.negatives for found in rounds if found is not None and len(found.negatives)]
+    if not negatives:
+        return template
+    return learner.template(positives.windows, np.concatenate(negatives))

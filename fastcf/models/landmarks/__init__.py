@@ -1,5 +1,6 @@
-"""The landmark localizer."""
+"""The landmark localiser."""
 
-from fastcf.models.landmarks._localizer import METHODS, LandmarkLocalizer, Landmarks
+from fastcf.models.landmarks._localizer import LandmarkLocalizer, Landmarks
+from fastcf.models.landmarks._methods import METHODS
 
 __all__ = ["METHODS", "LandmarkLocalizer", "Landmarks"]

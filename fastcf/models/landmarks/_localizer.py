@@ -1,38 +1,34 @@
 """Locating named points on an object, with one correlation filter a point (Kiani et al. 2013, 5.1)."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    batches,
-    cached_property,
-    check_memory,
-    map_with_progress,
-    number,
-    numeric,
-    one_of,
-    whole_number,
-)
-from fastcf.correlation import circular_responses, describe_peaks, gaussian_response, paired_spectrum
+from fastcf._runtime import cached_property, number, numeric, one_of, whole_number
+from fastcf.correlation import circular_responses, describe_peaks, paired_spectrum
 from fastcf.features import check_channels
 from fastcf.geometry import as_boxes, check_in_pixels, check_inside, whole_image
 from fastcf.models._inputs import Image, Images, listed, pixels_of
-from fastcf.models._model import Model
-from fastcf.models._stored import check_array, check_spectral_state, check_sums
-from fastcf.models.landmarks._channels import RECIPES, crop_of
+from fastcf.models._model import CacheSource, Model
+from fastcf.models._stored import check_array
+from fastcf.models.landmarks._crops import CROP, crop_of, offsets_in_boxes, span_needed
+from fastcf.models.landmarks._methods import METHODS, METHODS_BY_NAME, Method
+from fastcf.models.landmarks._sums import SumsState
+from fastcf.models.landmarks._training import Learned, Options, find_objects, is_labelled, train
 
-METHODS = tuple(RECIPES)
-_BATCH = 16
-_SIZES = 16, 512
-_SPANS, _LEAST_SIGMA = (0.01, 100), 0.1  # a narrower peak would fall between the pixels
-_SIZE_WITHOUT_BOXES = 128  # the object may fill only a part of the image
-_POINTS_SPAN = 0.75  # the share of the crop, where the window is high, that nearly all points must lie in
+
+@dataclass(frozen=True)
+class PeakSettings:
+    least_sigma: float = 0.1  # a narrower peak would fall between the pixels
+    # A peak is left out of its own sidelobe over a radius that grows with the crop, as the default sigma does.
+    radii_per_crop: int = 24
+    least_radius: int = 2
+
+
+PEAK = PeakSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +46,17 @@ class Landmarks:
     points: np.ndarray
     scores: np.ndarray
 
+    def __repr__(self) -> str:
+        count = len(self.points)
+        if count == 0:
+            return "<Landmarks: no points>"
+        if count == 1:
+            return f"<Landmarks: 1 point, score {self.scores[0]:.3g}>"
+        return f"<Landmarks: {count} points, scores {np.min(self.scores):.3g} to {np.max(self.scores):.3g}>"
+
 
 class LandmarkLocalizer(Model):
-    """Learns where points lie on an object whose box is known, in memory that does not grow with the photos.
+    """Learns where points lie on an object whose box is known, in memory that does not grow with the images.
 
     Parameters
     ----------
@@ -74,17 +78,18 @@ class LandmarkLocalizer(Model):
     Attributes
     ----------
     filters_ : array, (L, K, size, size)
-        For ``"circular"`` correlation with the crop's channels.
+        For ``"circular"`` correlation with the crop's channels. It is read-only: assign a new array to change it.
     span_ : float
+        Side of the crop in boxes.
     counts_ : array, (L,)
         How many samples have shown each point.
     """
 
-    _LEARNED = ("filters_", "span_", "counts_", "sums_")
-    filters_: np.ndarray
+    _LEARNED = Learned
+    filters_ = CacheSource("_spectra")
     span_: float
     counts_: np.ndarray
-    sums_: list[dict[str, Any]]  # plain data, so that loading a model does not import Numba
+    sums_: SumsState
 
     def __init__(
         self,
@@ -96,7 +101,11 @@ class LandmarkLocalizer(Model):
         reg: float = 0.1,
         point_names: Iterable[str] | None = None,
     ) -> None:
-        self.method, self.size, self.span, self.sigma, self.reg = method, size, span, sigma, reg
+        self.method = method
+        self.size = size
+        self.span = span
+        self.sigma = sigma
+        self.reg = reg
         if isinstance(point_names, str):
             raise TypeError(f"point_names must be a sequence of names, got {point_names!r}; put it in a list")
         self.point_names = None if point_names is None else tuple(point_names)
@@ -111,135 +120,131 @@ class LandmarkLocalizer(Model):
             ``(x, y)`` for each object, in the order of the boxes. NaN marks a point that is missing.
         boxes : (N, 4) array, or one (n, 4) array an image, optional
             By default each image shows one object, and the whole image is its box.
+
+        Returns
+        -------
+        self
         """
-        learned = self._trained(Images(images), points, boxes, resume=False)
-        _check_seen(learned["counts_"])
+        learned = self._train(Images(images), points, boxes, earlier=None)
+        _check_seen(learned.counts_)
         self._learn(learned)
         return self
 
     def partial_fit(
         self, images: Iterable[Image], points: ArrayLike, boxes: Iterable[ArrayLike | None] | None = None
     ) -> Self:
-        """Add samples, as in `fit`. The first call fixes the crop's size and span."""
-        if self._fitted and not self.sums_:
+        """Add samples. The first call fixes the crop's size and span.
+
+        Parameters
+        ----------
+        images, points, boxes
+            As for `fit`.
+
+        Returns
+        -------
+        self
+        """
+        earlier = self._learned() if self._fitted else None
+        if earlier is not None and not earlier.sums_:
             raise ValueError("this model was stored without its sums, so it cannot learn more; call fit")
-        self._learn(self._trained(Images(images), points, boxes, resume=self._fitted))
+        self._learn(self._train(Images(images), points, boxes, earlier))
         return self
 
     def predict(self, image: Image, box: ArrayLike | None = None) -> Landmarks:
-        """Locate the points of the object in `box`, ``(x0, y0, x1, y1)``; by default, the whole image."""
+        """Locate the points of one object.
+
+        Parameters
+        ----------
+        image : array or path
+        box : (x0, y0, x1, y1), optional
+            By default, the whole image.
+
+        Returns
+        -------
+        Landmarks
+        """
         self._check_fitted()
+        _check_seen(self.counts_)
         pixels = pixels_of(image)
-        boxes = whole_image(pixels.shape) if box is None else as_boxes(box, "box")
-        if len(boxes) != 1:
-            raise ValueError(f"box must be one (x0, y0, x1, y1), got {len(boxes)} boxes")
-        check_inside(boxes, pixels.shape, "the image")
-        if box is not None:
-            check_in_pixels(boxes, "box")
-        crop = crop_of(boxes[0], self.filters_.shape[-1], self.span_)
-        channels = RECIPES[self.method].windowed(pixels, crop)
-        check_channels(len(channels), self.filters_.shape[1])  # `method` may have been assigned since
+        _, n_channels, _, size = self.filters_.shape
+        crop = crop_of(_checked_box(box, pixels.shape), size, self.span_)
+        channels = self._method().windowed(pixels, crop)
+        check_channels(len(channels), n_channels)  # `method` may have been assigned since
         responses = circular_responses(channels, self._spectra)
-        peaks = describe_peaks(responses, max(2, crop.rows // 24))
-        return Landmarks(peaks[:, :2] * (crop.x_step, crop.y_step) + crop.first_centre, peaks[:, 2])
+        x, y, scores = describe_peaks(responses, max(PEAK.least_radius, size // PEAK.radii_per_crop)).T
+        return Landmarks(np.column_stack([x, y]) * (crop.x_step, crop.y_step) + crop.first_centre, scores)
 
     @cached_property
     def _spectra(self) -> np.ndarray:
-        _check_seen(self.counts_)
-        return np.array([paired_spectrum(h, h.shape[1:]) for h in np.ascontiguousarray(self.filters_, np.float32)])
+        return np.array([paired_spectrum(h, h.shape[1:]) for h in self.filters_.astype(np.float32)])
 
-    def _trained(self, images: Images, points: ArrayLike, boxes: Iterable | None, resume: bool) -> dict[str, Any]:
-        from fastcf.models.landmarks._sums import AveragedSums, SharedSums  # these import Numba
+    def _method(self) -> Method:
+        return METHODS_BY_NAME[one_of("method", self.method, METHODS)]
 
-        recipe, reg = RECIPES[one_of("method", self.method, METHODS)], number("reg", self.reg)
-        owners, frames = _objects(images, boxes)
-        points = self._checked_points(points, len(owners), resume)
-        present = ~np.isnan(points).any(axis=2)
-        if not resume:
-            check_in_pixels(points[present], "points")
-        # Each point's place in its box, from -0.5 to 0.5.
-        places = (points + 0.5 - frames[:, None, :2]) / (frames[:, None, 2:] - frames[:, None, :2]) - 0.5
-        size, span = (self.filters_.shape[-1], self.span_) if resume else self._crop(places[present], boxes is not None)
-        groups = len(np.unique(present, axis=1).T)  # points missing from different samples share no sums
-        planes = (
-            recipe.depth * (points.shape[1] + groups * recipe.depth / 2) + _BATCH * points.shape[1] / 2
-        )  # sums, targets
-        check_memory(f"training {points.shape[1]} points at size {size}", 8 * planes * size**2)
-        sigma = recipe.sigma * size / recipe.size if self.sigma is None else number("sigma", self.sigma, _LEAST_SIGMA)
-        present &= (np.abs(places) < span / 2).all(axis=2)  # beyond the crop, a target would wrap around
-        counts = present.sum(axis=0, dtype=np.int64) + (self.counts_ if resume else 0)
-        centres = np.where(present[:, :, None], (places / span + 0.5) * size - 0.5, 0)
+    def _train(self, images: Images, points: ArrayLike, boxes: Iterable | None, earlier: Learned | None) -> Learned:
+        method = self._method()
+        reg = number("reg", self.reg)
+        objects = find_objects(images, boxes)
+        points = self._checked_points(points, len(objects.boxes), earlier)
+        if earlier is None:
+            labelled = is_labelled(points)
+            check_in_pixels(points[labelled], "points")
+            size = self._size(method, has_boxes=boxes is not None)
+            span = self._span(method, offsets_in_boxes(points, objects.boxes)[labelled])
+        else:
+            size = earlier.filters_.shape[-1]
+            span = earlier.span_
+        return train(objects, points, Options(method, size, span, self._sigma(method, size), reg), earlier)
 
-        def prepare(batch: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            x = []
-            for owner, objects in groupby(batch, owners.__getitem__):
-                pixels = images.pixels(owner)
-                x += [recipe.windowed(pixels, crop_of(frames[index], size, span)) for index in objects]
-            return np.array(x), gaussian_response((size, size), centres[batch], sigma), present[batch]
-
-        sums = (AveragedSums if self.method == "asef" else SharedSums)(self.sums_ if resume else [], len(counts), reg)
-        for batch in map_with_progress(prepare, batches(len(owners), _BATCH), "training"):
-            sums.update(*batch)
-        filters = np.zeros((len(counts), recipe.depth, size, size), np.float32)
-        for point, h in sums.filters().items():
-            filters[point] = h
-        return {"filters_": filters, "span_": span, "counts_": counts, "sums_": sums.state()}
-
-    def _checked_points(self, value: ArrayLike, objects: int, resume: bool) -> np.ndarray:
+    def _checked_points(self, value: ArrayLike, n_objects: int, earlier: Learned | None) -> np.ndarray:
         points = numeric("points", listed(value), {3: "(N, L, 2)"}).astype(np.float64)
-        wanted = len(self.counts_) if resume else len(self.point_names or points[0])
-        if points.shape != (objects, wanted, 2):
-            raise ValueError(
-                f"points must have shape {(objects, wanted, 2)}, a row for each object, got {points.shape}"
-            )
+        n_points = len(self.point_names or points[0]) if earlier is None else len(earlier.counts_)
+        wanted = (n_objects, n_points, 2)
+        if points.shape != wanted:
+            raise ValueError(f"points must have shape {wanted}, a row for each object, got {points.shape}")
         if np.isinf(points).any():
             raise ValueError("points must be finite, or NaN where missing, but holds infinity")
         return points
 
-    def _crop(self, places: np.ndarray, has_boxes: bool) -> tuple[int, float]:
-        recipe = RECIPES[self.method]
-        usual_size = recipe.size if has_boxes else _SIZE_WITHOUT_BOXES
-        size = usual_size if self.size is None else whole_number("size", self.size, *_SIZES)
+    def _size(self, method: Method, has_boxes: bool) -> int:
+        if self.size is not None:
+            return whole_number("size", self.size, *CROP.size_limits)
+        return method.size if has_boxes else CROP.size_without_boxes
+
+    def _span(self, method: Method, offsets: np.ndarray) -> float:
         if self.span is not None:
-            return size, number("span", self.span, *_SPANS)
-        reach = float(np.percentile(np.abs(places).max(axis=1), 98)) if len(places) else 0
-        if reach > 2:
-            raise ValueError(f"points must lie on or near their boxes, but reach {reach:.3g} box sides from the centre")
-        # Coarse steps, so that a first batch nearly always chooses what the whole set would.
-        return size, max(recipe.span, math.ceil(2 * reach / _POINTS_SPAN * 5) / 5)
+            return number("span", self.span, *CROP.span_limits)
+        return max(method.span, span_needed(offsets))
 
-    def _check_learned(self) -> None:
-        depth = RECIPES[one_of("method", self.method, METHODS)].depth
-        points, _, rows, size = check_array("filters_", self.filters_, np.float32, (None, depth, None, None))
-        if rows != whole_number("the size of filters_", size, *_SIZES):
-            raise ValueError(f"filters_ must be square, got shape {self.filters_.shape}")
-        check_array("counts_", self.counts_, np.int64, (points,))
-        if self.point_names is not None and len(self.point_names) != points:
-            raise ValueError(f"point_names must name the {points} points, got {self.point_names}")
-        number("span_", self.span_, *_SPANS)
-        if self.sums_:
-            (_check_averaged if self.method == "asef" else _check_shared)(self.sums_, self.counts_, (depth, size, size))
+    def _sigma(self, method: Method, size: int) -> float:
+        if self.sigma is not None:
+            return number("sigma", self.sigma, PEAK.least_sigma)
+        return method.sigma * size / method.size
 
-
-def _check_averaged(sums: list[dict[str, Any]], counts: np.ndarray, shape: tuple[int, int, int]) -> None:
-    if [entry["count"] for entry in sums] != counts.tolist():
-        raise ValueError("sums_ does not fit counts_")
-    for entry in sums:
-        check_sums("each total in sums_", entry["total"], np.float64, shape)
+    def _check_layout(self, learned: Learned) -> None:
+        method = self._method()
+        shape = check_array("filters_", learned.filters_, np.float32, (None, method.n_channels, None, None))
+        n_points, _, rows, columns = shape
+        if rows != whole_number("the size of filters_", columns, *CROP.size_limits):
+            raise ValueError(f"filters_ must be square, got shape {shape}")
+        check_array("counts_", learned.counts_, np.int64, (n_points,))
+        if self.point_names is not None and len(self.point_names) != n_points:
+            raise ValueError(f"point_names must name the {n_points} points, got {self.point_names}")
+        number("span_", learned.span_, *CROP.span_limits)
+        if learned.sums_:
+            counts = method.sums.checked_counts(learned.sums_, shape)
+            if isinstance(learned.counts_, np.ndarray) and counts != learned.counts_.tolist():
+                raise ValueError("sums_ does not fit counts_")
 
 
-def _check_shared(sums: list[dict[str, Any]], counts: np.ndarray, shape: tuple[int, int, int]) -> None:
-    held = sorted(whole_number("a point", point, 0) for group in sums for point in group["points"])
-    if held != list(range(len(counts))):
-        raise ValueError("sums_ must hold each point once")
-    for group in sums:
-        points, stats = list(group["points"]), group["stats"]
-        check_spectral_state(stats)
-        if not points or (counts[points] != stats["count"]).any():
-            raise ValueError("sums_ does not fit counts_")
-        wanted = (*shape, len(points), True)
-        if stats["count"] and (stats["channels"], *stats["shape"], stats["targets"], stats["bank"]) != wanted:
-            raise ValueError("sums_ does not fit filters_")
+def _checked_box(box: ArrayLike | None, image_shape: tuple[int, ...]) -> np.ndarray:
+    boxes = whole_image(image_shape) if box is None else as_boxes(box, "box")
+    if len(boxes) != 1:
+        raise ValueError(f"box must be one (x0, y0, x1, y1), got {len(boxes)} boxes")
+    check_inside(boxes, image_shape, "the image")
+    if box is not None:
+        check_in_pixels(boxes, "box")
+    return boxes[0]
 
 
 def _check_seen(counts: np.ndarray) -> None:
@@ -247,15 +252,3 @@ def _check_seen(counts: np.ndarray) -> None:
         raise ValueError(
             f"points must show every point near its box at least once, but point {counts.argmin()} never is"
         )
-
-
-def _objects(images: Images, boxes: Iterable | None) -> tuple[list[int], np.ndarray]:
-    """Each object's image and box."""
-    shapes = [images.shape(index) for index in range(len(images))]
-    frames = [whole_image(shape) for shape in shapes] if boxes is None else images.boxes(boxes, "boxes")
-    for index, shape in enumerate(shapes):
-        check_inside(frames[index], shape, images.name(index))
-    every_box = np.concatenate(frames)
-    if boxes is not None:
-        check_in_pixels(every_box)
-    return [index for index, found in enumerate(frames) for _ in found], every_box
