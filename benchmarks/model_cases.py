@@ -65,7 +65,7 @@ def background_stats(count):
 
 
 CASES = {
-    "Detector.fit": {"8 photos": (partial(fit_detector, 8), 2), "40 photos": (partial(fit_detector, 40), 2)},
+    "Detector.fit": {"8 images": (partial(fit_detector, 8), 2), "40 images": (partial(fit_detector, 40), 2)},
     "Detector.detect": {
         f"{width}x{height}, {peer}'s sizes": (partial(detect, width, height, peer), 3)
         for width, height in ((640, 480), (1920, 1080))
@@ -75,5 +75,5 @@ CASES = {
     "LandmarkLocalizer.predict": {"5 points": (predict_landmarks, 3)},
     "PatchClassifier.fit": {f"{count} of 36x18": (partial(fit_patches, count), 2) for count in (500, 8000)},
     "PatchClassifier.decision_function": {f"{n} of 36x18": (partial(classify_patches, n), None) for n in (20, 2000)},
-    "background_stats": {f"{count} photos": (partial(background_stats, count), None) for count in (4, 100)},
+    "background_stats": {f"{count} images": (partial(background_stats, count), None) for count in (4, 100)},
 }

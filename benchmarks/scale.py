@@ -23,12 +23,12 @@ def _reported(name, job):
     return lambda: print(f"{name}: {seconds(job):.2f} s", end=", ", flush=True)
 
 
-def large_photo(min_size):
+def large_image(min_size):
     detect = partial(trained_detector().detect, inputs.photo(6000, 4000), min_size=min_size)
     return _reported(f"detect in 24 megapixels from {min_size} pixels", detect)
 
 
-def many_photos(paths, boxes, count):
+def many_images(paths, boxes, count):
     trained_detector()
     copies = count // len(paths)
     return _reported(f"fit on {count} files", partial(fastcf.Detector().fit, paths * copies, boxes * copies))
@@ -55,7 +55,7 @@ def statistics_rate(paths):
     settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # it serves HTTP even with no dashboard
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         shared = medians([partial(stationary_stats, client, paths * 4, (33, 12))])[0] / 4
-    print(f"statistics, photos a second a core: {len(paths) / alone:.0f} here, {len(paths) / shared / 2:.0f} on Dask")
+    print(f"statistics, images a second a core: {len(paths) / alone:.0f} here, {len(paths) / shared / 2:.0f} on Dask")
 
 
 if __name__ == "__main__":
@@ -64,8 +64,8 @@ if __name__ == "__main__":
         paths = [Path(name, f"{index}.jpg") for index in range(len(images))]
         for image, path in zip(images, paths, strict=True):
             Image.fromarray(image).save(path, quality=90)
-        jobs = [partial(large_photo, size) for size in (120, 40)]
-        for job in jobs + [partial(many_photos, paths, boxes, count) for count in (1000, 10_000)]:
+        jobs = [partial(large_image, size) for size in (120, 40)]
+        for job in jobs + [partial(many_images, paths, boxes, count) for count in (1000, 10_000)]:
             print(f"{footprint.working_memory(job):.0f} MB", flush=True)
         folder_ratio(Path(name), paths)
         statistics_rate(paths)

@@ -7,7 +7,8 @@ from fastcf import plot
 
 from .figures import panels
 
-SHAPE, CENTRE = (40, 100), (50, 20)
+SHAPE = (40, 100)  # rows, columns
+CENTRE = (50, 20)  # x, y
 
 
 def intensity(image):
@@ -28,21 +29,30 @@ def train(cars, features, solve):
 
 def locate(scene, features, h):
     """The centre of the best match. The padding lets the filter hang over the border."""
-    response = fastcf.correlate(np.pad(features(scene), ((0, 0), (CENTRE[1],) * 2, (CENTRE[0],) * 2), "edge"), h)
+    x, y = CENTRE
+    response = fastcf.correlate(np.pad(features(scene), ((0, 0), (y, y), (x, x)), "edge"), h)
     return np.unravel_index(response.argmax(), response.shape)[::-1]
+
+
+def centres(boxes):
+    x0, y0, x1, y1 = boxes.T
+    return np.column_stack([x0 + x1, y0 + y1]) / 2
 
 
 def run(data):
     training, test = (fastcf.read_annotations(data / "uiuc_cars" / name) for name in ("train.json", "test.json"))
     cars = [fastcf.read_image(path) for path, boxes in zip(training.images, training.boxes, strict=True) if len(boxes)]
-    scenes, distances, curves = [fastcf.read_image(path) for path in test.images], np.arange(31), {}
+    scenes = [fastcf.read_image(path) for path in test.images]
+    distances = np.arange(31)
+    curves = {}
     for name, (features, solve) in METHODS.items():
         h = train(cars, features, solve)
         errors = [
-            np.linalg.norm((boxes[:, :2] + boxes[:, 2:]) / 2 - locate(scene, features, h), axis=1).min()
+            np.linalg.norm(centres(boxes) - locate(scene, features, h), axis=1).min()
             for scene, boxes in zip(scenes, test.boxes, strict=True)
         ]
-        curves[name] = distances, (np.array(errors) <= distances[:, None]).mean(axis=1)
-        print(f"{name}: {curves[name][1][5]:.3f} within 5 pixels, {curves[name][1][10]:.3f} within 10")
+        rates = (np.array(errors) <= distances[:, None]).mean(axis=1)
+        curves[name] = distances, rates
+        print(f"{name}: {rates[5]:.3f} within 5 pixels, {rates[10]:.3f} within 10")
     with panels("cars") as (axes,):
-        plot.curves(curves, xlabel="distance to the nearest car (pixels)", ylabel="share of scenes", ax=axes)
+        plot.curves(curves, xlabel="distance to the nearest car (pixels)", ylabel="fraction of scenes", ax=axes)

@@ -1,4 +1,4 @@
-"""Kiani's Figure 2: the share of facial points found, against the distance allowed."""
+"""Kiani's Figure 2: the fraction of facial points found, against the distance allowed."""
 
 from functools import partial
 
@@ -20,20 +20,24 @@ def faces(path):
 
 
 def run(data):
-    training, (images, truth, boxes) = faces(data / "lfw" / "train.csv"), faces(data / "lfw" / "test.csv")
-    eye_distance, thresholds, curves = np.linalg.norm(truth[:, 0] - truth[:, 1], axis=1), np.linspace(0, 0.2, 41), {}
+    training = faces(data / "lfw" / "train.csv")
+    images, truth, boxes = faces(data / "lfw" / "test.csv")
+    eye_distance = np.linalg.norm(truth[:, 0] - truth[:, 1], axis=1)
+    thresholds = np.linspace(0, 0.2, 41)
+    curves = {}
 
     def measure(name, train, predict):
         models = []
         with threads(2):
             seconds = medians([lambda: models.append(train(*training))])[0]
         points = [predict(models[-1], image, box) for image, box in zip(images, boxes, strict=True)]
-        curves[name] = thresholds, metrics.landmark_rate(points, truth, eye_distance, thresholds)
-        print(f"{name}: {curves[name][1][10]:.3f} within 0.05, {curves[name][1][20]:.3f} within 0.1; {seconds:.2f} s")
+        rates = metrics.landmark_rate(points, truth, eye_distance, thresholds)
+        curves[name] = thresholds, rates
+        print(f"{name}: {rates[10]:.3f} within 0.05, {rates[20]:.3f} within 0.1; {seconds:.2f} s")
 
     for name, method in METHODS.items():
         measure(name, fastcf.LandmarkLocalizer(method).fit, lambda model, *face: model.predict(*face).points)
     measure("dlib", partial(peers.train_dlib_landmarks, threads=2), peers.dlib_landmarks)
     with panels("landmarks") as (axes,):
-        plot.curves(curves, xlabel="error / distance between the eyes", ylabel="share of points", ax=axes)
+        plot.curves(curves, xlabel="error / distance between the eyes", ylabel="fraction of points", ax=axes)
         axes.set_xticks(thresholds[::10])

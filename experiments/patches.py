@@ -1,8 +1,7 @@
 """Kiani's Figure 6 and Table 1: pedestrian patches, against a linear SVM on the same channels."""
 
 from functools import partial
-
-import numpy as np
+from typing import NamedTuple
 
 import fastcf
 from benchmarks import footprint, peers
@@ -14,6 +13,15 @@ from .figures import panels
 
 COUNTS = (250, 500, 1000, 2000, 4000, 8000, 16000, 24000)
 TRAINERS = {"MCCF": lambda *samples: fastcf.PatchClassifier().fit(*samples), "SVM": peers.train_patch_svm}
+
+
+class Result(NamedTuple):
+    rate: float
+    seconds: float
+    megabytes: float
+
+
+LABELS = {"rate": "detection rate at 10% false positives", "seconds": "training seconds", "megabytes": "memory (MB)"}
 
 
 def training_job(name, patches, labels):
@@ -31,21 +39,20 @@ def measure(name, training, test):
 
 
 def run(data):
-    patches, labels = patch_data.patches(data, COUNTS[-1], parts=[0, 1, 2])
-    test, truth = patch_data.patches(data, 6000, parts=[3])
-    rocs, results = {}, {name: [] for name in TRAINERS}
+    patches, labels = patch_data.patches(data, COUNTS[-1], quarters=[0, 1, 2])
+    test, truth = patch_data.patches(data, 6000, quarters=[3])
+    rocs = {}
+    results = {name: [] for name in TRAINERS}
     for count in COUNTS:
         for name in TRAINERS:
             scores, seconds, memory = measure(name, (patches[:count], labels[:count]), test)
             rocs[name] = metrics.roc_curve(scores, truth)[:2]
-            results[name].append((metrics.detection_rate(scores, truth), seconds, max(memory, 0.1)))
-            print(f"{name}, {count}: rate {results[name][-1][0]:.3f}, {seconds:.3f} s, {memory:.0f} MB", flush=True)
-    with panels("patches", 2, 2) as axes:
-        plot.curves(rocs, xlabel="false positive rate", ylabel="detection rate", ax=axes[0]).set(
-            xlim=(0, 0.4), ylim=(0.6, 1)
-        )
-        for column, label in enumerate(["detection rate at 10% false positives", "training seconds", "memory (MB)"]):
-            curves = {name: (COUNTS, np.array(rows)[:, column]) for name, rows in results.items()}
-            plot.curves(
-                curves, xlabel="training patches", ylabel=label, logx=True, logy=column > 0, ax=axes[column + 1]
-            )
+            rate = metrics.detection_rate(scores, truth)
+            results[name].append(Result(rate, seconds, max(memory, 0.1)))
+            print(f"{name}, {count}: rate {rate:.3f}, {seconds:.3f} s, {memory:.0f} MB", flush=True)
+    with panels("patches", 2, 2) as (roc_axes, *other_axes):
+        plot.curves(rocs, xlabel="false positive rate", ylabel="detection rate", ax=roc_axes)
+        roc_axes.set(xlim=(0, 0.4), ylim=(0.6, 1))
+        for axes, (field, label) in zip(other_axes, LABELS.items(), strict=True):
+            curves = {name: (COUNTS, [getattr(row, field) for row in rows]) for name, rows in results.items()}
+            plot.curves(curves, xlabel="training patches", ylabel=label, logx=True, logy=field != "rate", ax=axes)

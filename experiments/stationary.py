@@ -12,7 +12,10 @@ from fastcf import metrics, plot
 
 from .figures import panels
 
-SHAPE, CELL, PERSON, REG = (33, 12), 4, (25, 10), 0.01
+SHAPE = (33, 12)  # of the template, in cells
+PERSON = (25, 10)  # the box inside it
+CELL = 4
+REG = 0.01
 SIDES = (5, 10, 15, 20, 25, 30)
 
 
@@ -34,11 +37,10 @@ def mean_person(paths):
 def scorer(people, stats, test):
     """A function from a template to its AP, scanned by a detector that is otherwise as usual."""
     detector = fastcf.Detector("toeplitz", shape=SHAPE).fit(people.images, people.boxes, stats)
-    detector.mean_, detector.box_shape_ = stats.mean, PERSON
-    images, covariance = (
-        [fastcf.read_image(path) for path in test.images],
-        fastcf.ToeplitzOperator(stats.covariance(), SHAPE),
-    )
+    detector.mean_ = stats.mean
+    detector.box_shape_ = PERSON
+    images = [fastcf.read_image(path) for path in test.images]
+    covariance = fastcf.ToeplitzOperator(stats.covariance(), SHAPE)
 
     def average_precision(w):
         detector.template_ = w / np.sqrt(w.ravel() @ covariance.matvec(w.ravel()))
@@ -65,31 +67,36 @@ def accuracy_against_time(g, larger, average_precision):
     return curves
 
 
+def against_sides(results):
+    return {name: (SIDES, values) for name, values in results.items()}
+
+
 def cost_against_size(g):
-    solvers = {name: partial(toeplitz, method=name.lower()) for name in ("Cholesky", "CG", "PCG")} | {
-        "circulant": circulant
-    }
-    times, memory = {name: (SIDES, []) for name in solvers}, {name: (SIDES, []) for name in solvers}
+    solvers = {name: partial(toeplitz, method=name.lower()) for name in ("Cholesky", "CG", "PCG")}
+    solvers["circulant"] = circulant
+    times = {name: [] for name in solvers}
+    memory = {name: [] for name in solvers}
     for side in SIDES:
         b = np.random.default_rng(0).standard_normal((31, side, side), np.float32)
         for name, solve in solvers.items():
             fastcf.set_fft_planning(0)  # drops the cached plans, so that their buffers count
             tracemalloc.start()
             once = seconds(partial(solve, g, b))
-            memory[name][1].append(tracemalloc.get_traced_memory()[1] / 1e6)
+            _, peak_bytes = tracemalloc.get_traced_memory()
             tracemalloc.stop()
-            times[name][1].append(once if once > 2 else medians([partial(solve, g, b)], 0.3)[0])
-            print(f"{name}, {side}x{side}: {times[name][1][-1]:.4f} s, {memory[name][1][-1]:.1f} MB", flush=True)
-    return times, memory
+            memory[name].append(peak_bytes / 1e6)
+            times[name].append(once if once > 2 else medians([partial(solve, g, b)], 0.3)[0])
+            print(f"{name}, {side}x{side}: {times[name][-1]:.4f} s, {memory[name][-1]:.1f} MB", flush=True)
+    return against_sides(times), against_sides(memory)
 
 
 def run(data):
     people = fastcf.read_annotations(data / "inria" / "people.json")
     stats = fastcf.background_stats(sorted((data / "inria" / "background").iterdir()), (35, 30), cell_size=CELL)
-    g, larger = stats.covariance(), mean_person(people.images) - stats.mean[:, None, None]
-    accuracy = accuracy_against_time(
-        g, larger, scorer(people, stats, fastcf.read_annotations(data / "pennfudan" / "all.json"))
-    )
+    g = stats.covariance()
+    larger = mean_person(people.images) - stats.mean[:, None, None]
+    test = fastcf.read_annotations(data / "pennfudan" / "all.json")
+    accuracy = accuracy_against_time(g, larger, scorer(people, stats, test))
     residuals = {}
     for method in ("cg", "pcg"):
         result = fastcf.solve_toeplitz(g, larger[:, 1:-1, 1:-1], REG, method, rtol=1e-4)

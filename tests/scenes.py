@@ -1,4 +1,4 @@
-"""Synthetic photos for the models' tests: a flag, which differs from its mirror image, among clutter."""
+"""Synthetic images for the models' tests: a flag, which differs from its mirror image, among clutter."""
 
 import functools
 
@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import fastcf
-from fastcf.geometry._boxes import iou
+from fastcf.geometry import iou
 
-CORNERS = np.array([(0.15, 0.1), (0.9, 0.3), (0.15, 0.9)])  # of the flag, as shares of its box
+CORNERS = np.array([(0.15, 0.1), (0.9, 0.3), (0.15, 0.9)])  # of the flag, as fractions of its box
 
 
 def flag_box(x, y, height):
@@ -16,11 +16,12 @@ def flag_box(x, y, height):
 
 
 def draw(rng, boxes, shape=(120, 160), clutter=10):
-    """A uint8 colour photo with a flag in each box."""
+    """A uint8 colour image with a flag in each box."""
     image = Image.new("RGB", (2 * shape[1], 2 * shape[0]), tuple(rng.integers(90, 150, 3).tolist()))
     pen = ImageDraw.Draw(image)
     for _ in range(clutter):
-        corner, size = rng.random(2) * image.size, rng.uniform(10, 70, 2)
+        corner = rng.random(2) * image.size
+        size = rng.uniform(10, 70, 2)
         pen.ellipse([*corner, *(corner + size)], tuple(rng.integers(60, 190, 3).tolist()))
     for box in 2 * np.reshape(boxes, (-1, 4)):
         top, tip, foot = box[:2] + CORNERS * (box[2:] - box[:2])
@@ -33,7 +34,7 @@ def draw(rng, boxes, shape=(120, 160), clutter=10):
 
 @functools.cache
 def flags(count, seed=0):
-    """Photos of one flag each, and their (count, 1, 4) boxes. Callers must not change them."""
+    """Images of one flag each, and their (count, 1, 4) boxes. Callers must not change them."""
     rng = np.random.default_rng(seed)
     boxes = np.array([[flag_box(*rng.uniform((10, 10, 36), (100, 45, 64)))] for _ in range(count)])
     return [draw(rng, box) for box in boxes], boxes
@@ -48,7 +49,8 @@ def corners(boxes):
 @functools.cache
 def patches(count, seed=0):
     """Patches of 28x22, of which every other one shows a flag, and their labels."""
-    rng, labels = np.random.default_rng(seed), np.arange(count) % 2 == 0
+    rng = np.random.default_rng(seed)
+    labels = np.arange(count) % 2 == 0
     boxes = [[flag_box(*rng.uniform(3, 4, 2), 20)] if label else [] for label in labels]
     return np.array([draw(rng, box, (28, 22), 3) for box in boxes]), labels
 
@@ -57,7 +59,8 @@ def edges(image):
     """An extractor of a user's own: the mean size of differences in three directions, over cells of 4."""
     grey = np.atleast_3d(image).mean(axis=2)
     steps = np.abs([np.roll(grey, shift, (0, 1)) - grey for shift in ((0, 1), (1, 0), (1, 1))])
-    rows, columns = grey.shape[0] // 4, grey.shape[1] // 4
+    rows = grey.shape[0] // 4
+    columns = grey.shape[1] // 4
     return np.sqrt(steps[:, : 4 * rows, : 4 * columns].reshape(3, rows, 4, columns, 4).mean(axis=(2, 4)))
 
 

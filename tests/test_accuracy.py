@@ -17,7 +17,8 @@ from fastcf import Detector, LandmarkLocalizer, metrics, read_annotations
 )
 def test_detection(data, train, background, test, target):
     train, test = read_annotations(data / train), read_annotations(data / test)
-    background = background and sorted((data / background).iterdir())
+    if background is not None:
+        background = sorted((data / background).iterdir())
     detector = Detector().fit(train.images, train.boxes, background, train.ignore)
     found = [detector.detect(image, threshold=0) for image in test.images]
     precision, recall, scores = metrics.precision_recall(found, test.boxes, test.ignore)
@@ -28,7 +29,8 @@ def test_detection(data, train, background, test, target):
 
 @pytest.mark.parametrize(("method", "target"), [("mccf", 0.89), ("paper", 0.84)])
 def test_landmarks(data, method, target):
-    train, test = read_annotations(data / "lfw/train.csv"), read_annotations(data / "lfw/test.csv")
+    train = read_annotations(data / "lfw/train.csv")
+    test = read_annotations(data / "lfw/test.csv")
     localizer = LandmarkLocalizer(method).fit(train.images, train.points, train.boxes)
     points = np.array([localizer.predict(*face).points for face in zip(test.images, test.boxes, strict=True)])
     eye_distance = np.linalg.norm(test.points[:, 0] - test.points[:, 1], axis=1)

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import numpy as np
@@ -11,8 +12,7 @@ from support import assert_close
 import fastcf
 from fastcf import Detector, Pyramid, StationaryStats, background_stats
 from fastcf.metrics import box_iou
-from fastcf.models.detector import _scanning
-from fastcf.models.detector._detector import METHODS
+from fastcf.models.detector import METHODS, _bands
 
 IMAGES, BOXES = flags(6)
 TRUTH = np.array([flag_box(20, 30, 40), flag_box(110, 60, 90), flag_box(230, 15, 56)])
@@ -44,13 +44,23 @@ def test_every_method_finds_the_objects_and_nothing_else(method):
     assert len(found) == 3
 
 
-def test_one_example_from_a_real_photo():
-    photo, face = skimage.data.astronaut()[:300, 100:400], np.array([75, 65, 175, 180])
-    smaller = np.asarray(Image.fromarray(photo).resize((210, 210)))
-    assert_finds(Detector().fit([photo], [face]).detect(smaller), 0.7 * face, 0.75)
+def test_a_subclass_can_swap_the_learner():
+    class Uniform(Detector):
+        def _method(self):
+            return super()._method()._replace(solve=lambda background, positives, negatives: np.ones_like(positives[0]))
+
+    template = Uniform().fit(IMAGES, BOXES).template_
+    assert template.min() == template.max() > 0
 
 
-def test_one_photo_with_many_boxes(rng):
+def test_one_example_from_a_real_image():
+    image = skimage.data.astronaut()[:300, 100:400]
+    face = np.array([75, 65, 175, 180])
+    smaller = np.asarray(Image.fromarray(image).resize((210, 210)))
+    assert_finds(Detector().fit([image], [face]).detect(smaller), 0.7 * face, 0.75)
+
+
+def test_one_image_with_many_boxes(rng):
     boxes = [flag_box(10 + 60 * i, 10 + 75 * j, rng.uniform(36, 60)) for i in range(5) for j in range(3)]
     assert_finds(Detector().fit([draw(rng, boxes, (240, 320), 40)], [boxes]).detect(SCENE), TRUTH)
 
@@ -97,7 +107,8 @@ def test_statistics_that_do_not_fit_are_refused(rng):
 
 def test_ignored_objects_are_not_negatives():
     images, boxes = flags(12)
-    labelled, hidden = [*boxes[:4], *[None] * 8], [*[None] * 4, *boxes[4:]]
+    labelled = [*boxes[:4], *[None] * 8]
+    hidden = [*[None] * 4, *boxes[4:]]
 
     def margin(ignore):
         return Detector().fit(images, labelled, ignore=ignore).detect(SCENE, 0).scores[2]
@@ -123,11 +134,11 @@ def test_an_extractor_always_gets_its_own_floats():
         image[...] = 0
         return channels
 
-    photos = [EMPTY[0].copy(), EMPTY[1] / np.float32(255)]
-    stats = background_stats(photos, features=careless, cell_size=4)
+    images = [EMPTY[0].copy(), EMPTY[1] / np.float32(255)]
+    stats = background_stats(images, features=careless, cell_size=4)
     assert_finds(Detector(features=careless).fit(IMAGES, BOXES, stats).detect(SCENE, 0), TRUTH)
     assert set(seen) == {(np.dtype(np.float32), True, True)}
-    assert all(photo.any() for photo in photos)
+    assert all(image.any() for image in images)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +170,8 @@ def test_extractors_that_share_a_name_are_told_apart():
     def fhog(image, power=1):
         return edges(image) ** power
 
-    first, second = functools.partial(fhog, power=1), functools.partial(fhog, power=2)
+    first = functools.partial(fhog, power=1)
+    second = functools.partial(fhog, power=2)
     detector = Detector(features=first, cell_size=4).fit(IMAGES, BOXES)
     assert_same(detector.detect(Pyramid(SCENE, first, 4)), detector.detect(SCENE), 1e-4)
     with pytest.raises(ValueError, match="pyramid"):
@@ -181,7 +193,8 @@ def test_a_higher_threshold_or_a_lower_count_gives_a_prefix(detector):
     assert (np.diff(everything.scores) <= 0).all()
     assert (everything.boxes >= 0).all() and (everything.boxes <= (301, 173) * 2).all()
     for threshold in (*(everything.scores[[5, 20, 35]] * 0.999), 0.5, 1):
-        found, kept = detector.detect(SCENE, threshold), everything.scores >= threshold
+        found = detector.detect(SCENE, threshold)
+        kept = everything.scores >= threshold
         np.testing.assert_allclose(found.boxes, everything.boxes[kept])
         np.testing.assert_allclose(found.scores, everything.scores[kept])
     np.testing.assert_array_equal(detector.detect(SCENE, 0, max_detections=7).boxes, everything.boxes[:7])
@@ -190,7 +203,7 @@ def test_a_higher_threshold_or_a_lower_count_gives_a_prefix(detector):
 def test_bands_equal_whole_levels(detector, monkeypatch, set_threads, simd):
     set_threads(1)
     whole = detector.detect(SCENE, 0)
-    monkeypatch.setattr(_scanning, "_BAND_CELLS", 50)
+    monkeypatch.setattr(_bands, "BANDS", dataclasses.replace(_bands.BANDS, band_cells=50))
     assert_same(detector.detect(SCENE, 0), whole, 1e-3)
 
 
@@ -223,7 +236,7 @@ def test_pillow_modes_are_seen_in_their_colours(detector, mode):
     assert_same(detector.detect(image, 0), detector.detect(np.asarray(image.convert("RGB")), 0))
 
 
-def test_grey_and_colour_photos_mix():
+def test_grey_and_colour_images_mix():
     mixed = [image[..., 1] if index % 2 else image / 255 for index, image in enumerate(IMAGES)]
     assert_finds(Detector().fit(mixed, BOXES).detect(SCENE), TRUTH)
 
@@ -267,7 +280,7 @@ def test_bad_settings_are_named(setting):
     [
         (IMAGES[0], BOXES[0], "put it in a list"),
         (IMAGES[0][..., :1], BOXES[0], "put it in a list"),
-        ("photo.jpg", BOXES[0], "put one in a list"),
+        ("image.jpg", BOXES[0], "put one in a list"),
         ({"a.jpg", "b.jpg"}, BOXES[:2], "fixed order"),
         ([], [], "empty"),
         (IMAGES, BOXES[:2], "one entry for each"),
@@ -302,18 +315,18 @@ def test_bad_detection_arguments_are_named(detector, argument):
 
 
 def test_statistics_never_record_settings_that_did_not_make_them(rng):
-    photos = [rng.random((120, 160))]
+    images = [rng.random((120, 160))]
     with pytest.raises(ValueError, match="one value every cell_size=8"):
-        fastcf.background_stats(photos, (3, 3), functools.partial(fastcf.fhog, cell_size=4))
+        fastcf.background_stats(images, (3, 3), functools.partial(fastcf.fhog, cell_size=4))
     a, b = (
-        fastcf.background_stats(photos, (3, 3), functools.partial(fastcf.dense_hog, block_size=n), 1) for n in (2, 3)
+        fastcf.background_stats(images, (3, 3), functools.partial(fastcf.dense_hog, block_size=n), 1) for n in (2, 3)
     )
     with pytest.raises(ValueError, match=r"block_size=2.*block_size=3"):
         a + b
 
 
 def test_a_class_that_cannot_be_learned_does_not_flood_the_output(rng):
-    photos = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket", "astronaut")]
+    images = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket", "astronaut")]
     corners = rng.uniform(0, 200, (4, 3, 2))
-    detector = Detector().fit(photos[:4], np.concatenate([corners, corners + 70], axis=2))
-    assert detector.threshold_ >= 3.5 and len(detector.detect(photos[4])) < 20
+    detector = Detector().fit(images[:4], np.concatenate([corners, corners + 70], axis=2))
+    assert detector.threshold_ >= 3.5 and len(detector.detect(images[4])) < 20

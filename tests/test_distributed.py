@@ -30,7 +30,7 @@ def client():
 
 @pytest.fixture
 def paths(tmp_path, rng, monkeypatch):
-    """Relative paths, from a folder that is not the workers'. The first photo is too small to count."""
+    """Relative paths, from a folder that is not the workers'. The first image is too small to count."""
     monkeypatch.chdir(tmp_path)
     for index in range(13):
         Image.fromarray(rng.integers(0, 256, (10 + 15 * index, 90, 3), np.uint8)).save(f"{index}.png")
@@ -63,7 +63,7 @@ def test_tasks_use_one_thread(client, paths):
     assert stats.mean.tolist() == [1]
 
 
-def test_unreadable_photos(client, paths):
+def test_unreadable_images(client, paths):
     with pytest.raises(OSError, match=r"gone\.png"):
         stationary_stats(client, ["gone.png", *paths], SHAPE)
     line = ["stats", "gone.png", ".", "-o", "s.npz", "--max-shape", "4", "3", "--scheduler", client.scheduler.address]
@@ -90,3 +90,10 @@ def test_a_worker_killed_midway(client, paths, tmp_path):
     actual = stationary_stats(client, paths, SHAPE, partial(channels, marker=tmp_path / "killed"), batch_size=1)
     assert (tmp_path / "killed").exists()
     assert_equal(actual, fastcf.background_stats(paths, SHAPE, partial(channels)))
+
+
+def test_a_detector_with_another_lambda_refuses_the_result(client, paths):
+    stats = stationary_stats(client, paths, (8, 8), lambda image: fastcf.fhog(image))
+    detector = fastcf.Detector(features=lambda image: fastcf.fhog(image) ** 2)
+    with pytest.raises(ValueError, match="gave other channels"):
+        detector.fit(paths[-1:], [(10, 10, 60, 70)], stats)

@@ -34,7 +34,9 @@ globals().pop("run")()
 def examples(text):
     """The Python blocks and fastcf commands of a page, in order, as (language, line of the fence, text)."""
     for block in BLOCK.finditer(text):
-        language, body, line = block[2], textwrap.dedent(block[3]), text.count("\n", 0, block.start()) + 1
+        language = block[2]
+        body = textwrap.dedent(block[3])
+        line = text.count("\n", 0, block.start()) + 1
         for example in [body] if language == "python" else COMMAND.findall(body):
             yield language, line, example.replace("\\\n", " ") if language == "console" else example
 
@@ -49,7 +51,15 @@ def run_page(page, folder):
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def has_examples(page):
+    return any(examples(page.read_text(encoding="utf-8")))
+
+
+def test_the_examples_are_found():
+    assert has_examples(ROOT / "docs" / "models.md") and not has_examples(ROOT / "docs" / "experiments.md")
+
+
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     result = run_page(page, tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -22,7 +22,8 @@ from fastcf import Detector, LandmarkLocalizer, PatchClassifier
 from fastcf._runtime import fft as _fft
 
 IMAGES, BOXES = flags(4, seed=1)
-PHOTO, BOX = IMAGES[0], BOXES[0]
+IMAGE = IMAGES[0]
+BOX = BOXES[0]
 USES = {
     "detector": lambda image: scenes.detector().detect(image, 0).boxes,
     "localizer": lambda image: scenes.localizer().predict(image, BOX).points,
@@ -39,41 +40,42 @@ def test_an_image_too_small_has_no_detections(rng, shape):
 
 @pytest.mark.parametrize(("cell_size", "shape"), [(3, (11, 7)), (7, (8, 13))])
 def test_odd_cells_and_prime_sizes(rng, cell_size, shape):
-    detector, box = Detector(cell_size=cell_size, shape=shape).fit(*flags(12)), flag_box(61, 23, 47)
+    detector = Detector(cell_size=cell_size, shape=shape).fit(*flags(12))
+    box = flag_box(61, 23, 47)
     assert_finds(detector.detect(draw(rng, box, (101, 139))), box)
 
 
 @every_model
 def test_layout_and_alpha_are_irrelevant(use, tmp_path):
-    assert_layout_is_irrelevant(use, [PHOTO], tmp_path)
-    rgba = np.dstack([PHOTO, PHOTO[..., 0]])
-    for image in (rgba, rgba[..., :3], PHOTO[..., ::-1].copy()[..., ::-1]):
-        np.testing.assert_array_equal(use(image), use(PHOTO))
+    assert_layout_is_irrelevant(use, [IMAGE], tmp_path)
+    rgba = np.dstack([IMAGE, IMAGE[..., 0]])
+    for image in (rgba, rgba[..., :3], IMAGE[..., ::-1].copy()[..., ::-1]):
+        np.testing.assert_array_equal(use(image), use(IMAGE))
 
 
 def test_layout_is_irrelevant_to_training(tmp_path):
-    assert_layout_is_irrelevant(lambda *data: Detector().fit(*data).template_, [PHOTO[None], BOX[None]], tmp_path)
+    assert_layout_is_irrelevant(lambda *data: Detector().fit(*data).template_, [IMAGE[None], BOX[None]], tmp_path)
 
 
-def test_copies_of_one_photo_agree():
-    for copy in (PHOTO * np.uint16(257), PHOTO / 255, PHOTO / np.float32(255), (PHOTO / 255).astype(">f4")):
-        assert_same(scenes.detector().detect(copy), scenes.detector().detect(PHOTO), 0.1)
-        assert_same(scenes.localizer().predict(copy, BOX), scenes.localizer().predict(PHOTO, BOX), 0.1)
-    assert_finds(Detector().fit([image.mean(axis=2) / 255 for image in IMAGES[1:]], BOXES[1:]).detect(PHOTO), BOX)
+def test_copies_of_one_image_agree():
+    for copy in (IMAGE * np.uint16(257), IMAGE / 255, IMAGE / np.float32(255), (IMAGE / 255).astype(">f4")):
+        assert_same(scenes.detector().detect(copy), scenes.detector().detect(IMAGE), 0.1)
+        assert_same(scenes.localizer().predict(copy, BOX), scenes.localizer().predict(IMAGE, BOX), 0.1)
+    assert_finds(Detector().fit([image.mean(axis=2) / 255 for image in IMAGES[1:]], BOXES[1:]).detect(IMAGE), BOX)
 
 
 @every_model
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_one_bad_value_is_named(use, value):
     with pytest.raises(ValueError, match=r"(image|patches\[0\]) must be finite"):
-        use(spoiled(PHOTO / 255, value))
+        use(spoiled(IMAGE / 255, value))
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was():
     detector = pickle.loads(pickle.dumps(scenes.detector()))
     with pytest.raises(ValueError, match=r"images\[1\] must be finite"):
-        detector.fit([PHOTO, spoiled(PHOTO / 255)], BOXES[:2])
-    assert_same(detector.detect(PHOTO), scenes.detector().detect(PHOTO))
+        detector.fit([IMAGE, spoiled(IMAGE / 255)], BOXES[:2])
+    assert_same(detector.detect(IMAGE), scenes.detector().detect(IMAGE))
 
 
 @every_model
@@ -92,7 +94,7 @@ def test_singular_training_is_explained():
 
 def test_boxes_partly_outside_are_used(rng):
     boxes = [flag_box(-6.5, 20.25, 50), flag_box(130.5, 80.5, 48)]
-    assert_finds(Detector().fit([draw(rng, box) for box in boxes], boxes).detect(PHOTO), BOX)
+    assert_finds(Detector().fit([draw(rng, box) for box in boxes], boxes).detect(IMAGE), BOX)
 
 
 @pytest.mark.parametrize(
@@ -108,9 +110,9 @@ def test_boxes_partly_outside_are_used(rng):
     ],
 )
 def test_a_bad_box_is_named_with_its_image(tmp_path, box):
-    Image.fromarray(PHOTO).save(tmp_path / "café.png")
+    Image.fromarray(IMAGE).save(tmp_path / "café.png")
     with pytest.raises(ValueError, match="box 1") as error:
-        Detector().fit([PHOTO, tmp_path / "café.png"], [BOX, [BOX[0], box]])
+        Detector().fit([IMAGE, tmp_path / "café.png"], [BOX, [BOX[0], box]])
     assert "café.png" in str(error.value)
 
 
@@ -127,17 +129,16 @@ def test_a_bad_box_is_named_with_its_image(tmp_path, box):
 )
 def test_a_lone_object_is_found_once(rng, box, shape):
     shrink = 1 + shape[0] // 400  # drawing at full size is slow
-    image = (
-        draw(rng, np.divide(box, shrink), tuple(side // shrink for side in shape)).repeat(shrink, 0).repeat(shrink, 1)
-    )
+    small = draw(rng, np.divide(box, shrink), tuple(side // shrink for side in shape))
+    image = small.repeat(shrink, 0).repeat(shrink, 1)
     found = scenes.detector().detect(image, min_size=None if shrink == 1 else 100)
     assert_finds(found, np.clip(box, 0, shape[::-1] * 2))
     assert len(found) == 1
 
 
 def test_an_object_cropped_to_its_box_is_found(rng):
-    photo = skimage.data.astronaut()
-    assert_finds(Detector().fit([photo], [(175, 65, 275, 180)]).detect(photo[65:180, 175:275]), (0, 0, 100, 115))
+    image = skimage.data.astronaut()
+    assert_finds(Detector().fit([image], [(175, 65, 275, 180)]).detect(image[65:180, 175:275]), (0, 0, 100, 115))
     assert_finds(scenes.detector().detect(draw(rng, (0, 0, 60, 80), (80, 60))), (0, 0, 60, 80))
 
 
@@ -162,7 +163,7 @@ def test_four_threads_equal_serial(use, set_threads):
 
 def test_four_threads_share_the_pool(set_threads):
     set_threads(2)
-    assert_threads_equal_serial(lambda i: Detector().fit([IMAGES[i]], [BOXES[i]]).detect(PHOTO, 0).boxes, [0, 1])
+    assert_threads_equal_serial(lambda i: Detector().fit([IMAGES[i]], [BOXES[i]]).detect(IMAGE, 0).boxes, [0, 1])
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -205,7 +206,9 @@ def traced(work):
 
 
 def test_hundreds_of_image_sizes_leave_little_behind(rng):
-    detector, image, h = scenes.detector(), rng.random((3, 300, 300), np.float32), rng.random((3, 20, 20), np.float32)
+    detector = scenes.detector()
+    image = rng.random((3, 300, 300), np.float32)
+    h = rng.random((3, 20, 20), np.float32)
 
     def work():
         for side in range(40, 240):
@@ -226,8 +229,8 @@ def test_hundreds_of_image_sizes_leave_little_behind(rng):
 )
 def test_memory_is_flat_in_the_number_of_images(tmp_path, set_threads, fit, usual):
     set_threads(1)
-    Image.fromarray(draw(np.random.default_rng(0), flag_box(3, 3, 20), (64, 56))).save(tmp_path / "photo.bmp")
-    paths = [str(tmp_path / "photo.bmp")] * usual
+    Image.fromarray(draw(np.random.default_rng(0), flag_box(3, 3, 20), (64, 56))).save(tmp_path / "image.bmp")
+    paths = [str(tmp_path / "image.bmp")] * usual
     fit(paths[:8])
     few, many = (traced(lambda count=count: fit(paths * count))[1] for count in (1, 10))
     assert many - few < 0.5 * (9 * usual * 64 * 56 * 3)
@@ -238,11 +241,11 @@ def test_memory_is_flat_in_the_number_of_images(tmp_path, set_threads, fit, usua
     [
         lambda: scenes.detector().detect(np.broadcast_to(np.uint8(0), (20_000, 20_000))),
         lambda: scenes.detector().detect(np.broadcast_to(np.uint8(0), (4000, 6000)), min_size=1),
-        lambda: fastcf.Pyramid(PHOTO).level(-60),
-        lambda: fastcf.Pyramid(PHOTO, scale_step=4).level(-500),
-        lambda: LandmarkLocalizer(size=512).fit([PHOTO], np.full((1, 600, 2), 50)),
+        lambda: fastcf.Pyramid(IMAGE).level(-60),
+        lambda: fastcf.Pyramid(IMAGE, scale_step=4).level(-500),
+        lambda: LandmarkLocalizer(size=512).fit([IMAGE], np.full((1, 600, 2), 50)),
         lambda: fastcf.StationaryStats((20_000, 20_000)),
-        lambda: fastcf.background_stats([PHOTO], (1000, 1000)),
+        lambda: fastcf.background_stats([IMAGE], (1000, 1000)),
         lambda: fastcf.SpectralStats().update(np.broadcast_to(0.0, (1000, 128, 128)), np.zeros((128, 128))),
     ],
 )
@@ -251,9 +254,9 @@ def test_limits_state_the_memory_needed(call):
         call()
 
 
-def test_an_unreadable_photo_is_named(tmp_path):
-    Image.fromarray(PHOTO).save(tmp_path / "cut.png")
+def test_an_unreadable_image_is_named(tmp_path):
+    Image.fromarray(IMAGE).save(tmp_path / "cut.png")
     os.truncate(tmp_path / "cut.png", 2000)
     for name in ("cut.png", "absent.png"):
         with pytest.raises((OSError, ValueError), match=name):
-            Detector().fit([PHOTO, tmp_path / name], BOXES[:2])
+            Detector().fit([IMAGE, tmp_path / name], BOXES[:2])

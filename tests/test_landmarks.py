@@ -8,7 +8,7 @@ from scenes import corners, draw, flag_box, flags
 from support import assert_close
 
 from fastcf import LandmarkLocalizer
-from fastcf.models.landmarks._localizer import METHODS
+from fastcf.models.landmarks import METHODS
 
 IMAGES, BOXES = flags(20)
 POINTS = corners(BOXES)
@@ -39,7 +39,8 @@ def test_without_boxes_the_image_is_the_box():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_partial_fits_equal_one_fit(method):
-    points, pieces = POINTS.copy(), small(method)
+    points = POINTS.copy()
+    pieces = small(method)
     points[:3, 0] = points[11, 2] = np.nan
     for part in (slice(3), slice(3, 4), slice(4, None)):
         pieces = pickle.loads(pickle.dumps(pieces)).partial_fit(IMAGES[part], points[part], BOXES[part])
@@ -50,7 +51,8 @@ def test_partial_fits_equal_one_fit(method):
 @pytest.mark.parametrize("method", ["mccf", "asef"])
 def test_a_missing_point_is_trained_without_those_samples(method):
     points = POINTS.copy()
-    points[[2, 17], 1], points[18, 2, 0] = np.nan, np.nan
+    points[[2, 17], 1] = np.nan
+    points[18, 2, 0] = np.nan
     filters = small(method).fit(IMAGES, points, BOXES).filters_
     for point in range(3):
         shown = np.isfinite(points[:, point]).all(axis=1)

@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import threading
+import tracemalloc
 from pathlib import Path
 
 import naive
@@ -17,31 +18,42 @@ from scenes import corners, edges, flags
 from support import assert_close, run_python
 
 import fastcf
-from fastcf import Detector, LandmarkLocalizer, PatchClassifier, SpectralStats, StationaryStats, load, save
+from fastcf import (
+    Detector,
+    LandmarkLocalizer,
+    PatchClassifier,
+    SpectralStats,
+    StationaryStats,
+    load,
+    save,
+    serialization,
+)
 
 FILES = Path(__file__).parent / "files" / "v1"
 NAMES = sorted(path.stem for path in FILES.glob("*.npz"))
 EXPECTED = json.loads((FILES / "expected.json").read_text())
-PHOTO, BOX = fastcf.read_image(FILES / "photo.png"), (20, 12, 50, 52)
+IMAGE = fastcf.read_image(FILES / "photo.png")
+BOX = (20, 12, 50, 52)
 MODELS = ["detector", "landmarks", "patches"]
 
 
 def output(obj):
     if isinstance(obj, Detector):
-        found = obj.detect(PHOTO, 0, max_detections=3)
+        found = obj.detect(IMAGE, 0, max_detections=3)
         return np.column_stack([found.boxes, found.scores])
     if isinstance(obj, LandmarkLocalizer):
-        found = obj.predict(PHOTO, BOX)
+        found = obj.predict(IMAGE, BOX)
         return np.column_stack([found.points, found.scores])
     if isinstance(obj, PatchClassifier):
-        return obj.decision_function([PHOTO[4:60:2, 14:58:2], PHOTO[-28:, -22:]]) - obj.threshold_
+        return obj.decision_function([IMAGE[4:60:2, 14:58:2], IMAGE[-28:, -22:]]) - obj.threshold_
     return obj.solve(0.1) if isinstance(obj, SpectralStats) else obj.covariance() + obj.mean[:, None, None]
 
 
 @functools.cache
 def trained():
     """One of each kind, with no setting at its default."""
-    (images, boxes), rng = flags(6), np.random.default_rng(0)
+    images, boxes = flags(6)
+    rng = np.random.default_rng(0)
     detector = Detector("circulant", shape=np.array([9, 7]), mirror=False, reg=np.float32(0.5), cell_size=6, seed=3)
     localizer = LandmarkLocalizer("paper", size=np.int16(24), span=1.4, sigma=1, reg=0.2, point_names=["é", "b", "c"])
     classifier = PatchClassifier(orientations=4, cell_size=2, block_size=4, sigma=np.float32(2), reg=0.1, seed=1)
@@ -147,26 +159,94 @@ def test_version_1_files_give_their_outputs(name, path, simd):
 @pytest.mark.parametrize("name", ["landmarks-mosse", "landmarks-asef"])
 def test_version_1_sums_carry_on(name):
     old = load(FILES / f"{name}.npz")
-    unchanged = copy.copy(old).partial_fit([PHOTO], np.full((1, 3, 2), np.nan), [BOX])
+    unchanged = copy.copy(old).partial_fit([IMAGE], np.full((1, 3, 2), np.nan), [BOX])
     assert_close(unchanged.filters_, old.filters_, 1e-4)
-    assert (copy.copy(old).partial_fit([PHOTO], corners(BOX), [BOX]).counts_ == old.counts_ + 1).all()
+    assert (copy.copy(old).partial_fit([IMAGE], corners(BOX), [BOX]).counts_ == old.counts_ + 1).all()
     with pytest.raises(ValueError, match="without its sums"):
-        load(FILES / "landmarks-mccf.npz").partial_fit([PHOTO], corners(BOX), [BOX])
+        load(FILES / "landmarks-mccf.npz").partial_fit([IMAGE], corners(BOX), [BOX])
 
 
-def test_the_fields_change_only_with_the_version(path):
-    def fields(file):
-        header, _ = parts(file)
-        state = header["state"]
-        return header["kind"], {*state, *state.get("settings", ()), *state.get("learned", ())}
+def fields(state):
+    return {*state, *state.get("settings", ()), *state.get("learned", ())}
 
-    first = dict(fields(FILES / f"{name}.npz") for name in NAMES)
+
+def test_the_fields_change_only_with_a_migration(path):
+    migrated = {}
+    for name in NAMES:
+        header, _ = parts(FILES / f"{name}.npz")
+        for version in range(1, serialization.FORMAT_VERSION):
+            serialization.MIGRATIONS[version](header["kind"], header["state"])
+        migrated[header["kind"]] = fields(header["state"])
     page = set(re.findall(r"`(\w+)`", (Path(__file__).parents[1] / "docs" / "model-files.md").read_text()))
     for obj in trained().values():
         save(obj, path)
-        kind, names = fields(path)
-        assert names <= page
-        assert names == first[kind] or parts(path)[0]["version"] > 1
+        header, _ = parts(path)
+        assert header["version"] == serialization.FORMAT_VERSION
+        assert fields(header["state"]) == migrated[header["kind"]] <= page
+
+
+def test_a_migration_gives_a_new_setting_its_old_behaviour(path, monkeypatch):
+    class Later(Detector):
+        def __init__(self, method="mined", *, shape=None, mirror=True, reg=None, features="fhog", cell_size=None,
+                     seed=0, refine=True):  # fmt: skip
+            super().__init__(method, shape=shape, mirror=mirror, reg=reg, features=features, cell_size=cell_size)
+            self.seed = seed
+            self.refine = refine
+
+    def add_refine(kind, state):
+        state["settings"]["refine"] = False
+
+    save(trained()["detector"], path)
+    expected = {file: output(load(file)) for file in (FILES / "detector.npz", path)}
+    monkeypatch.setattr(fastcf, "Detector", Later)
+    monkeypatch.setitem(serialization.MIGRATIONS, serialization.FORMAT_VERSION, add_refine)
+    monkeypatch.setattr(serialization, "FORMAT_VERSION", serialization.FORMAT_VERSION + 1)
+    for file, detections in expected.items():
+        assert load(file).refine is False
+        np.testing.assert_array_equal(output(load(file)), detections)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_version_1_extractor_is_known_by_name_alone(path, fitted):
+    detector = Detector(features=edges, cell_size=4)
+    save(detector.fit(*flags(6)) if fitted else detector, path)
+    header, arrays = parts(path)
+    header["state"]["learned"].pop("fingerprint_", None)
+    old = load(written(path, header | {"version": 1}, arrays), features=edges)
+    assert (old.fingerprint_, old.features) == (None, edges)
+    if fitted:
+        np.testing.assert_array_equal(output(old), output(detector))
+
+
+def assert_refused_unread(path, header, arrays):
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez_compressed(path, **{"header": text} | arrays)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=r"damaged|not a fastcf file"):
+            load(path)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2**21
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_array_of_the_wrong_shape_or_type_is_never_inflated(path, name):
+    header, arrays = parts(FILES / f"{name}.npz")
+    for key, array in arrays.items():
+        longer = np.zeros((2**22 // array[0].nbytes + 1, *array.shape[1:]), array.dtype)
+        wider = np.zeros(array.shape, f"S{2**22 // array.size + 1}")
+        for other in (longer, wider):
+            assert_refused_unread(path, header, arrays | {key: other})
+
+
+def test_an_array_where_none_belongs_is_never_inflated(path):
+    extra = {"extra": np.zeros(2**24 + 1, np.uint8)}
+    header, arrays = parts(FILES / "detector.npz")
+    assert_refused_unread(path, header, arrays | {"header": extra["extra"]})
+    header["state"]["settings"]["seed"] = {"array": "extra"}
+    assert_refused_unread(path, header, arrays | extra)
 
 
 @pytest.mark.parametrize("shape", [(5, 4), (18, 7)])  # plans reorder 18 rows, and files must not show it
@@ -189,7 +269,8 @@ def test_lag_sums_are_as_documented(rng):
 
 
 def test_bad_files_say_what_they_are(path):
-    whole, (header, arrays) = (FILES / "detector.npz").read_bytes(), parts(FILES / "detector.npz")
+    whole = (FILES / "detector.npz").read_bytes()
+    header, arrays = parts(FILES / "detector.npz")
     lacking = copy.deepcopy(header)
     del lacking["state"]["settings"]["mirror"]
     for write, words in [
@@ -197,7 +278,7 @@ def test_bad_files_say_what_they_are(path):
         (lambda: path.write_bytes(pickle.dumps(Detector())), "not a fastcf file"),
         (lambda: np.savez(path, weights=np.ones(3)), "not a fastcf file"),
         (lambda: written(path, {"format": "other"}, {}), "not a fastcf file"),
-        (lambda: written(path, {"format": "fastcf", "version": 2}, {}), "newer"),
+        (lambda: written(path, {"format": "fastcf", "version": serialization.FORMAT_VERSION + 1}, {}), "newer"),
         (lambda: written(path, header | {"kind": "Tracker"}, arrays), "newer"),
         (lambda: written(path, header | {"version": 0}, arrays), "damaged"),
         (lambda: written(path, lacking, arrays), "lack mirror"),
@@ -232,7 +313,8 @@ def works_or_is_refused(path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_mutated_bytes(rng, path, name):
-    whole, loaded = np.fromfile(FILES / f"{name}.npz", np.uint8), []
+    whole = np.fromfile(FILES / f"{name}.npz", np.uint8)
+    loaded = []
     for _ in range(60):
         mutated = whole.copy()
         mutated[rng.integers(-400, 400, 2)] = rng.integers(256)  # the ends hold the structure
@@ -286,7 +368,8 @@ def test_bad_destinations_are_named(tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links, modes and pipes")
 def test_links_modes_and_pipes_stay_what_they_are(path, tmp_path):
-    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link = tmp_path / "link"
+    pipe = tmp_path / "pipe"
     path.touch(0o600)
     link.symlink_to(path)
     save(Detector(seed=1), link)

@@ -15,7 +15,8 @@ def test_new_patches_are_classified():
 
 
 def test_the_score_is_the_ratio_of_the_central_peak():
-    classifier, patch = scenes.classifier(), PATCHES[0] / 255
+    classifier = scenes.classifier()
+    patch = PATCHES[0] / 255
     channels = (naive.dense_hog(patch, 5, 3, 3) - classifier.mean_) * cosine_window((28, 22), taper=0.3)
     response = np.fft.fftshift(naive.correlate(channels, classifier.filter_, "circular"))
     assert_close(classifier.decision_function([patch]), [naive.psr(response, 3)], 1e-2)
