@@ -58,7 +58,8 @@ class Model:
 
     @property
     def _fitted(self) -> bool:
-        return hasattr(self, fields(self._LEARNED)[0].name)
+        first_attribute = next(iter(self._LEARNED.__annotations__))
+        return hasattr(self, first_attribute)
 
     def _check_fitted(self) -> None:
         if not self._fitted:

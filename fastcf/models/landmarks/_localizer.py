@@ -164,7 +164,6 @@ class LandmarkLocalizer(Model):
         Landmarks
         """
         self._check_fitted()
-        _check_seen(self.counts_)
         pixels = pixels_of(image)
         _, n_channels, _, size = self.filters_.shape
         crop = crop_of(_checked_box(box, pixels.shape), size, self.span_)
@@ -176,6 +175,7 @@ class LandmarkLocalizer(Model):
 
     @cached_property
     def _spectra(self) -> np.ndarray:
+        _check_seen(self.counts_)
         return np.array([paired_spectrum(h, h.shape[1:]) for h in self.filters_.astype(np.float32)])
 
     def _method(self) -> Method:
