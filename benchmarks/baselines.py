@@ -51,27 +51,6 @@ def by_frequency(spectra):
     return np.ascontiguousarray(spectra.reshape(*spectra.shape[:2], -1).T)
 
 
-def solve_mccf(x, y, reg, batch=BATCH):
-    a = b = 0
-    for first in range(0, len(x), batch):
-        spectra = by_frequency(fft.rfft2(x[first : first + batch]))
-        targets = by_frequency(fft.rfft2(y[first : first + batch, None]))
-        a += spectra @ spectra.conj().swapaxes(1, 2)
-        b += spectra @ targets.conj().swapaxes(1, 2)
-    h = np.linalg.solve(a + reg * np.eye(x.shape[1], dtype=x.dtype), b)
-    return fft.irfft2(h.T.reshape(x.shape[1], x.shape[2], -1), x.shape[2:])
-
-
-def solve_asef(x, y, reg):
-    total = 0
-    for first in range(0, len(x), BATCH):
-        spectra = fft.rfft2(x[first : first + BATCH])
-        energy = (spectra.real**2 + spectra.imag**2).sum(axis=1) + reg
-        spectra *= (fft.rfft2(y[first : first + BATCH]).conj() / energy)[:, None]
-        total += spectra.sum(axis=0)
-    return fft.irfft2(total / len(x), x.shape[2:])
-
-
 def stationary_covariance(maps, max_shape, step=32):
     """Maps are padded to multiples of `step`, and only one triangle of the sums is transformed back."""
     channels, dtype = len(maps[0]), maps[0].dtype
@@ -140,15 +119,20 @@ def toeplitz_operator(g, reg):
 def solve_toeplitz(g, b, reg, rtol):
     (channels, m, n), multiply = b.shape, toeplitz_operator(g, reg)
     inverses = np.linalg.inv(_matrices(toeplitz_to_circulant(g)) + reg * np.eye(channels, dtype=g.dtype))
-    x, r, direction, previous, goal = np.zeros_like(b), b.copy(), 0, 1, rtol * np.linalg.norm(b)
+    x = np.zeros_like(b)
+    r = b.copy()
+    p = 0
+    rho = 1
+    goal = rtol * np.linalg.norm(b)
     while np.linalg.norm(r) > goal:
         z = _apply(inverses, r, (m, n))
-        alignment = np.vdot(r, z)
-        direction = z + alignment / previous * direction
-        image = multiply(direction)
-        step, previous = alignment / np.vdot(direction, image), alignment
-        x += step * direction
-        r -= step * image
+        previous_rho = rho
+        rho = np.vdot(r, z)
+        p = z + rho / previous_rho * p
+        q = multiply(p)
+        alpha = rho / np.vdot(p, q)
+        x += alpha * p
+        r -= alpha * q
     return x
 
 

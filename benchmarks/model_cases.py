@@ -65,15 +65,15 @@ def background_stats(count):
 
 
 CASES = {
-    "Detector.fit": {"8 images": (partial(fit_detector, 8), 2), "40 images": (partial(fit_detector, 40), 2)},
+    "Detector.fit": {"8 images": partial(fit_detector, 8), "40 images": partial(fit_detector, 40)},
     "Detector.detect": {
-        f"{width}x{height}, {peer}'s sizes": (partial(detect, width, height, peer), 3)
+        f"{width}x{height}, {peer}'s sizes": partial(detect, width, height, peer)
         for width, height in ((640, 480), (1920, 1080))
         for peer in ("dlib", "OpenCV")
     },
-    "LandmarkLocalizer.fit": {f"{count} faces": (partial(fit_landmarks, count), 2) for count in (20, 200)},
-    "LandmarkLocalizer.predict": {"5 points": (predict_landmarks, 3)},
-    "PatchClassifier.fit": {f"{count} of 36x18": (partial(fit_patches, count), 2) for count in (500, 8000)},
-    "PatchClassifier.decision_function": {f"{n} of 36x18": (partial(classify_patches, n), None) for n in (20, 2000)},
-    "background_stats": {f"{count} images": (partial(background_stats, count), None) for count in (4, 100)},
+    "LandmarkLocalizer.fit": {f"{count} faces": partial(fit_landmarks, count) for count in (20, 200)},
+    "LandmarkLocalizer.predict": {"5 points": predict_landmarks},
+    "PatchClassifier.fit": {f"{count} of 36x18": partial(fit_patches, count) for count in (500, 8000)},
+    "PatchClassifier.decision_function": {f"{n} of 36x18": partial(classify_patches, n) for n in (20, 2000)},
+    "background_stats": {f"{count} images": partial(background_stats, count) for count in (4, 100)},
 }

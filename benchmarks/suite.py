@@ -1,6 +1,6 @@
 """The benchmarks that asv runs, on one thread. FASTCF_BENCH_SMALLEST=1 keeps only each one's smallest case.
 
-asv takes a rise for a regression, so speed against a peer is tracked as our share of the peer's time.
+asv takes a rise for a regression, so speed against a peer is tracked as our fraction of the peer's time.
 """
 
 import os
@@ -14,7 +14,8 @@ from PIL import Image
 import fastcf
 from fastcf.metrics import average_precision
 
-from . import footprint, inputs, kernel_cases, model_cases
+from . import footprint, inputs
+from .cases import CASES
 from .timing import race
 
 
@@ -32,7 +33,7 @@ class _Call:
 
     def setup(self, work):
         fastcf.set_num_threads(1)
-        self.case = self.works[work][0]()
+        self.case = self.works[work]()
         self.case.ours()  # compiles and plans
 
     def time_call(self, work):
@@ -41,21 +42,19 @@ class _Call:
     def peakmem_call(self, work):
         self.case.ours()
 
-
-class _CallWithPeer(_Call):
     @_unit("of the peer's time")
-    def track_share_of_peer(self, work):
+    def track_fraction_of_peer(self, work):
         ours, _, peer = race(self.case)
-        return ours / peer
+        return ours / peer  # NaN, which asv shows as n/a, if there is no peer
 
 
 def _add_suite(call, works):
-    name, has_peer = call.replace(".", "_"), next(iter(works.values()))[1] is not None
+    name = call.replace(".", "_")
     attributes = {"works": works, "params": _cases(works), "__module__": __name__}
-    globals()[name] = type(name, (_CallWithPeer if has_peer else _Call,), attributes)
+    globals()[name] = type(name, (_Call,), attributes)
 
 
-for _entry in (kernel_cases.CASES | model_cases.CASES).items():
+for _entry in CASES.items():
     _add_suite(*_entry)
 
 

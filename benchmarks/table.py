@@ -6,10 +6,11 @@ from functools import partial
 import fastcf
 from fastcf._runtime.threads import serial
 
-from . import footprint, kernel_cases, model_cases
+from . import footprint, kernel_cases
+from .cases import CASES
 from .timing import medians, race, threads
 
-DENSE = {"solve_toeplitz, dense": {"33x12x31": (partial(kernel_cases.solve_toeplitz, (33, 12), dense=True), 500)}}
+DENSE = {"solve_toeplitz, dense": {"33x12x31": partial(kernel_cases.solve_toeplitz, (33, 12), dense=True)}}
 
 
 def duration(seconds):
@@ -27,13 +28,12 @@ def two_thread_gain(case):
 
 
 def print_speeds(calls):
-    print("| Call | Work | fastcf | Peer | Peer's time | Ratio | Target | Two threads |\n" + "|---" * 8 + "|")
+    print("| Call | Work | fastcf | Peer | Peer's time | Ratio | Two threads |\n" + "|---" * 7 + "|")
     for call, works in calls.items():
-        for work, (build, target) in works.items():
+        for work, build in works.items():
             case = build()
             ours, name, peer = race(case)
-            verdict = f"{target}x" + " (missed)" * bool(target and peer / ours < target)
-            versus = f"{name} | {duration(peer)} | {peer / ours:.1f}x | {verdict}" if name else "| | |"
+            versus = f"{name} | {duration(peer)} | {peer / ours:.1f}x" if name else "| |"
             print(f"| `{call}` | {work} | {duration(ours)} | {versus} | {two_thread_gain(case):.2f}x |", flush=True)
 
 
@@ -53,7 +53,7 @@ def print_footprint():
 
 if __name__ == "__main__":
     print(f"fastcf {fastcf.__version__}, {fastcf.simd_variant()}; one thread a side, medians\n")
-    every = kernel_cases.CASES | DENSE | model_cases.CASES
+    every = CASES | DENSE
     print_speeds({call: every[call] for call in sys.argv[1:] if call != "footprint"} if sys.argv[1:] else every)
     if not sys.argv[1:] or "footprint" in sys.argv:
         print_footprint()

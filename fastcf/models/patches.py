@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import batches, cached_property, ceil_div, map_with_progress, number, stream, whole_number
-from fastcf.correlation import cosine_window, describe_peaks, gaussian_response, paired_spectrum, reversed_responses
+from fastcf._runtime import batches, cached_property, map_with_progress, number, stream, whole_number
+from fastcf.correlation import FilterBank, cosine_window, describe_peaks, gaussian_response
 from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog_of_each
 from fastcf.metrics import as_positive, roc_curve
 from fastcf.models._inputs import Image, Images, listed
@@ -75,7 +75,7 @@ class PatchClassifier(Model):
     """
 
     _LEARNED = _Learned
-    filter_ = CacheSource("_spectrum")
+    filter_ = CacheSource("_bank")
     mean_: np.ndarray
     threshold_: float
 
@@ -127,9 +127,9 @@ class PatchClassifier(Model):
         validation = _balanced_sample(rng, positive, PATCHES.validation_patches)
         scores = np.empty(len(images))
         for position, fold in enumerate(folds):
-            spectrum = _centred_spectrum(_solve(stats[:position] + stats[position + 1 :], reg))
+            bank = _centred_filter(_solve(stats[:position] + stats[position + 1 :], reg))
             held_out = np.intersect1d(fold, validation)
-            scores[held_out] = _scores(channels_of, held_out, spectrum, mean, sigma)
+            scores[held_out] = _scores(channels_of, held_out, bank, mean, sigma)
         threshold = _best_threshold(scores[validation], positive[validation])
         self._learn(_Learned(_solve(stats, reg), mean, threshold))
         return self
@@ -150,7 +150,7 @@ class PatchClassifier(Model):
         self._check_fitted()
         images = Images(patches, "patches")
         channels_of = partial(self._channels, images, self.filter_.shape[1:])
-        return _scores(channels_of, np.arange(len(images)), self._spectrum, self.mean_, float(self.sigma))
+        return _scores(channels_of, np.arange(len(images)), self._bank, self.mean_, float(self.sigma))
 
     def predict(self, patches: Iterable[Image]) -> np.ndarray:
         """Decide whether each patch shows the object.
@@ -183,8 +183,8 @@ class PatchClassifier(Model):
         return stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
 
     @cached_property
-    def _spectrum(self) -> np.ndarray:
-        return _centred_spectrum(self.filter_)
+    def _bank(self) -> FilterBank:
+        return _centred_filter(self.filter_)
 
     def _check_layout(self, learned: _Learned) -> None:
         n_channels = whole_number("orientations", self.orientations)
@@ -264,28 +264,26 @@ def _solve(parts: list["SpectralStats"], reg: float) -> np.ndarray:
     return total.solve(reg * total.count)
 
 
-def _centred_spectrum(h: np.ndarray) -> np.ndarray:
-    """Of the filter, rolled so that its reversed response peaks at the patch's centre."""
+def _centred_filter(h: np.ndarray) -> FilterBank:
+    """Rolled so that its circular response peaks at the patch's centre."""
     _, rows, columns = h.shape
-    rolled = np.roll(h.astype(np.float32), (rows // 2, columns // 2), axis=(1, 2))
-    return paired_spectrum(np.ascontiguousarray(rolled), (rows, columns))
+    return FilterBank(np.roll(h.astype(np.float32), (-(rows // 2), -(columns // 2)), axis=(1, 2)))
 
 
 def _scores(
-    channels_of: ChannelsOf, indices: np.ndarray, spectrum: np.ndarray, mean: np.ndarray, sigma: float
+    channels_of: ChannelsOf, indices: np.ndarray, bank: FilterBank, mean: np.ndarray, sigma: float
 ) -> np.ndarray:
-    n_channels, rows, columns = mean.shape
+    _, rows, columns = mean.shape
     window = cosine_window((rows, columns), taper=PATCHES.taper)
     steps = np.arange(-1, 2)
     central = ((rows // 2 + steps[:, None]) * columns + columns // 2 + steps).ravel()  # flat indices of 3x3 pixels
     exclude = min(round(2 * sigma), min(rows, columns) // 4)
 
     def score(batch: np.ndarray) -> np.ndarray:
-        # Channels are transformed in pairs, so an odd number gets a blank partner.
-        channels = np.zeros((len(batch), 2 * ceil_div(n_channels, 2), rows, columns), np.float32)
-        np.subtract(channels_of(batch), mean, out=channels[:, :n_channels])
+        channels = channels_of(batch)
+        channels -= mean
         channels *= window
-        responses = reversed_responses(channels, spectrum)
+        responses = bank.correlate(channels, "circular")
         peaks = central[responses.reshape(len(batch), -1)[:, central].argmax(axis=1)]
         _, _, ratios = describe_peaks(responses, exclude, peaks).T
         return ratios

@@ -1,13 +1,17 @@
 """Statistics and structured solves, in Numba. Arrays in, arrays out."""
 
+from typing import TYPE_CHECKING, Any
+
 from fastcf.solvers._cg import ConvergenceWarning, SolveResult
 from fastcf.solvers._circulant import solve_circulant, toeplitz_to_circulant
 from fastcf.solvers._hermitian import HermitianFactors, factor_hermitian, solve_hermitian
 from fastcf.solvers._mccf import solve_asef, solve_mccf
-from fastcf.solvers._operator import ToeplitzOperator
 from fastcf.solvers._spectral_stats import SpectralStats
 from fastcf.solvers._stationary import StationaryStats
 from fastcf.solvers._toeplitz import solve_toeplitz
+
+if TYPE_CHECKING:
+    from fastcf.solvers._operator import ToeplitzOperator
 
 __all__ = [
     "ConvergenceWarning",
@@ -24,3 +28,11 @@ __all__ = [
     "solve_toeplitz",
     "toeplitz_to_circulant",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "ToeplitzOperator":
+        raise AttributeError(f"module 'fastcf.solvers' has no attribute {name!r}")
+    from fastcf.solvers._operator import ToeplitzOperator  # SciPy's sparse package is slow to import
+
+    return ToeplitzOperator

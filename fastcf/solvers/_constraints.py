@@ -19,7 +19,7 @@ from fastcf.solvers._normal_equations import DualEquations, NormalEquations
 from fastcf.solvers._round_trip import round_trip
 from fastcf.solvers._samples import Problem
 
-_DEFAULT_RTOL = {np.float32: 1e-5, np.float64: 1e-11}
+_DEFAULT_RTOL: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-11}
 # The preconditioner solves each frequency with a larger reg, by these fractions of a channel's variance.
 _DUAL_SHIFT = 0.1  # with fewer samples than channels, 1 / reg would swamp it in the null space
 _MOST_PENALTY_SHIFT = 0.3  # it stands in for the typical penalty, up to this
@@ -70,8 +70,7 @@ def solve_filters(equations: NormalEquations, reg: float, constraints: Constrain
     if constraints is None:
         return problem.filters(equations.solve(reg))
     # The equations are circulant, so they hold for the support's bounding box wherever that lies.
-    rows, columns = (_circular_span(constraints.support.any(axis=axis)) for axis in (1, 0))
-    box = (..., rows[:, None], columns)
+    box = (..., _circular_span(constraints.support)[:, None], _circular_span(constraints.support.T))
     b = problem.filters(equations.rhs())[box]
     start = None if constraints.start is None else constraints.start[box]
     cropped = Constraints(constraints.support[box], constraints.penalty[box], constraints.stopping, start)
@@ -84,11 +83,11 @@ def solve_filters(equations: NormalEquations, reg: float, constraints: Constrain
     return finite_result(filters)
 
 
-def _circular_span(used: np.ndarray) -> np.ndarray:
-    """The shortest run of indices, which may wrap around, that covers all that are used."""
-    indices = np.flatnonzero(used)
-    gaps = np.diff(indices, prepend=indices[-1] - len(used))
-    return (indices[gaps.argmax()] + np.arange(len(used) - gaps.max() + 1)) % len(used)
+def _circular_span(mask: np.ndarray) -> np.ndarray:
+    """The shortest run of rows, which may wrap around, that covers the mask."""
+    indices = np.flatnonzero(mask.any(axis=1))
+    gaps = np.diff(indices, prepend=indices[-1] - len(mask))
+    return (indices[gaps.argmax()] + np.arange(len(mask) - gaps.max() + 1)) % len(mask)
 
 
 def _solve_in_float32(
@@ -108,7 +107,7 @@ def _iterate(
 ) -> SolveResult:
     channels, shape, targets, _ = equations.problem
     inside = constraints.support.ravel()
-    mask = inside.astype(dtype)
+    mask: np.ndarray = inside.astype(dtype)
     diagonal = reg + constraints.penalty.ravel()
     variances = equations.variances()
     channel_scales, cell_scales = _preconditioner_scales(equations, variances, diagonal, inside)

@@ -21,7 +21,7 @@ from fastcf.solvers._samples import Problem, Samples, sum_samples, transform_che
 Operation = Callable[[Spectra], None]  # changes the spectra of filters in place
 
 # Below these pivot ratios, a float64 Cholesky solve keeps too few digits for a result of that type.
-_LEAST_PIVOT = {np.float32: 1e-10, np.float64: 1e-7}
+_LEAST_PIVOT: dict[type, float] = {np.float32: 1e-10, np.float64: 1e-7}
 _LEAST_FLOAT32_PIVOT = 1e-3  # below it, the samples' coefficients cancel too much to be applied in float32
 _CAREFUL_BATCH = 1 << 21  # entries of the matrices that are solved at once
 _WHAT = "the spectral covariance + reg I"

@@ -1,15 +1,15 @@
 """The Toeplitz system as a SciPy linear operator."""
 
-import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from fastcf._runtime import finite_result, frozen
+from fastcf._runtime import finite_result, flag, frozen
 from fastcf.solvers._cg import LinearMap, SolveResult
 from fastcf.solvers._covariance import as_toeplitz
 from fastcf.solvers._toeplitz_system import ToeplitzSystem
@@ -27,13 +27,23 @@ class ToeplitzOperator(LinearOperator):
     reg : float
     low_rank : array, (r, K, m, n) or (r, K*m*n), optional
         U, such as centred samples divided by the root of their number.
+    copy : bool
+        If false, it may refer to `g` and `low_rank`, which then must not change.
     """
 
     def __init__(
-        self, g: ArrayLike, shape: tuple[int, int], reg: float = 0.0, low_rank: ArrayLike | None = None
+        self,
+        g: ArrayLike,
+        shape: tuple[int, int],
+        reg: float = 0.0,
+        low_rank: ArrayLike | None = None,
+        *,
+        copy: bool = True,
     ) -> None:
-        # Copies, so that the operator does not change when the caller's arrays do.
-        self._system = ToeplitzSystem(as_toeplitz(g, shape)[0].copy(), shape, reg, copy.deepcopy(low_rank))
+        if flag("copy", copy):
+            g = as_toeplitz(g, shape)[0].copy()
+            low_rank = deepcopy(low_rank)
+        self._system = ToeplitzSystem(g, shape, reg, low_rank)
         super().__init__(np.dtype(self._system.dtype), (self._system.size, self._system.size))
 
     @property

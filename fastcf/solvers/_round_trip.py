@@ -11,7 +11,7 @@ from fastcf.solvers._cg import LinearMap
 
 @contextmanager
 def round_trip(
-    planes: tuple[int, int, int], shape: Shape, dtype: type, operate: Callable[[Spectra], None]
+    planes: tuple[int, ...], shape: Shape, dtype: type, operate: Callable[[Spectra], None]
 ) -> Iterator[LinearMap]:
     """Yield a function that transforms (P, h, w) planes, lets `operate` change the spectra, and transforms back.
 
@@ -21,7 +21,7 @@ def round_trip(
     spectra = new_spectra(shape, count, dtype)
 
     def on_one_thread(x: np.ndarray) -> np.ndarray:
-        result = np.empty(planes, dtype)
+        result: np.ndarray = np.empty(planes, dtype)
         transform.forward(x.reshape(planes), spectra)
         operate(spectra)
         transform.inverse(spectra, result)

@@ -28,7 +28,10 @@ from fastcf.solvers._kernels.blocks import triangle_size
 _BATCH_BYTES = 4 << 20  # of spectra; large planes get more, to spread the cost of a pass over the sums
 _LEAST_BATCH = 16
 _MOST_BYTES = 256 << 20
-LIMITS = {np.float32: 1e30, np.float64: 1e100}  # of sample values, so that transforms and sums stay finite
+LIMITS: dict[type, float] = {
+    np.float32: 1e30,
+    np.float64: 1e100,
+}  # of sample values, so that transforms and sums stay finite
 _MOST_WEIGHT = 1e30
 
 

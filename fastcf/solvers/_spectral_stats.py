@@ -180,7 +180,7 @@ class SpectralStats(Statistics):
         count = len(x) if x.ndim == 4 else 1
         spectra = problem.new_spectra("the spectra of x", count * channels, dtype)
         transform_checked("x", x, spectra)
-        filters = equations.solve(reg).astype(dtype, copy=False)
+        filters: Spectra = equations.solve(reg).astype(dtype, copy=False)
         products = problem.new_spectra("the responses", count * targets, dtype)
         conjugate_products(spectra, filters, products, channels)
         responses = finite_result(inverse_fft(products, shape, np.empty((count * targets, *shape), dtype)))

@@ -178,11 +178,13 @@ class StationaryStats(Statistics):
         if not other.count:
             return result
         if (self.count or self.features) and not same_features(self.features, other.features):
-            raise ValueError(f"cannot merge statistics of the features {self.features} and {other.features}")
+            first, second = (_named_settings(each.features) for each in (self, other))
+            difference = f"{first} and {second}" if first != second else f"two functions that share the name in {first}"
+            raise ValueError(f"cannot merge statistics of different features: {difference}")
         if self.count + sign * other.count < 0:
             raise ValueError(f"cannot take {other.count} cells out of {self.count}")
-        if other.features is not None:
-            result.features = other.features | (self.features or {})
+        if result.features is None or result.features.get("fingerprint") is None:
+            result.features = None if other.features is None else dict(other.features)
         result._state = _merged_states(self._summed(), other._summed(), sign) if self.count else other._state
         return result
 
@@ -203,9 +205,12 @@ class StationaryStats(Statistics):
     def __repr__(self) -> str:
         state = self._state
         contents = f"{state.cells} cells of {len(state.shift)} channels, {state.dtype.__name__}" if state else "empty"
-        shown = {name: value for name, value in (self.features or {}).items() if name != "fingerprint"}
-        features = f", features={shown}" if shown else ""
+        features = f", features={_named_settings(self.features)}" if self.features else ""
         return f"StationaryStats({contents}, max_shape={self.max_shape}{features})"
+
+
+def _named_settings(features: dict[str, Any] | None) -> dict[str, Any] | None:
+    return features and {name: value for name, value in features.items() if name != "fingerprint"}
 
 
 def _merged_states(a: _State, b: _State, sign: int) -> _State | None:

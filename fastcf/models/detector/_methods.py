@@ -1,7 +1,6 @@
 """The detector's methods. To add one, write its solve and give it a row in `METHODS_BY_NAME`.
 
 Windows are (count, K, m, n), less the channels' mean. The solvers are imported late, because they import Numba.
-`ToeplitzSystem` stands in for `ToeplitzOperator`, which copies its arrays and needs SciPy's sparse package.
 """
 
 from collections.abc import Callable
@@ -51,12 +50,11 @@ class Method(NamedTuple):
 
 
 def _with_unit_variance(weights: np.ndarray, background: Background) -> np.ndarray:
-    from fastcf.solvers import ToeplitzSystem
+    from fastcf.solvers import ToeplitzOperator
 
     _, rows, columns = weights.shape
-    covariance = ToeplitzSystem(background.g, (rows, columns), background.reg * SOLVE.variance_reg)
-    with covariance.multiplier(1) as multiply:
-        variance = float(np.sum(multiply(weights) * weights))
+    covariance = ToeplitzOperator(background.g, (rows, columns), background.reg * SOLVE.variance_reg, copy=False)
+    variance = float(np.sum(covariance.matvec(weights.ravel()) * weights.ravel()))
     if not variance > 0:
         raise ValueError("the boxes hold nothing that sets them apart from the background; are they blank?")
     return weights / np.float32(variance**0.5)
@@ -64,7 +62,7 @@ def _with_unit_variance(weights: np.ndarray, background: Background) -> np.ndarr
 
 def _mined(background: Background, positives: np.ndarray, negatives: np.ndarray | None) -> np.ndarray:
     """LDA in which each class's own covariance joins the stationary one as a low-rank term."""
-    from fastcf.solvers import ToeplitzSystem
+    from fastcf.solvers import ToeplitzOperator
 
     classes = [positives] if negatives is None else [positives, negatives]
     means = [windows.mean(axis=0) for windows in classes]
@@ -74,7 +72,7 @@ def _mined(background: Background, positives: np.ndarray, negatives: np.ndarray 
         np.subtract(windows, mean, out=part)
         part *= np.float32((class_fraction / len(windows)) ** 0.5)
     g = background.g * np.float32(SOLVE.background_fraction)
-    covariance = ToeplitzSystem(g, positives.shape[2:], background.reg, low_rank)
+    covariance = ToeplitzOperator(g, positives.shape[2:], background.reg, low_rank, copy=False)
     difference = means[0] if negatives is None else means[0] - SOLVE.hard_fraction * means[1]
     return covariance.solve(difference, rtol=SOLVE.mined_rtol).x
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcf._runtime import ceil_div, check_memory, run_each
-from fastcf.correlation import local_maxima, slide_directly
+from fastcf.correlation import local_maxima
 from fastcf.features import Pyramid
 from fastcf.models.detector._bands import Band, plan_bands
 from fastcf.models.detector._template import SCORING, Template
@@ -48,7 +48,7 @@ def scan(
 
     def scan_band(index: int) -> tuple[np.ndarray, np.ndarray | None]:
         channels, top = _padded_channels(template, pyramid, bands[index], float(filling[index]))
-        response = slide_directly(channels, template.weights[None])[0]
+        response = template.bank.correlate(channels)
         maxima = _band_maxima(response, bands[index], top, least_responses[index])
         return maxima, channels if keep_channels else None
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastcf.correlation import FilterBank
 from fastcf.geometry import iou
 from fastcf.models.detector._window import Sizes, Window
 
@@ -40,6 +41,7 @@ class Template:
 
     def __init__(self, weights: np.ndarray, mean: np.ndarray, window: Window, sizes: Sizes) -> None:
         self.weights = np.ascontiguousarray(weights, np.float32)
+        self.bank = FilterBank(self.weights, "direct")  # so that detection needs no FFTW, and no plans
         self.mean = mean.astype(np.float32)
         self.window = window
         self.sizes = sizes

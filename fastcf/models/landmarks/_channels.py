@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastcf.correlation import slide_directly
+from fastcf.correlation import FilterBank
 from fastcf.features import dense_hog
 
 
@@ -58,15 +58,15 @@ def _evenly_lit(grey: np.ndarray) -> np.ndarray:
     down, across = _blur_filters()
     compressed = np.copysign(np.abs(grey) ** np.float32(CHANNELS.gamma), grey)
     compressed -= compressed[0, 0]  # so that a constant image gives exact zeros
-    return slide_directly(slide_directly(compressed[None], down), across)[0]
+    return across.correlate(down.correlate(compressed[None]))[0]
 
 
 @lru_cache(1)
-def _blur_filters() -> tuple[np.ndarray, np.ndarray]:
+def _blur_filters() -> tuple[FilterBank, FilterBank]:
     """Two vertical Gaussians as a bank, and the horizontal filter that blurs them and takes their difference."""
     offsets = np.arange(-CHANNELS.blur_radius, CHANNELS.blur_radius + 1)
     taps = np.exp(-0.5 * (offsets / np.array(CHANNELS.blur_sigmas)[:, None]) ** 2)
     taps /= taps.sum(axis=1, keepdims=True)
     down = taps[:, None, :, None]
     across = (taps * [[1], [-1]])[None, :, None, :]
-    return down.astype(np.float32), across.astype(np.float32)
+    return FilterBank(down.astype(np.float32), "direct"), FilterBank(across.astype(np.float32), "direct")

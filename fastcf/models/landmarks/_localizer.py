@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import cached_property, number, numeric, one_of, whole_number
-from fastcf.correlation import circular_responses, describe_peaks, paired_spectrum
+from fastcf.correlation import FilterBank, describe_peaks
 from fastcf.features import check_channels
 from fastcf.geometry import as_boxes, check_in_pixels, check_inside, whole_image
 from fastcf.models._inputs import Image, Images, listed, pixels_of
@@ -86,7 +86,7 @@ class LandmarkLocalizer(Model):
     """
 
     _LEARNED = Learned
-    filters_ = CacheSource("_spectra")
+    filters_ = CacheSource("_bank")
     span_: float
     counts_: np.ndarray
     sums_: SumsState
@@ -169,14 +169,14 @@ class LandmarkLocalizer(Model):
         crop = crop_of(_checked_box(box, pixels.shape), size, self.span_)
         channels = self._method().windowed(pixels, crop)
         check_channels(len(channels), n_channels)  # `method` may have been assigned since
-        responses = circular_responses(channels, self._spectra)
+        responses = self._bank.correlate(channels, "circular")
         x, y, scores = describe_peaks(responses, max(PEAK.least_radius, size // PEAK.radii_per_crop)).T
         return Landmarks(np.column_stack([x, y]) * (crop.x_step, crop.y_step) + crop.first_centre, scores)
 
     @cached_property
-    def _spectra(self) -> np.ndarray:
+    def _bank(self) -> FilterBank:
         _check_seen(self.counts_)
-        return np.array([paired_spectrum(h, h.shape[1:]) for h in self.filters_.astype(np.float32)])
+        return FilterBank(self.filters_.astype(np.float32, copy=False))
 
     def _method(self) -> Method:
         return METHODS_BY_NAME[one_of("method", self.method, METHODS)]

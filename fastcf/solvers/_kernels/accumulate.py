@@ -46,7 +46,7 @@ def accumulate(
     """
     targets = (x.spectra, 0, 0, 0) if y is None else tuple(y)
     start_from = (sums, 0.0) if earlier is None else (earlier, decay)
-    rows = x.length + targets[1]
+    rows = x.length + (y.length if y else 0)
 
     def run(start: int, stop: int) -> None:
         if len(weights) == 1 or x.length == 1:  # there is too little reuse to pay for a tile

@@ -1,0 +1,5 @@
+"""Every benchmark of a call: call -> work -> how to build its `Case`."""
+
+from . import correlation_cases, filter_cases, kernel_cases, model_cases
+
+CASES = kernel_cases.CASES | filter_cases.CASES | correlation_cases.CASES | model_cases.CASES
