@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from fastcf._runtime.checks import check_memory
 from fastcf._runtime.memory import aligned, ceil_div
 from fastcf._runtime.threads import run_ranges
 from fastcf._runtime.transform import Shape, borrow_transform, chunk_size, half_shape, is_thin
 
 BLOCK = 16
 Spectra = np.ndarray
+
+_LEAST_ALIGNED_BYTES = 80 << 10
 
 
 @lru_cache(1024)
@@ -24,7 +27,17 @@ def frequency_count(shape: Shape) -> int:
 
 
 def new_spectra(shape: Shape, planes: int, dtype: Any) -> Spectra:
-    return aligned((ceil_div(frequency_count(shape), BLOCK), planes, 2, BLOCK), dtype)
+    layout, is_small = _layout(shape, planes, dtype)
+    return np.empty(layout, dtype) if is_small else aligned(layout, dtype)
+
+
+@lru_cache(1024)
+def _layout(shape: Shape, planes: int, dtype: Any) -> tuple[tuple[int, ...], bool]:
+    """The shape of such spectra, and whether aligning them would take longer than it saves."""
+    layout = (ceil_div(frequency_count(shape), BLOCK), planes, 2, BLOCK)
+    size = math.prod(layout) * np.dtype(dtype).itemsize
+    check_memory(f"the spectra of {planes:,} planes of {shape}", size)
+    return layout, size < _LEAST_ALIGNED_BYTES
 
 
 def transform_time(planes: int, shape: Shape) -> float:
@@ -38,14 +51,15 @@ def fft(planes: np.ndarray, shape: Shape, out: Spectra, first: int = 0) -> float
     Returns their 1-norm, which bounds every value and is not finite if any of them is not.
     """
     count, _, columns = planes.shape
-    planes = np.require(planes, out.dtype, "A") if planes.dtype != out.dtype or not planes.flags.aligned else planes
+    if planes.dtype != out.dtype or not planes.flags.aligned:
+        planes = planes.astype(out.dtype)
     chunk = chunk_size(count, shape, out.itemsize)
 
     def run(start: int, stop: int) -> float:
         with borrow_transform(count, shape, out.dtype, columns) as transform:
             return transform.forward(planes[start * chunk : stop * chunk], out, first + start * chunk)
 
-    return sum(run_ranges(run, ceil_div(count, chunk), transform_time(count, shape)))
+    return run(0, 1) if count == chunk else sum(run_ranges(run, ceil_div(count, chunk), transform_time(count, shape)))
 
 
 def spectra_of(planes: np.ndarray, shape: Shape) -> Spectra:

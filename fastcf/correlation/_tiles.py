@@ -11,7 +11,6 @@ from fastcf._runtime import (
     Spectra,
     borrow_transform,
     ceil_div,
-    check_memory,
     fast_length,
     fast_rows,
     frequency_count,
@@ -57,9 +56,7 @@ class Tiles(Algorithm):
         return 5e3 + 1.2 * job.filters * job.channels * self._plane_time(job)
 
     def prepare(self, bank: np.ndarray) -> Spectra:
-        planes = bank.reshape(-1, *bank.shape[2:])
-        check_memory("the filters' transforms", 2 * bank.itemsize * len(planes) * frequency_count(self.shape))
-        return spectra_of(planes, self.shape)
+        return spectra_of(bank.reshape(-1, *bank.shape[2:]), self.shape)
 
     def run_time(self, job: Job) -> float:
         rows, columns = self._step(job)

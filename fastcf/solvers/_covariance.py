@@ -15,7 +15,8 @@ from fastcf._runtime import (
     run_ranges,
     transpose_advice,
 )
-from fastcf.solvers._kernels.lags import is_symmetric, wrap_lags
+from fastcf.solvers._kernels.checks import is_symmetric
+from fastcf.solvers._kernels.lags import wrap_lags
 
 _ASYMMETRY = 1e-4  # of two channels' deviations multiplied; a float32 estimate stays far below it
 _NEGLIGIBLE = 1e-14  # of the largest variance, for a channel that holds nothing but rounding errors

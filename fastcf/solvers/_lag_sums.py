@@ -30,7 +30,7 @@ from fastcf.solvers._kernels.accumulate import Vectors, accumulate
 from fastcf.solvers._kernels.blocks import triangle_size
 
 _SUMS_BYTES = 128 << 20  # spectral sums of one transform size
-_BATCH = 16  # maps; enough to pay for a pass over the sums
+_BATCH = 10  # maps; enough to pay for a pass over the sums
 _SIZE_STEP = 16
 
 
@@ -122,16 +122,16 @@ def _cost(group: list[Piece]) -> float:
     return math.prod(_transform_size(group)) * (len(group) + channels / 2) + 1e5 / channels
 
 
-def add_lag_sums(lags: np.ndarray, group: list[Piece]) -> None:
-    """Add the lag sums of one group to the triangle `lags`."""
+def plus_lag_sums(lags: np.ndarray, group: list[Piece]) -> np.ndarray:
+    """A new triangle of lags, with the sums of one group added."""
     size = _transform_size(group)
     sums = _spectral_sums([piece.channels for piece in group], size)
     # A short transform held only maps too small to have the longer lags.
     y, x = (length // 2 for length in lags.shape[1:])
     dy, dx = (min(reach, max(piece.channels.shape[axis] for piece in group) - 1) for axis, reach in ((1, y), (2, x)))
-    window = lags[:, y - dy : y + dy + 1, x - dx : x + dx + 1]
-    part = inverse_fft(sums, size, np.empty(window.shape, sums.dtype), (dy, dx))
-    (np.add if group[0].sign > 0 else np.subtract)(window, part, out=window)
+    part = np.zeros(lags.shape, sums.dtype)
+    inverse_fft(sums, size, part[:, y - dy : y + dy + 1, x - dx : x + dx + 1], (dy, dx))
+    return lags + part if group[0].sign > 0 else lags - part
 
 
 def _spectral_sums(maps: list[np.ndarray], size: Shape) -> Spectra:
@@ -145,7 +145,7 @@ def _spectral_sums(maps: list[np.ndarray], size: Shape) -> Spectra:
         part = maps[first : first + batch]
         _transform_each(part, size, spectra)
         x = Vectors(spectra, channels, channels)
-        accumulate(sums, x, None, np.ones(len(part)), sums if first else None, products=dtype.type)
+        accumulate(sums, x, None, np.ones(len(part)), sums if first else None)
     return sums
 
 

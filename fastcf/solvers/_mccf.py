@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import frequency_count, number
+from fastcf._runtime import frequency_count, new_spectra, number
 from fastcf.solvers._constraints import as_constraints, solve_filters
 from fastcf.solvers._kernels.exact_filters import add_exact_filters
 from fastcf.solvers._normal_equations import normal_equations
@@ -61,7 +61,8 @@ def solve_mccf(
     reg = number("reg", reg)
     problem, samples = as_samples(x, y, weights, single_ok=False)
     constraints = as_constraints(problem, samples.dtype, support, penalty, rtol, maxiter, x0)
-    return solve_filters(normal_equations(problem, samples), reg, constraints)
+    equations = normal_equations(problem, samples, reg if constraints is None else None)
+    return solve_filters(equations, reg, constraints)
 
 
 def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
@@ -82,7 +83,7 @@ def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
     singular = np.linalg.LinAlgError("one sample's system is not positive definite; raise reg")
     if reg == 0 and problem.channels > 1:
         raise singular
-    total = problem.new_spectra("the filters", problem.targets * problem.channels, np.float64)
+    total = new_spectra(problem.shape, problem.targets * problem.channels, np.float64)
     total[...] = 0
     for x_spectra, y_spectra, weights in transformed_batches(problem, samples):
         add_exact_filters(total, x_spectra, y_spectra, len(weights), reg)

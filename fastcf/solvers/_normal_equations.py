@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from fastcf._runtime import Spectra, aligned, batches, frequency_count, new_spectra, put_complex, to_complex
+from fastcf._runtime import BLOCK, Spectra, aligned, batches, frequency_count, new_spectra, put_complex, to_complex
 from fastcf.correlation import conjugate_products
 from fastcf.solvers._kernels.accumulate import Vectors, accumulate
 from fastcf.solvers._kernels.blocks import triangle_size
@@ -22,7 +22,10 @@ Operation = Callable[[Spectra], None]  # changes the spectra of filters in place
 
 # Below these pivot ratios, a float64 Cholesky solve keeps too few digits for a result of that type.
 _LEAST_PIVOT: dict[type, float] = {np.float32: 1e-10, np.float64: 1e-7}
-_LEAST_FLOAT32_PIVOT = 1e-3  # below it, the samples' coefficients cancel too much to be applied in float32
+_LEAST_FLOAT32_PIVOT = 1e-3  # above it, float32 products leave a filter right to about 1e-4
+_LEAST_FLOAT32_VARIANCE = 1e-15  # so that float32 products do not underflow
+_LEAST_MIXED_SIZE = 1 << 20  # values; a smaller job is over before probing pays
+_PROBE_SAMPLES = 2  # for each channel
 _CAREFUL_BATCH = 1 << 21  # entries of the matrices that are solved at once
 _WHAT = "the spectral covariance + reg I"
 
@@ -70,14 +73,40 @@ class NormalEquations(ABC):
         return filters
 
     def _new_filters(self, dtype: type) -> Spectra:
-        return self.problem.new_spectra("the filters", self.problem.targets * self.problem.channels, dtype)
+        return new_spectra(self.problem.shape, self.problem.targets * self.problem.channels, dtype)
 
 
-def normal_equations(problem: Problem, samples: Samples) -> NormalEquations:
-    """The smaller of the two forms."""
+def normal_equations(problem: Problem, samples: Samples, reg: float | None) -> NormalEquations:
+    """The smaller of the two forms. With `reg`, they need only be accurate enough for a solve with that."""
     if len(samples.x) < problem.channels:
         return DualEquations(problem, samples)
-    return PrimalEquations(problem, sum_samples(problem, samples), samples.dtype)
+    sums = None if reg is None else _mixed_precision_sums(problem, samples, reg)
+    return PrimalEquations(problem, sum_samples(problem, samples) if sums is None else sums, samples.dtype)
+
+
+def _mixed_precision_sums(problem: Problem, samples: Samples, reg: float) -> Spectra | None:
+    """Sums with float32 products, which are twice as fast, at the frequencies that can bear their rounding.
+
+    The first samples show which those are. None if there is nothing to gain, or the rest prove that wrong.
+    """
+    count = len(samples.x)
+    probe = _PROBE_SAMPLES * problem.channels
+    if samples.dtype is np.float64 or problem.channels < 4 or count < 4 * probe or samples.x.size < _LEAST_MIXED_SIZE:
+        return None
+    first_sums = sum_samples(problem, samples.part(0, probe))
+    float32_from = _first_float32_block(problem, first_sums, reg * probe / count, 2 * _LEAST_FLOAT32_PIVOT)
+    sums = sum_samples(problem, samples.part(probe, count), first_sums, float32_from=float32_from)
+    return sums if _first_float32_block(problem, sums, reg, _LEAST_FLOAT32_PIVOT) <= float32_from else None
+
+
+def _first_float32_block(problem: Problem, sums: Spectra, reg: float, least_pivot: float) -> int:
+    """From this block on, every system is well conditioned. Those that are not tend to be at low frequencies."""
+    equations = PrimalEquations(problem, sums, np.float32)
+    if not equations.variances().min() > _LEAST_FLOAT32_VARIANCE:
+        return len(sums)
+    _, ratios = equations.solve_by_cholesky(reg)
+    inexact = np.flatnonzero(~(ratios[: frequency_count(problem.shape)] > least_pivot))
+    return int(inexact[-1]) // BLOCK + 1 if len(inexact) else 0
 
 
 class PrimalEquations(NormalEquations):
@@ -90,9 +119,12 @@ class PrimalEquations(NormalEquations):
         self._triangle = triangle_size(problem.channels)
 
     def solve(self, reg: float) -> Spectra:
+        return self._repair(*self.solve_by_cholesky(reg), self.problem.channels, reg)
+
+    def solve_by_cholesky(self, reg: float) -> tuple[Spectra, np.ndarray]:
+        """The filters, and each system's smallest pivot ratio."""
         filters = self._new_filters(self.dtype)
-        ratios = solve_sums(self._sums, self.problem.channels, reg, filters)
-        return self._repair(filters, ratios, self.problem.channels, reg)
+        return filters, solve_sums(self._sums, self.problem.channels, reg, filters)
 
     def _solve_carefully(self, frequencies: np.ndarray, reg: float) -> np.ndarray:
         channels = self.problem.channels
@@ -127,8 +159,8 @@ class DualEquations(NormalEquations):
         self.problem = problem
         self.dtype = samples.dtype
         self._count = len(samples.x)
-        self._x = problem.new_spectra("the samples' spectra", self._count * problem.channels, self.dtype)
-        y = problem.new_spectra("the targets' spectra", len(samples.y) * problem.targets, self.dtype)
+        self._x = new_spectra(problem.shape, self._count * problem.channels, self.dtype)
+        y = new_spectra(problem.shape, len(samples.y) * problem.targets, self.dtype)
         transform_checked("x", samples.x, self._x)
         transform_checked("y", samples.y, y)
         roots = np.sqrt(samples.weights)
@@ -191,7 +223,7 @@ class DualEquations(NormalEquations):
     def _gram(self, x: Spectra, extra_planes: int = 0) -> Spectra:
         """The triangle of the conjugate of X'X. The coefficients that go with it are conjugates too."""
         channels = self.problem.channels
-        sums = self.problem.new_spectra("the samples' products", triangle_size(self._count) + extra_planes, np.float64)
+        sums = new_spectra(self.problem.shape, triangle_size(self._count) + extra_planes, np.float64)
         accumulate(sums, Vectors(x, self._count, sample_step=1, entry_step=channels), None, np.ones(channels))
         return sums
 

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import (
     Shape,
     Spectra,
-    check_memory,
     check_values,
     fft,
     finite_result,
@@ -25,8 +24,8 @@ from fastcf._runtime import (
 from fastcf.solvers._kernels.accumulate import Vectors, accumulate
 from fastcf.solvers._kernels.blocks import triangle_size
 
-_BATCH_BYTES = 4 << 20  # of spectra; large planes get more, to spread the cost of a pass over the sums
-_LEAST_BATCH = 16
+_BATCH_BYTES = 1 << 20  # of spectra; large planes get more, to spread the cost of a pass over the sums
+_LEAST_BATCH = 10
 _MOST_BYTES = 256 << 20
 LIMITS: dict[type, float] = {
     np.float32: 1e30,
@@ -52,15 +51,11 @@ class Problem(NamedTuple):
     def batch(self) -> int:
         """How many samples to transform at once."""
         size = 8 * (self.channels + self.targets) * frequency_count(self.shape)
-        return max(_BATCH_BYTES // size, min(_LEAST_BATCH, _MOST_BYTES // size), 1)
-
-    def new_spectra(self, what: str, planes: int, dtype: type) -> Spectra:
-        check_memory(what, 2 * np.dtype(dtype).itemsize * planes * frequency_count(self.shape))
-        return new_spectra(self.shape, planes, dtype)
+        return max(_BATCH_BYTES // size, min(max(_LEAST_BATCH, self.channels), _MOST_BYTES // size), 1)
 
     def new_sums(self) -> Spectra:
         planes = triangle_size(self.channels) + self.targets * self.channels
-        return self.new_spectra("the statistics of these samples", planes, np.float64)
+        return new_spectra(self.shape, planes, np.float64)
 
     def filters(self, spectra: Spectra) -> np.ndarray:
         """The filters that have these R * K spectra."""
@@ -82,6 +77,8 @@ class Samples(NamedTuple):
         return precision(self.x, self.y)
 
     def part(self, start: int, stop: int) -> "Samples":
+        if start == 0 and stop >= len(self.x):
+            return self
         return Samples(self.x[start:stop], self.y if len(self.y) == 1 else self.y[start:stop], self.weights[start:stop])
 
 
@@ -149,24 +146,33 @@ def transformed_batches(problem: Problem, samples: Samples) -> Iterator[tuple[Ve
         yield Vectors(x, problem.channels, problem.channels), targets, part.weights
 
 
-def sum_samples(problem: Problem, samples: Samples, earlier: Spectra | None = None, decay: float = 1.0) -> Spectra:
+def sum_samples(
+    problem: Problem,
+    samples: Samples,
+    earlier: Spectra | None = None,
+    decay: float = 1.0,
+    float32_from: int | None = None,
+) -> Spectra:
     """New sums, as `accumulate` lays them out: those of the samples, plus ``decay * earlier``.
 
-    Products are float64: HOG channels are dependent, and float32 rounding would outweigh a small reg.
+    Products are float64 unless told otherwise: HOG channels are dependent, and float32 rounding would outweigh a
+    small reg.
     """
 
     def sum_part(start: int, stop: int) -> Spectra:
         sums = problem.new_sums()
         before = (earlier, decay) if start == 0 else (None, 1.0)
         for x, y, weights in transformed_batches(problem, samples.part(start, stop)):
-            accumulate(sums, x, y, weights, *before)
+            accumulate(sums, x, y, weights, *before, float32_from)
             before = (sums, 1.0)
         return sums
 
-    # Where copies of the sums are small, each thread takes its own samples and never waits for another.
     threads = threads_for(samples.x.size)
+    if threads == 1:
+        return sum_part(0, len(samples.x))
+    # Where copies of the sums are small, each thread takes its own samples and never waits for another.
     sums_bytes = 8 * problem.channels**2 * frequency_count(problem.shape)
-    by_samples = threads > 1 and len(samples.x) >= threads * problem.batch and threads * sums_bytes <= _MOST_BYTES
+    by_samples = len(samples.x) >= threads * problem.batch and threads * sums_bytes <= _MOST_BYTES
     total, *others = run_ranges(sum_part, len(samples.x), samples.x.size if by_samples else 0)
     for part in others:
         total += part

@@ -12,6 +12,7 @@ from fastcf._runtime import (
     finite_result,
     from_half_fft2,
     inverse_fft,
+    new_spectra,
     number,
     numeric,
     precision,
@@ -21,6 +22,7 @@ from fastcf._runtime import (
 from fastcf.correlation import conjugate_products
 from fastcf.solvers._constraints import as_constraints, solve_filters
 from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._kernels.checks import is_within
 from fastcf.solvers._normal_equations import DualEquations, NormalEquations, PrimalEquations
 from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transform_checked
 from fastcf.solvers._statistics import Statistics
@@ -30,7 +32,10 @@ _COUNT_ROUNDING = 1e-12
 
 
 class _State(NamedTuple):
-    """The statistics are ``decay * sums``, plus those of the waiting samples."""
+    """The statistics are ``decay * sums``, plus those of the waiting samples.
+
+    Samples wait for a batch to fill, or to be solved as they are while they are fewer than the channels.
+    """
 
     problem: Problem | None = None
     dtype: type = np.float32
@@ -50,9 +55,21 @@ class _State(NamedTuple):
         ]
         return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
 
-    def with_sums_of(self, samples: Samples) -> "_State":
-        assert self.problem is not None
-        return self._replace(sums=sum_samples(self.problem, samples, self.sums, self.decay), decay=1.0)
+    def plus(self, samples: Samples) -> "_State":
+        """With these samples in the sums, or waiting. The first three fields must count them already."""
+        problem, dtype, total_weight, sums, decay, waiting, waiting_count = self
+        assert problem is not None
+        count = len(samples.x)
+        fewer_than_channels = sums is None and waiting_count + count < problem.channels
+        is_online = sums is not None and decay != 1  # a tracker reads the statistics after each update
+        if not fewer_than_channels and (is_online or 2 * count >= problem.batch):
+            sums = sum_samples(problem, samples, sums, decay)
+            return _State(problem, dtype, total_weight, sums, 1.0, waiting, waiting_count)
+        waiting = (*waiting, _checked_copy(samples))
+        state = _State(problem, dtype, total_weight, sums, decay, waiting, waiting_count + count)
+        if fewer_than_channels or state.waiting_count < min(problem.batch, _MOST_WAITING):
+            return state
+        return state.summed()
 
     def summed(self) -> "_State":
         """The same statistics, all in `sums`."""
@@ -100,18 +117,7 @@ class SpectralStats(Statistics):
             _check_matches(state.problem, problem)
             dtype = np.float64 if samples.dtype is np.float64 else state.dtype
             total_weight = state.total_weight + (count if weights is None else float(samples.weights.sum()))
-            # Few samples wait: to be solved as they are while they are fewer than the channels, or for a batch.
-            fewer_than_channels = state.sums is None and state.waiting_count + count < problem.channels
-            if fewer_than_channels or 2 * count < problem.batch:
-                waiting = (*state.waiting, _checked_copy(samples))
-                state = _State(
-                    problem, dtype, total_weight, state.sums, state.decay, waiting, state.waiting_count + count
-                )
-                if not fewer_than_channels and state.waiting_count >= min(problem.batch, _MOST_WAITING):
-                    state = state.summed()
-            else:
-                state = state._replace(problem=problem, dtype=dtype, total_weight=total_weight).with_sums_of(samples)
-            self._state = state
+            self._state = _State(problem, dtype, total_weight, *state[3:]).plus(samples)
         return self
 
     def decay(self, factor: float) -> Self:
@@ -178,10 +184,10 @@ class SpectralStats(Statistics):
             raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
         dtype = equations.dtype if precision(x) is np.float32 else np.float64
         count = len(x) if x.ndim == 4 else 1
-        spectra = problem.new_spectra("the spectra of x", count * channels, dtype)
+        spectra = new_spectra(problem.shape, count * channels, dtype)
         transform_checked("x", x, spectra)
         filters: Spectra = equations.solve(reg).astype(dtype, copy=False)
-        products = problem.new_spectra("the responses", count * targets, dtype)
+        products = new_spectra(problem.shape, count * targets, dtype)
         conjugate_products(spectra, filters, products, channels)
         responses = finite_result(inverse_fft(products, shape, np.empty((count * targets, *shape), dtype)))
         return responses.reshape(*x.shape[:-3], *((targets,) if bank else ()), *shape)
@@ -256,7 +262,9 @@ def _check_matches(held: Problem | None, given: Problem) -> None:
 
 def _checked_copy(samples: Samples) -> Samples:
     dtype = samples.dtype
-    copy = Samples(samples.x.astype(dtype, order="C"), samples.y.astype(dtype, order="C"), samples.weights)
-    check_values("x", copy.x, LIMITS[dtype])
-    check_values("y", copy.y, LIMITS[dtype])
-    return copy
+    x = samples.x.astype(dtype, order="C")
+    y = samples.y.astype(dtype, order="C")
+    for name, values in (("x", x), ("y", y)):
+        if not is_within(values.ravel(), LIMITS[dtype]):
+            check_values(name, values, LIMITS[dtype])
+    return Samples(x, y, samples.weights)

@@ -22,7 +22,14 @@ from fastcf._runtime import (
 )
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.lags import centre_lags, copy_shifted
-from fastcf.solvers._lag_sums import Piece, add_lag_sums, count_pairs, cut_into_pieces, group_by_size, largest_transform
+from fastcf.solvers._lag_sums import (
+    Piece,
+    count_pairs,
+    cut_into_pieces,
+    group_by_size,
+    largest_transform,
+    plus_lag_sums,
+)
 from fastcf.solvers._statistics import Statistics
 
 _MOST_WAITING_BYTES = 32 << 20
@@ -48,11 +55,11 @@ class _State(NamedTuple):
         """The same statistics, with at most the fraction `keep` of the pieces and of their bytes still waiting."""
         if not self.waiting:
             return self
-        lags = self.lags.copy()
+        lags = self.lags
         groups = group_by_size(self.waiting)
         waiting = self.waiting
         while len(waiting) > keep * len(self.waiting) or _size(waiting) > keep * self.waiting_bytes:
-            add_lag_sums(lags, groups.pop(0))
+            lags = plus_lag_sums(lags, groups.pop(0))
             waiting = tuple(piece for group in groups for piece in group)
         # A piece is a view, which would keep all of a large map in memory.
         waiting = tuple(piece._replace(channels=np.ascontiguousarray(piece.channels)) for piece in waiting)

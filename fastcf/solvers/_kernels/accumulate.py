@@ -16,7 +16,7 @@ from fastcf.solvers._kernels.blocks import (
     scaled,
 )
 from fastcf.solvers._kernels.compiler import inlined, kernel
-from fastcf.solvers._kernels.vector import Array, add_into, load, splat, store, width
+from fastcf.solvers._kernels.vector import Array, add_into, load, prefetch, splat, store, width
 
 _TILE_SAMPLES = 32  # keeps the rows of a tile in L1
 
@@ -37,12 +37,12 @@ def accumulate(
     weights: np.ndarray,
     earlier: Spectra | None = None,
     decay: float = 1.0,
-    products: type = np.float64,
+    float32_from: int | None = None,
 ) -> None:
     """Set `sums` to ``decay * earlier``, if any, plus the weighted outer products of ``len(weights)`` samples.
 
     `sums` holds the triangle of ``x conj(x)``, then K planes of ``y[r] conj(x)`` for each target r. It may be
-    `earlier` itself. Products are formed in the precision `products`.
+    `earlier` itself. Products are formed in the precision of `sums`, but in float32 from the block `float32_from` on.
     """
     targets = (x.spectra, 0, 0, 0) if y is None else tuple(y)
     start_from = (sums, 0.0) if earlier is None else (earlier, decay)
@@ -51,9 +51,12 @@ def accumulate(
     def run(start: int, stop: int) -> None:
         if len(weights) == 1 or x.length == 1:  # there is too little reuse to pay for a tile
             _accumulate_directly(sums, *start_from, tuple(x), targets, weights, start, stop)
-        else:
-            tile = aligned((rows + 1, _TILE_SAMPLES, 2, BLOCK), products, zeroed=True)
-            _accumulate_by_tiles(sums, *start_from, tuple(x), targets, np.sqrt(weights), tile, start, stop)
+            return
+        middle = stop if float32_from is None else min(max(float32_from, start), stop)
+        for first, last, dtype in ((start, middle, sums.dtype), (middle, stop, np.float32)):
+            if first < last:
+                tile = aligned((rows + 1, _TILE_SAMPLES, 2, BLOCK), dtype, zeroed=True)
+                _accumulate_by_tiles(sums, *start_from, tuple(x), targets, np.sqrt(weights), tile, first, last)
 
     run_ranges(run, len(sums), sums.size * (0.03 * len(weights) + 0.3))
 
@@ -107,11 +110,15 @@ def _pack(vectors: tuple, block: int, lane: int, first: int, count: int, roots: 
 
 
 @inlined
-def _two_by_two(tile: Array, i: int, j: int, count: int) -> tuple[Complex, Complex, Complex, Complex]:
-    """The sums for rows i and i + 1 against rows j and j + 1."""
+def _two_by_two(
+    tile: Array, i: int, j: int, count: int, x: Array, x_next: int, sums: Array, sums_next: int
+) -> tuple[Complex, Complex, Complex, Complex]:
+    """The sums for rows i and i + 1 against rows j and j + 1. Meanwhile `x` and `sums` are fetched ahead."""
     lanes = width(tile)
     s00 = s01 = s10 = s11 = (splat(tile, 0), splat(tile, 0))
     for n in range(count):
+        prefetch(x, x_next + n * BLOCK)
+        prefetch(sums, sums_next + n * (BLOCK // 2))
         a = ((i >> 1) * _TILE_SAMPLES + n) * 4 * lanes
         b = ((j >> 1) * _TILE_SAMPLES + n) * 4 * lanes
         a0 = load(tile, a), load(tile, a + lanes)
@@ -140,9 +147,12 @@ def _accumulate_by_tiles(
     channels = x[1]
     rows = channels + y[1]
     for block in range(start, stop):
-        for at in range(block_start(sums, block), block_start(sums, block + 1), ENTRY):
-            for lane in range(0, BLOCK, width(sums)):
-                put(sums, at + lane, _decayed(earlier, at + lane, decay))
+        if earlier is not sums or decay != 1:
+            for at in range(block_start(sums, block), block_start(sums, block + 1), ENTRY):
+                for lane in range(0, BLOCK, width(sums)):
+                    put(sums, at + lane, _decayed(earlier, at + lane, decay))
+        x_next = block_start(x[0], block + 1)
+        sums_next = block_start(sums, block + 1)
         for first in range(0, len(roots), _TILE_SAMPLES):
             count = min(_TILE_SAMPLES, len(roots) - first)
             for lane in range(0, BLOCK, width(tile)):
@@ -151,7 +161,9 @@ def _accumulate_by_tiles(
                 at = block_start(sums, block) + lane
                 for i in range(0, rows, 2):
                     for j in range(0, min(i + 1, channels), 2):
-                        s00, s01, s10, s11 = _two_by_two(tile, i, j, count)
+                        s00, s01, s10, s11 = _two_by_two(tile, i, j, count, x[0], x_next, sums, sums_next)
+                        x_next = min(x_next + count * BLOCK, block_start(x[0], block + 2))
+                        sums_next = min(sums_next + count * (BLOCK // 2), block_start(sums, block + 2))
                         _add_entry(sums, at, i, j, channels, rows, s00)
                         _add_entry(sums, at, i, j + 1, channels, rows, s01)
                         _add_entry(sums, at, i + 1, j, channels, rows, s10)

@@ -132,13 +132,14 @@ def _solve_sums(
 ) -> None:
     # One block at a time is copied to `work` and solved there, so that it stays in cache.
     cross = row_start(channels)
+    targets = (len(work) - cross) // (channels * ENTRY)
     for block in range(start, stop):
         for lane in range(0, BLOCK, width(work)):
             for at in range(lane, len(work), ENTRY):
                 real, imag = get(sums, block_start(sums, block) + at)
                 put(work, at, (real, imag if at < cross else imag * splat(work, -1)))
             store(ratios, block * BLOCK + lane, _factor(work, lane, channels, reg))
-            for x in range(cross + lane, len(work), channels * ENTRY):
-                _substitute(work, lane, channels, work, x)
+            for r in range(targets):
+                _substitute(work, lane, channels, work, cross + r * channels * ENTRY + lane)
             for at in range(lane, len(work) - cross, ENTRY):
                 put(out, block_start(out, block) + at, get(work, cross + at))

@@ -48,21 +48,6 @@ def centre_lags(lags: Array, pairs: Array, offset: Array, weights: Array, g: Arr
 
 
 @kernel
-def is_symmetric(lags: Array, tolerances: Array) -> bool:
-    """Whether each flat plane [p, q] is finite, and within its tolerance of plane [q, p] reversed."""
-    last = lags.shape[2] - 1
-    valid = True
-    for p in range(len(lags)):
-        for q in range(p + 1):
-            direct = lags[p, q]
-            mirrored = lags[q, p]
-            tolerance = lags.dtype.type(tolerances[p, q])
-            for d in range(last + 1):
-                valid &= abs(direct[d] - mirrored[np.uint64(last - d)]) <= tolerance
-    return valid
-
-
-@kernel
 def wrap_lags(g: Array, planes: Array, y_weights: Array, x_weights: Array, out: Array, start: int, stop: int) -> None:
     """Output (y, x) is the weighted sum of the lags y and y - rows by x and x - columns, wherever those exist."""
     lag_rows, lag_columns = g.shape[2:]
