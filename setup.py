@@ -9,8 +9,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-PLAIN_MODULES = ["_runtime/_cpu", "correlation/_peaks", "geometry/_suppression"]
-SIMD_MODULES = ["_hog", "correlation/_correlate"]
+PLAIN_MODULES = ["_runtime/_cpu", "geometry/_overlaps"]
+SIMD_MODULES = ["_hog", "features/_warp", "correlation/_peaks", "correlation/_correlate"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
 # On macOS, ARCHFLAGS overrides the architectures that Python itself was built for.

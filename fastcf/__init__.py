@@ -15,8 +15,9 @@ _HOMES = {
         "set_num_threads",
         "simd_variant",
     ],
-    "correlation": ["correlate", "cosine_window", "gaussian_response", "psr", "unwrap_filter"],
-    "features": ["Level", "Pyramid", "dense_hog", "fhog"],
+    "correlation": ["correlate", "cosine_window", "find_peaks", "gaussian_response", "psr", "unwrap_filter"],
+    "features": ["Level", "Pyramid", "crop", "dense_hog", "fhog"],
+    "geometry": ["nms"],
     "io": ["Dataset", "read_annotations", "read_image"],
     "models": ["Detections", "Detector", "LandmarkLocalizer", "Landmarks", "PatchClassifier", "background_stats"],
     "serialization": ["load", "save"],
@@ -50,11 +51,13 @@ if TYPE_CHECKING:
     from fastcf.correlation import (
         correlate as correlate,
         cosine_window as cosine_window,
+        find_peaks as find_peaks,
         gaussian_response as gaussian_response,
         psr as psr,
         unwrap_filter as unwrap_filter,
     )
-    from fastcf.features import Level as Level, Pyramid as Pyramid, dense_hog as dense_hog, fhog as fhog
+    from fastcf.features import Level as Level, Pyramid as Pyramid, crop as crop, dense_hog as dense_hog, fhog as fhog
+    from fastcf.geometry import nms as nms
     from fastcf.io import Dataset as Dataset, read_annotations as read_annotations, read_image as read_image
     from fastcf.models import (
         Detections as Detections,

@@ -47,7 +47,7 @@ class RocCurve(NamedTuple):
     Attributes
     ----------
     false_positive_rate, true_positive_rate : ndarray, shape (n,)
-        The shares of negatives and of positives that score at least the threshold.
+        The fractions of negatives and of positives that score at least the threshold.
     thresholds : ndarray, shape (n,)
         Infinity, then each distinct score, falling.
     """
@@ -93,7 +93,7 @@ def precision_recall(
         The true boxes of each image, as ``(x0, y0, x1, y1)``.
     ignore : sequence of array_like, each of shape (m, 4), optional
         Regions of each image, like COCO's crowds. A detection that matches no true box is left out
-        if at least the share `iou` of it lies inside one.
+        if at least the fraction `iou` of it lies inside one.
     iou : float
         The least intersection over union that makes a match.
 
@@ -113,7 +113,7 @@ def precision_recall(
 
     matches = [_match(*found[i], truth[i], regions[i], iou) for i in range(len(found))]
     scores, hits = map(np.concatenate, zip(*matches, strict=True))
-    order = _best_first(scores)
+    order = geometry.best_first(scores)
     hits_so_far = np.cumsum(hits[order])
     return PrecisionRecall(hits_so_far / np.arange(1, len(order) + 1), hits_so_far / total, scores[order])
 
@@ -162,7 +162,9 @@ def landmark_errors(predicted: ArrayLike, truth: ArrayLike, scale: ArrayLike) ->
     ndarray, shape (N, L)
         NaN where the true point is missing.
     """
-    predicted, truth, scale = (np.asarray(value, dtype=np.float64) for value in (predicted, truth, scale))
+    predicted = geometry.as_floats("predicted", predicted)
+    truth = geometry.as_floats("truth", truth)
+    scale = geometry.as_floats("scale", scale)
     if truth.ndim != 3 or truth.shape[2] != 2:
         raise ValueError(f"truth must have shape (N, L, 2), got {truth.shape}")
     if predicted.shape != truth.shape:
@@ -181,7 +183,7 @@ def landmark_errors(predicted: ArrayLike, truth: ArrayLike, scale: ArrayLike) ->
 def landmark_rate(
     predicted: ArrayLike, truth: ArrayLike, scale: ArrayLike, threshold: ArrayLike = 0.1
 ) -> float | _Floats:
-    """The share of points whose relative error is at most a threshold.
+    """The fraction of points whose relative error is at most a threshold.
 
     Parameters
     ----------
@@ -199,7 +201,7 @@ def landmark_rate(
     known = np.sort(errors[~np.isnan(errors)])
     if known.size == 0:
         raise ValueError("truth must hold at least one point that is not missing")
-    limits = np.asarray(threshold, dtype=np.float64)
+    limits = geometry.as_floats("threshold", threshold)
     if not (limits >= 0).all():
         raise ValueError(f"threshold must be at least 0, got {limits}")
     rate = np.searchsorted(known, limits, side="right") / known.size
@@ -221,16 +223,16 @@ def roc_curve(scores: ArrayLike, labels: ArrayLike) -> RocCurve:
     RocCurve
         ``false_positive_rate``, ``true_positive_rate`` and ``thresholds``.
     """
-    scores = np.asarray(scores, dtype=np.float64)
+    scores = geometry.as_floats("scores", scores)
     positive = as_positive(labels)
     if scores.ndim != 1 or scores.shape != positive.shape:
-        raise ValueError(f"scores and labels must share a shape (N,), got {scores.shape}, {positive.shape}")
+        raise ValueError(f"scores and labels must both have shape (N,), got {scores.shape}, {positive.shape}")
     if not np.isfinite(scores).all():
         raise ValueError("scores must be finite")
     thresholds = np.append(np.inf, np.unique(scores)[::-1])
     return RocCurve(
-        _share_at_least(scores[~positive], thresholds),
-        _share_at_least(scores[positive], thresholds),
+        _fraction_at_least(scores[~positive], thresholds),
+        _fraction_at_least(scores[positive], thresholds),
         thresholds,
     )
 
@@ -243,7 +245,7 @@ def detection_rate(scores: ArrayLike, labels: ArrayLike, false_positive_rate: fl
     scores, labels : array_like, shape (N,)
         As for `roc_curve`.
     false_positive_rate : float
-        The greatest share of negatives that may pass.
+        The greatest fraction of negatives that may pass.
 
     Returns
     -------
@@ -263,31 +265,24 @@ def _boxes_per_image(values: Iterable[ArrayLike | None], name: str, count: int) 
     return boxes
 
 
-def _best_first(scores: _Floats) -> NDArray[np.intp]:
-    return np.argsort(-scores, kind="stable")
-
-
 def _match(found: _Floats, scores: _Floats, truth: _Floats, regions: _Floats, iou: float) -> tuple[_Floats, _Flags]:
     """Return the scores of one image's detections that count, and which of them are hits."""
-    least = min(iou, 1 - 1e-10)  # Rounding must not spoil an exact match.
-    order = _best_first(scores)
-    overlaps = geometry.iou(found[order], truth)
-    hits = np.zeros(len(found), dtype=bool)
-    for i in np.flatnonzero((overlaps >= least).any(axis=1)):
-        best = len(truth) - 1 - np.argmax(overlaps[i, ::-1])  # The last wins a tie, as in pycocotools.
-        if overlaps[i, best] >= least:
-            hits[i] = True
-            overlaps[:, best] = 0
-    counts = hits | ~(geometry.covered(found[order], regions) >= least).any(axis=1)
-    return scores[order][counts], hits[counts]
+    min_iou = min(iou, 1 - 1e-10)  # rounding must not spoil an exact match
+    order = geometry.best_first(scores)
+    found = found[order]
+    hits = geometry.match_boxes(found, truth, min_iou)
+    counted = hits | ~geometry.inside_any(found, regions, min_iou)
+    return scores[order][counted], hits[counted]
 
 
 def as_positive(labels: ArrayLike) -> _Flags:
+    """Which of the labels of two classes are positive."""
+    geometry.refuse_masked("labels", labels)
     classes = np.unique(np.asarray(labels)).tolist()
     if classes not in ([0, 1], [-1, 1]):
         raise ValueError(f"labels must hold both classes, as booleans, 0 and 1 or -1 and 1, got {classes[:5]}")
     return np.asarray(labels) > 0
 
 
-def _share_at_least(scores: _Floats, thresholds: _Floats) -> _Floats:
+def _fraction_at_least(scores: _Floats, thresholds: _Floats) -> _Floats:
     return (len(scores) - np.searchsorted(np.sort(scores), thresholds)) / len(scores)

@@ -32,6 +32,8 @@ typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec vabs(vec a) { return (vec)((ivec)a & 0x7fffffff); }
 INLINE ivec to_int(vec a) { return __builtin_convertvector(a, ivec); }
+INLINE vec to_float(ivec a) { return __builtin_convertvector(a, vec); }
+INLINE vec lane_numbers(void) { EACH_LANE(i); }
 INLINE float sum_lanes(vec a) {
     quad total = {0};
     for (int i = 0; i < LANES / 4; i++) total += ((quad *)&a)[i];
@@ -50,11 +52,42 @@ INLINE dvec dvec_times_minus_i(dvec z) { TIMES_MINUS_I(dvec, LANES / 2); }
 #ifdef X86
 #include <immintrin.h>
 INLINE vec vmin(vec a, vec b) { return X86(min_ps)(a, b); }
+INLINE vec vmax(vec a, vec b) { return X86(max_ps)(a, b); }
 INLINE vec vsqrt(vec a) { return X86(sqrt_ps)(a); }
 #else
 INLINE vec vmin(vec a, vec b) { return blend(a < b, a, b); }
+INLINE vec vmax(vec a, vec b) { return blend(a > b, a, b); }
 INLINE vec vsqrt(vec a) { EACH_LANE(__builtin_sqrtf(a[i])); }
 #endif
+
+/* A bit for each lane that is not zero. */
+INLINE unsigned nonzero_lanes(ivec a) {
+#if LANES == 16
+    return _mm512_test_epi32_mask((__m512i)a, (__m512i)a);
+#elif LANES == 8
+    return _mm256_movemask_ps((__m256)(a != 0));
+#else
+    ivec bits = (a != 0) & (ivec){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+/* LANES values of another type, as floats. GCC widens integers lane by lane unless told how. */
+#if LANES == 16
+INLINE vec load_uint8(const uint8_t *from) { return to_float((ivec)X86(cvtepu8_epi32)(_mm_loadu_si128((void *)from))); }
+INLINE vec load_uint16(const uint16_t *from) {
+    return to_float((ivec)X86(cvtepu16_epi32)(_mm256_loadu_si256((void *)from)));
+}
+#elif LANES == 8
+INLINE vec load_uint8(const uint8_t *from) { return to_float((ivec)X86(cvtepu8_epi32)(_mm_loadl_epi64((void *)from))); }
+INLINE vec load_uint16(const uint16_t *from) {
+    return to_float((ivec)X86(cvtepu16_epi32)(_mm_loadu_si128((void *)from)));
+}
+#else
+INLINE vec load_uint8(const uint8_t *from) { return to_float((ivec){from[0], from[1], from[2], from[3]}); }
+INLINE vec load_uint16(const uint16_t *from) { return to_float((ivec){from[0], from[1], from[2], from[3]}); }
+#endif
+INLINE vec load_doubles(const double *from) { EACH_LANE(from[i]); }
 
 /* if_greater and if_equal choose lane by lane; pick indexes the lanes of low followed by high. */
 #if LANES == 16

@@ -1,12 +1,25 @@
-"""Peaks of responses."""
+"""Peaks of responses: finding them, placing them between pixels, and measuring how far they stand out."""
 
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport uint64_t
 
-ctypedef Py_ssize_t index
+include "_runtime/_vector.pxi"
+
+cdef extern from *:
+    int trailing_zeros "__builtin_ctzll"(unsigned long long bits) nogil
 
 ctypedef fused real:
     float
     double
+
+
+cdef inline index neighbour(index at, index size, bint circular) noexcept nogil:
+    """The position `at`, which may be one past either end: wrapped if `circular`, and otherwise -1 there."""
+    if 0 <= at < size:
+        return at
+    if not circular:
+        return -1
+    return size - 1 if at < 0 else 0
 
 
 cdef inline double vertex(double before, double at, double after) noexcept nogil:
@@ -15,42 +28,115 @@ cdef inline double vertex(double before, double at, double after) noexcept nogil
     return min(max(0.5 * (after - before) / curvature, -0.5), 0.5) if curvature > 0 else 0
 
 
-cdef inline bint is_peak(const float[:, ::1] response, index y, index x) noexcept nogil:
+cdef inline double refined(const real* line, index step, index size, index at, bint circular) noexcept nogil:
+    """The position, to a fraction of a pixel, of the peak `at` on a line of `size` values `step` apart."""
+    cdef index before = neighbour(at - 1, size, circular)
+    cdef index after = neighbour(at + 1, size, circular)
+    if before < 0 or after < 0:
+        return at
+    return at + vertex(line[before * step], line[at * step], line[after * step])
+
+
+cdef inline void locate(const real[:, ::1] response, index y, index x, bint circular, double* point) noexcept nogil:
+    point[0] = refined(&response[y, 0], 1, response.shape[1], x, circular)
+    point[1] = refined(&response[0, x], response.shape[1], response.shape[0], y, circular)
+
+
+cdef inline bint is_peak(const real[:, ::1] response, index y, index x, real least, bint circular) noexcept nogil:
     """Of equal neighbours, only the first in reading order counts."""
-    cdef index row, column
-    for row in range(max(y - 1, 0), min(y + 2, response.shape[0])):
-        for column in range(max(x - 1, 0), min(x + 2, response.shape[1])):
-            if response[row, column] > response[y, x]:
+    cdef real value = response[y, x]
+    cdef index dy, dx, row, column
+    if not value >= least:
+        return False
+    for dy in range(-1, 2):
+        row = neighbour(y + dy, response.shape[0], circular)
+        for dx in range(-1, 2):
+            column = neighbour(x + dx, response.shape[1], circular)
+            if row < 0 or column < 0:
+                continue
+            if response[row, column] > value:
                 return False
-            if response[row, column] == response[y, x] and (row < y or row == y and column < x):
+            if response[row, column] == value and (row < y or (row == y and column < x)):
                 return False
     return True
 
 
-cdef inline void locate(const real[:, ::1] response, index y, index x, double* out) noexcept nogil:
-    out[0], out[1] = x, y
-    if 0 < x < response.shape[1] - 1:
-        out[0] += vertex(response[y, x - 1], response[y, x], response[y, x + 1])
+cdef inline void flag_inner(const real* row, index width, real least, int32_t* flags) noexcept nogil:
+    """`is_peak` away from the border, without branches, so that it vectorises."""
+    cdef const real* above = row - width
+    cdef const real* below = row + width
+    cdef real earlier, later
+    cdef index x
+    for x in range(1, width - 1):
+        earlier = max(max(above[x - 1], above[x]), max(above[x + 1], row[x - 1]))
+        later = max(max(below[x - 1], below[x]), max(below[x + 1], row[x + 1]))
+        flags[x] = (row[x] > earlier) & (row[x] >= max(later, least))
+
+
+cdef index peaks_in_row(const real[:, ::1] response, index y, real least, bint circular, int32_t* columns) noexcept nogil:
+    """Put the columns of the peaks in row `y` in `columns`, which has room for a padded row, and count them."""
+    cdef index width = response.shape[1], count = 0, x, v
+    cdef uint64_t bits
     if 0 < y < response.shape[0] - 1:
-        out[1] += vertex(response[y - 1, x], response[y, x], response[y + 1, x])
+        flag_inner(&response[y, 0], width, least, columns)
+        columns[0] = is_peak(response, y, 0, least, circular)
+        columns[width - 1] = is_peak(response, y, width - 1, least, circular)
+    else:
+        for x in range(width):
+            columns[x] = is_peak(response, y, x, least, circular)
+    # The flags become columns in place: writing never overtakes reading.
+    for v in range(vectors(width)):
+        bits = nonzero_lanes((<const ivec*> columns)[v])
+        while bits:
+            columns[count] = v * LANES + trailing_zeros(bits)
+            count += 1
+            bits &= bits - 1
+    return count
 
 
-def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):
-    """Write (x, y, value, row, column) for the peaks of at least `least` in rows `start:stop`; count them.
+def list_peaks(const real[:, ::1] response, double least, bint circular, index[::1] positions, double[::1] values):
+    """Write the flat positions and the values of the peaks of at least `least`, in reading order; count them.
 
-    `x` and `y` are refined to a fraction of a cell. `out` needs a row for each 2x2 block of `response`.
+    Both outputs need an entry for each 2x2 block of `response`.
     """
-    cdef index y, x, count = 0
-    for y in range(start, stop):
-        for x in range(response.shape[1]):
-            if response[y, x] >= least and count < out.shape[0] and is_peak(response, y, x):
-                locate(response, y, x, &out[count, 0])
-                out[count, 2], out[count, 3], out[count, 4] = response[y, x], y, x
+    cdef Scratch scratch = Scratch()
+    cdef int32_t* columns = <int32_t*> scratch.take(padded(response.shape[1]))
+    cdef index count = 0, y, k
+    with nogil:
+        for y in range(response.shape[0]):
+            for k in range(min(peaks_in_row(response, y, <real> least, circular, columns), values.shape[0] - count)):
+                positions[count] = y * response.shape[1] + columns[k]
+                values[count] = response[y, columns[k]]
                 count += 1
     return count
 
 
-cdef void add_depths(const real* row, index start, index stop, real peak, double* sums, double* squares) noexcept nogil:
+def locate_peaks(const real[:, ::1] response, const index[::1] positions, bint circular, double[:, ::1] points):
+    """Write the (x, y) of the peak at each flat position, to a fraction of a pixel."""
+    cdef index width = response.shape[1], k
+    with nogil:
+        for k in range(positions.shape[0]):
+            locate(response, positions[k] // width, positions[k] % width, circular, &points[k, 0])
+
+
+def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):
+    cdef Scratch scratch = Scratch()
+    cdef int32_t* columns = <int32_t*> scratch.take(padded(response.shape[1]))
+    cdef index count = 0, y, x, k
+    for y in range(start, stop):
+        for k in range(min(peaks_in_row(response, y, <float> least, False, columns), out.shape[0] - count)):
+            x = columns[k]
+            locate(response, y, x, False, &out[count, 0])
+            out[count, 2] = response[y, x]
+            out[count, 3] = y
+            out[count, 4] = x
+            count += 1
+    return count
+
+
+cdef inline void add_depths(
+    const real* row, index start, index stop, real peak, double* sums, double* squares
+) noexcept nogil:
     """Each column has its own sums, so that the loop vectorises."""
     cdef index x
     cdef double depth
@@ -61,32 +147,51 @@ cdef void add_depths(const real* row, index start, index stop, real peak, double
 
 
 cdef double sidelobe_ratio(
-    const real[:, ::1] response, index y, index x, index exclude, double[:, ::1] work
+    const real[:, ::1] response, index y, index x, index exclude, bint wrap, double noise, double* sums, double* squares
 ) noexcept nogil:
-    cdef index height = response.shape[0], width = response.shape[1], count = height * width, row, column
-    cdef index left = max(x - exclude, 0), right = min(x + exclude + 1, width)
-    cdef double mean = 0, square = 0
+    """(peak - mean) / std of the sidelobe, or 0 if that lies within the fraction `noise` of the peak."""
+    cdef index height = response.shape[0], width = response.shape[1]
+    cdef real peak = response[y, x]
+    # In the rows near the peak, the sidelobe is the columns first:left and right:end.
+    cdef index left = x - exclude
+    cdef index right = x + exclude + 1
+    cdef index first = max(right - width, 0) if wrap else 0
+    cdef index end = min(left + width, width) if wrap else width
+    cdef index count = 0, row, column, distance
+    cdef double mean = 0, mean_square = 0
     for column in range(width):
-        work[0, column] = work[1, column] = 0
+        sums[column] = squares[column] = 0
     for row in range(height):
-        if y - exclude <= row <= y + exclude:
-            add_depths(&response[row, 0], 0, left, response[y, x], &work[0, 0], &work[1, 0])
-            add_depths(&response[row, 0], right, width, response[y, x], &work[0, 0], &work[1, 0])
-            count -= right - left
+        distance = max(row - y, y - row)
+        if distance <= exclude or (wrap and height - distance <= exclude):
+            add_depths(&response[row, 0], first, left, peak, sums, squares)
+            add_depths(&response[row, 0], right, end, peak, sums, squares)
+            count += max(left - first, 0) + max(end - right, 0)
         else:
-            add_depths(&response[row, 0], 0, width, response[y, x], &work[0, 0], &work[1, 0])
+            add_depths(&response[row, 0], 0, width, peak, sums, squares)
+            count += width
     for column in range(width):
-        mean += work[0, column] / count
-        square += work[1, column] / count
+        mean += sums[column]
+        mean_square += squares[column]
+    if count == 0 or sqrt(mean_square / count) <= noise * fabs(peak):
+        return 0
+    mean /= count
+    mean_square /= count
     # A flat sidelobe gives a large ratio, not an infinite one.
-    return mean / sqrt(max(square - mean * mean, 1e-14 * square)) if square > 0 else 0
+    return mean / sqrt(max(mean_square - mean * mean, 1e-14 * mean_square))
 
 
-def describe(const real[:, :, ::1] responses, const index[::1] peaks, index exclude, double[:, ::1] work, double[:, ::1] out):
-    """Write (x, y, peak-to-sidelobe ratio) for each response's peak, given as a flat index. `work` is (2, W)."""
-    cdef index r, y, x
+def describe(
+    const real[:, :, ::1] responses, const index[::1] positions, index exclude, bint wrap, double noise,
+    double[:, ::1] out,
+):
+    """Write (x, y, peak-to-sidelobe ratio) for the peak at each response's flat position."""
+    cdef index width = responses.shape[2], r, y, x
+    cdef Scratch scratch = Scratch()
+    cdef double* sums = <double*> scratch.take(2 * width)
+    cdef double* squares = <double*> scratch.take(2 * width)
     with nogil:
         for r in range(responses.shape[0]):
-            y, x = peaks[r] // responses.shape[2], peaks[r] % responses.shape[2]
-            locate(responses[r], y, x, &out[r, 0])
-            out[r, 2] = sidelobe_ratio(responses[r], y, x, exclude, work)
+            y, x = positions[r] // width, positions[r] % width
+            locate(responses[r], y, x, False, &out[r, 0])
+            out[r, 2] = sidelobe_ratio(responses[r], y, x, exclude, wrap, noise, sums, squares)

@@ -1,5 +1,6 @@
-"""From images to channels: the two HOGs, resampling, extractors and the pyramid."""
+"""From images to channels: the two HOGs, crops, resampling, extractors and the pyramid."""
 
+from fastcf.features._crop import crop
 from fastcf.features._extractors import (
     Extractor,
     Features,
@@ -40,6 +41,7 @@ __all__ = [
     "centred_grid",
     "check_channels",
     "copy_channels",
+    "crop",
     "dense_hog",
     "dense_hog_of_each",
     "extractor_name",

@@ -20,7 +20,7 @@ cdef inline void window_sums(const float* first, index step, index terms, index 
     """`count` vectors of sums of `terms` values, `step` apart. It runs up to three vectors over."""
     cdef index group, i, v
     cdef vec sums[4]
-    for group in range((count + 3) // 4):
+    for group in range(ceil_div(count, 4)):
         for v in range(4):
             sums[v] = load(first + v * LANES)
         for i in range(1, terms):
@@ -28,7 +28,8 @@ cdef inline void window_sums(const float* first, index step, index terms, index 
                 sums[v] += load(first + i * step + v * LANES)
         for v in range(4):
             (<vec*> out)[v] = sums[v]
-        first, out = first + 4 * LANES, out + 4 * LANES
+        first += 4 * LANES
+        out += 4 * LANES
 
 
 cdef inline vec window_sum(const float* first, index terms) noexcept nogil:
@@ -46,20 +47,23 @@ cdef class GreyGradients:
     cdef Rows rows
     cdef Scratch scratch
     cdef index pitch, upper_count
-    cdef index held[3]
+    cdef index held[3]  # which rows the ring holds
     cdef float* colours
     cdef float* grey  # a ring of three rows
     cdef const float[::1] boundaries
 
     def __init__(self, Rows rows, const float[::1] boundaries, index upper_count):
-        self.rows, self.boundaries, self.upper_count, self.scratch = rows, boundaries, upper_count, Scratch()
+        self.rows = rows
+        self.boundaries = boundaries
+        self.upper_count = upper_count
+        self.scratch = Scratch()
         self.pitch = padded(rows.width)
         self.colours = self.scratch.take(3 * self.pitch)
         self.grey = self.scratch.take(3 * self.pitch + LANES) + LANES
         self.held[0] = self.held[1] = self.held[2] = -1
 
-    cdef void move(self, index step) noexcept nogil:
-        self.rows.data += step
+    cdef void select(self, index n) noexcept nogil:
+        self.rows.select(n)
         self.held[0] = self.held[1] = self.held[2] = -1
 
     cdef const float* grey_row(self, index y) noexcept nogil:
@@ -110,7 +114,8 @@ cdef class GreyGradients:
         cdef vec dx, dy
         for v in range(vectors(self.rows.width)):
             x = v * LANES
-            dx, dy = load(row + x + 1) - load(row + x - 1), load(below + x) - load(above + x)
+            dx = load(row + x + 1) - load(row + x - 1)
+            dy = load(below + x) - load(above + x)
             (<vec*> magnitude)[v] = vsqrt(dx * dx + dy * dy)
             (<vec*> nearest)[v] = self.direction(dx, dy)
         store(magnitude + self.rows.width, splat(0))
@@ -127,26 +132,28 @@ cdef inline double row_sum(const float* row, index count) noexcept nogil:
 cdef inline void pool_down(
     const float** window, index pitch, index cell, index first, index count, float* columns
 ) noexcept nogil:
-    """Sum three directions' magnitudes down two cells that share all but their end rows.
+    """Sum three directions' magnitudes down two cells that differ only in their end rows.
 
     `window` has `cell + 1` rows of magnitudes, each followed by its directions. The sums are six rows: each
     direction's upper cell, then its lower.
     """
     cdef index v, row, o, x
     cdef vec value, nearest
-    cdef vec shared[3]
+    cdef vec common[3]
     for v in range(count):
         x = v * LANES
         for o in range(3):
-            shared[o] = splat(0)
+            common[o] = splat(0)
         for row in range(1, cell):
-            value, nearest = load(window[row] + x), load(window[row] + pitch + x)
+            value = load(window[row] + x)
+            nearest = load(window[row] + pitch + x)
             for o in range(3):
-                shared[o] = add_if_equal(shared[o], value, nearest, splat(first + o))
+                common[o] = add_if_equal(common[o], value, nearest, splat(first + o))
         for row in range(2):
-            value, nearest = load(window[row * cell] + x), load(window[row * cell] + pitch + x)
+            value = load(window[row * cell] + x)
+            nearest = load(window[row * cell] + pitch + x)
             for o in range(3):
-                store(columns + (2 * o + row) * pitch + x, add_if_equal(shared[o], value, nearest, splat(first + o)))
+                store(columns + (2 * o + row) * pitch + x, add_if_equal(common[o], value, nearest, splat(first + o)))
 
 
 cdef inline vec add_if_equal(vec total, vec value, vec a, vec b) noexcept nogil:
@@ -170,7 +177,7 @@ cdef inline void pool(
     """Average `rows`, 1 or 2, of each channel from `y` on, and sum their squares."""
     cdef index group, o, row, width = out.shape[2]
     memset(&energy[y, 0], 0, rows * energy.shape[1] * sizeof(float))
-    for group in range((out.shape[0] + 2) // 3):
+    for group in range(ceil_div(out.shape[0], 3)):
         pool_down(window, pitch, cell, 3 * group, vectors(width), columns)
         for row in range(6):
             reflect_ends(columns + row * pitch, width, cell // 2, (cell - 1) // 2)
@@ -185,6 +192,7 @@ cdef inline void normalise_rows(
     float[:, :, ::1] out, const float[:, ::1] energy, index cell, index cells, float floor, index start, index stop,
     float* ring, float* columns, float* scale, index pitch,
 ) noexcept nogil:
+    """Divide rows `start:stop` by `floor` plus the root of the mean energy over `cells` cells a side."""
     # Each axis is summed over one cell, then over `cells` of those sums, which takes fewer terms.
     cdef index height = out.shape[1], width = out.shape[2], count = vectors(width), window = cell * cells
     cdef index before = window // 2, y, row, o, v, x
@@ -192,7 +200,8 @@ cdef inline void normalise_rows(
     cdef float* channel
     cdef vec area = splat(1.0 / (<double> window * window)), factor
     for y in range(start - window + cell, stop):
-        row, sums = y - before + window - cell, ring + <unsigned> (y + 2 * window - cell) % <unsigned> window * pitch
+        row = y - before + window - cell
+        sums = ring + <unsigned> (y + 2 * window - cell) % <unsigned> window * pitch
         if 0 <= row <= height - cell:
             window_sums(&energy[row, 0], energy.shape[1], cell, count, sums)
         else:
@@ -207,7 +216,8 @@ cdef inline void normalise_rows(
         window_sums(columns - before, 1, cell, vectors(width + window - cell), scale)
         window_sums(scale, cell, cells, count, scale)
         for v in range(count):
-            x, factor = v * LANES, splat(1) / (vsqrt((<vec*> scale)[v] * area) + splat(floor))
+            x = v * LANES
+            factor = splat(1) / (vsqrt((<vec*> scale)[v] * area) + splat(floor))
             for o in range(out.shape[0]):
                 channel = &out[o, y, x]
                 store_within(channel, load_within(channel, width - x) * factor, width - x)
@@ -230,8 +240,11 @@ cdef class DenseHog:
 
     def __init__(self, Rows rows, const float[::1] boundaries, index upper_count, index cell, index cells):
         cdef index margin = vectors(cell * cells) * LANES
-        self.gradients, self.scratch = GreyGradients(rows, boundaries, upper_count), Scratch()
-        self.cell, self.cells, self.pitch = cell, cells, padded(rows.width) + 2 * margin + 2 * LANES
+        self.gradients = GreyGradients(rows, boundaries, upper_count)
+        self.scratch = Scratch()
+        self.cell = cell
+        self.cells = cells
+        self.pitch = padded(rows.width) + 2 * margin + 2 * LANES
         self.ring = self.scratch.take(max(2 * (cell + 1), cell * cells) * self.pitch)
         self.window = <const float**> self.scratch.take(2 * (cell + 1))
         self.columns = self.scratch.take(7 * self.pitch) + margin
@@ -277,22 +290,27 @@ cdef class DenseHog:
                 out, energy, self.cell, self.cells, floor, start, stop, self.ring, self.columns, scale, self.pitch
             )
 
-    def first_pass(self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop):
+    def first_pass(
+        self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop
+    ):
         """Fill rows `start:stop` of the averaged channels, their summed squares, and the summed magnitudes."""
         with nogil:
             self.average(out, energy, row_magnitude, start, stop)
 
-    def second_pass(self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop):
+    def second_pass(
+        self, float[:, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop
+    ):
         """Normalise rows `start:stop`, once the first pass has covered every row."""
         with nogil:
             self.divide(out, energy, row_magnitude, start, stop)
 
-    def both_passes(self, float[:, :, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index step):
-        """Fill `out[n]` from the image that lies `n * step` bytes after the first."""
+    def both_passes(
+        self, float[:, :, :, ::1] out, float[:, ::1] energy, double[::1] row_magnitude, index start, index stop
+    ):
+        """Fill `out[start:stop]` from those images of the batch."""
         cdef index n
         with nogil:
-            for n in range(out.shape[0]):
-                if n:
-                    self.gradients.move(step)
+            for n in range(start, stop):
+                self.gradients.select(n)
                 self.average(out[n], energy, row_magnitude, 0, out.shape[2])
                 self.divide(out[n], energy, row_magnitude, 0, out.shape[2])

@@ -1,12 +1,6 @@
 # Rows of an image as planar floats from 0 to 255, read as they are or resampled on the way.
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-
-ctypedef fused pixel:
-    uint8_t
-    uint16_t
-    float
-    double
+include "features/_pixels.pxi"
 
 
 cdef inline float intensity(pixel value) noexcept nogil:
@@ -37,8 +31,11 @@ cdef inline void unpack_colours(
 cdef void unpack(
     const pixel* source, index step, index colour_step, index colours, index count, float* out, index pitch
 ) noexcept nogil:
+    """Split `count` pixels into planes `pitch` floats apart. The steps come in bytes."""
     # The usual layouts get constant steps, which the compiler vectorises.
     cdef index c
+    step //= <index> sizeof(pixel)
+    colour_step //= <index> sizeof(pixel)
     if colours == 3 and colour_step == 1 and step == 3:
         unpack_colours(source, 3, count, out, out + pitch, out + 2 * pitch)
     elif colours == 3 and colour_step == -1 and step == 3:
@@ -53,7 +50,7 @@ cdef void unpack(
 
 @cython.final
 cdef class Rows:
-    """A row reader for one thread, over an (H, W, 1 or 3) image.
+    """A row reader for one thread, over an (H, W, 1 or 3) image or a batch (N, H, W, 1 or 3).
 
     With a `grid` (rows, columns, x, y, x_step, y_step), pixel (i, j) is the bilinear sample of the square
     whose corner is (x + j * x_step, y + i * y_step). The border repeats, and `x_step` is at most 2.
@@ -61,40 +58,53 @@ cdef class Rows:
 
     cdef Py_buffer image
     cdef Scratch scratch
-    cdef const char* data
-    cdef index item_size, source_height, row_step, column_step, colour_step
+    cdef const char* data  # the selected image
+    cdef index item_size, source_height, image_step, row_step, column_step, colour_step
     cdef index height, width, colours
     cdef bint resamples
     cdef double top, y_step
     cdef index first_column, span, cache_pitch
-    cdef index cached[2]
+    cdef index cached[2]  # which source rows the cache holds
     cdef float* cache
     cdef int32_t* window_start  # for each vector of output, where its two vectors of input begin
     cdef int32_t* left  # for each output, its left neighbour within those two vectors
-    cdef float* right_share
+    cdef float* right_weight
 
     def __init__(self, image, grid=None):
         PyObject_GetBuffer(image, &self.image, PyBUF_STRIDES)  # read-only, and of any pixel type
-        self.data, self.item_size = <const char*> self.image.buf, self.image.itemsize
-        self.height, self.width, self.colours = self.image.shape[0], self.image.shape[1], self.image.shape[2]
-        self.source_height, self.row_step = self.height, self.image.strides[0]
-        self.column_step, self.colour_step = self.image.strides[1], self.image.strides[2]
+        cdef int batched = self.image.ndim == 4
+        cdef const Py_ssize_t* shape = &self.image.shape[batched]
+        cdef const Py_ssize_t* strides = &self.image.strides[batched]
+        self.item_size = self.image.itemsize
+        self.source_height = shape[0]
+        self.height, self.width, self.colours = shape[0], shape[1], shape[2]
+        self.image_step = self.image.strides[0] if batched else 0
+        self.row_step, self.column_step, self.colour_step = strides[0], strides[1], strides[2]
+        self.select(0)
         if grid is not None:
-            self.height, self.width, x, self.top, x_step, self.y_step = grid
-            self.plan_columns(x, x_step, self.image.shape[1])
+            self.height, self.width = grid.rows, grid.columns
+            self.top = grid.y
+            self.y_step = grid.y_step
+            self.plan_columns(grid.x, grid.x_step, shape[1])
 
     def __dealloc__(self):
         PyBuffer_Release(&self.image)
+
+    cdef inline void select(self, index n) noexcept nogil:
+        """Read from image `n` of the batch."""
+        self.data = <const char*> self.image.buf + n * self.image_step
+        self.cached[0] = self.cached[1] = -1
 
     cdef plan_columns(self, double origin, double step, index source_width):
         cdef index x, column = 0
         cdef double position
         if not 0 < step <= 2:
             raise ValueError(f"x_step must be above 0 and at most 2, got {step}")
-        self.resamples, self.scratch = True, Scratch()
+        self.resamples = True
+        self.scratch = Scratch()
         self.window_start = <int32_t*> self.scratch.take(vectors(self.width))
         self.left = <int32_t*> self.scratch.take(padded(self.width))
-        self.right_share = self.scratch.take(padded(self.width))
+        self.right_weight = self.scratch.take(padded(self.width))
         for x in range(self.width):
             position = sample_position(origin, step, x, source_width)
             column = <index> position
@@ -103,15 +113,15 @@ cdef class Rows:
             if x % LANES == 0:
                 self.window_start[x // LANES] = column - self.first_column
             self.left[x] = min(column - self.first_column - self.window_start[x // LANES], 2 * LANES - 2)
-            self.right_share[x] = position - (self.first_column + self.window_start[x // LANES] + self.left[x])
+            self.right_weight[x] = position - (self.first_column + self.window_start[x // LANES] + self.left[x])
         self.span = min(column + 2, source_width) - self.first_column
         self.cache_pitch = padded(self.span)
         self.cache = self.scratch.take(2 * self.colours * self.cache_pitch)
-        self.cached[0] = self.cached[1] = -1
 
-    cdef void read(self, index y, index x, index count, float* out, index pitch) noexcept nogil:
+    cdef inline void read(self, index y, index x, index count, float* out, index pitch) noexcept nogil:
         cdef const char* start = self.data + y * self.row_step + x * self.column_step
-        cdef index step = self.column_step // self.item_size, colour_step = self.colour_step // self.item_size
+        cdef index step = self.column_step
+        cdef index colour_step = self.colour_step
         if self.item_size == 1:
             unpack(<const uint8_t*> start, step, colour_step, self.colours, count, out, pitch)
         elif self.item_size == 2:
@@ -140,7 +150,7 @@ cdef class Rows:
         for c in range(self.colours):
             interpolate(
                 above + c * self.cache_pitch, below + c * self.cache_pitch, splat(position - row),
-                self.window_start, self.left, self.right_share, vectors(self.width), out + c * pitch,
+                self.window_start, self.left, self.right_weight, vectors(self.width), out + c * pitch,
             )
 
 
@@ -148,23 +158,19 @@ cdef inline double sample_position(double origin, double step, index i, index si
     return min(max(origin + (i + 0.5) * step - 0.5, 0.0), <double> (size - 1))
 
 
-cdef inline vec mix(vec a, vec b, vec share) noexcept nogil:
-    return a + (b - a) * share
-
-
 cdef inline void interpolate(
-    const float* above, const float* below, vec below_share,
-    const int32_t* window_start, const int32_t* left, const float* right_share, index count, float* out,
+    const float* above, const float* below, vec below_weight,
+    const int32_t* window_start, const int32_t* left, const float* right_weight, index count, float* out,
 ) noexcept nogil:
     cdef index v, x
     cdef vec low, high
     cdef ivec lanes
     for v in range(count):
         x = window_start[v]
-        low = mix(load(above + x), load(below + x), below_share)
-        high = mix(load(above + x + LANES), load(below + x + LANES), below_share)
+        low = mix(load(above + x), load(below + x), below_weight)
+        high = mix(load(above + x + LANES), load(below + x + LANES), below_weight)
         lanes = (<const ivec*> left)[v]
-        (<vec*> out)[v] = mix(pick(low, high, lanes), pick(low, high, lanes + 1), load(right_share + v * LANES))
+        (<vec*> out)[v] = mix(pick(low, high, lanes), pick(low, high, lanes + 1), load(right_weight + v * LANES))
 
 
 def resample(Rows rows, float[:, :, ::1] out, index start, index stop):

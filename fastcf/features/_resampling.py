@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from fastcf._runtime import run_ranges
+from fastcf._runtime import ceil_div, run_ranges
 from fastcf.features._dispatch import hog_kernels
 from fastcf.geometry import Grid
 
@@ -17,7 +17,8 @@ class Octaves:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.height, self.width, self.colours = pixels.shape
-        self._halvings, self._lock = [pixels], threading.Lock()
+        self._halvings = [pixels]
+        self._lock = threading.Lock()
 
     def source(self, grid: Grid) -> tuple[np.ndarray, Grid]:
         """The halving in which the steps of `grid` are under 2, and the grid in its coordinates."""
@@ -35,18 +36,24 @@ class Octaves:
             with self._lock:
                 while octave >= len(self._halvings):
                     larger = self._halvings[-1]
-                    grid = Grid((larger.shape[0] + 1) // 2, (larger.shape[1] + 1) // 2, 0, 0, 2, 2)
+                    grid = Grid(ceil_div(larger.shape[0], 2), ceil_div(larger.shape[1], 2), 0, 0, 2, 2)
                     self._halvings.append(_resample(larger, grid))
         return self._halvings[octave]
 
 
 def grey_crop(pixels: np.ndarray, grid: Grid) -> np.ndarray:
-    """One grey (rows, columns) sample of a checked image, which touches only the pixels near it."""
-    margin, (height, width) = 2 * max(grid.x_step, grid.y_step) + 1, pixels.shape[:2]
-    left, top = min(max(int(grid.x - margin), 0), width - 1), min(max(int(grid.y - margin), 0), height - 1)
+    """One grey (rows, columns) sample of a checked image, which touches only the pixels near it.
+
+    It filters as the pyramid does, by halving both axes together, and saved landmark models depend on that.
+    It equals the grey of `crop` only where neither axis shrinks.
+    """
+    height, width = pixels.shape[:2]
+    margin = 2 * max(grid.x_step, grid.y_step) + 1
+    left = min(max(int(grid.x - margin), 0), width - 1)
+    top = min(max(int(grid.y - margin), 0), height - 1)
     right = max(math.ceil(grid.x + grid.columns * grid.x_step + margin), left + 1)
     bottom = max(math.ceil(grid.y + grid.rows * grid.y_step + margin), top + 1)
-    inner = Grid(grid.rows, grid.columns, grid.x - left, grid.y - top, grid.x_step, grid.y_step)
+    inner = grid._replace(x=grid.x - left, y=grid.y - top)
     sample = Octaves(pixels[top:bottom, left:right]).sample(inner)
     return sample[:, :, 0] if sample.shape[2] == 1 else np.einsum("ijc,c->ij", sample, _LUMINANCE)
 

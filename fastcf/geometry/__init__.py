@@ -8,22 +8,31 @@ from fastcf.geometry._boxes import (
     check_in_pixels,
     check_inside,
     covered,
+    inside_any,
     iou,
     whole_image,
 )
+from fastcf.geometry._greedy import best_first, match_boxes, nms
 from fastcf.geometry._grid import Grid
-from fastcf.geometry._suppression import suppress
+from fastcf.geometry._inputs import as_floats, refuse_masked
+from fastcf.geometry._overlaps import suppress
 
 __all__ = [
     "LEAST_SIDE",
     "MOST_SIDE",
     "Grid",
     "as_boxes",
+    "as_floats",
     "as_scored_boxes",
+    "best_first",
     "check_in_pixels",
     "check_inside",
     "covered",
+    "inside_any",
     "iou",
+    "match_boxes",
+    "nms",
+    "refuse_masked",
     "suppress",
     "whole_image",
 ]

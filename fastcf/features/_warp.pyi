@@ -1,0 +1,6 @@
+import numpy as np
+
+_Point = tuple[float, float]
+
+def average_areas(image: np.ndarray, boxes: np.ndarray, out: np.ndarray) -> bool: ...
+def sample_affine(source: np.ndarray, corner: _Point, across: _Point, down: _Point, out: np.ndarray) -> None: ...
