@@ -27,6 +27,7 @@ def fhog_batch(count, side, cell_size):
 
 def dense_hog_batch(count, side):
     batch = patches(count, side)[0][..., 1:2].copy()
+    batch[:, 0, 0] ^= 1  # the peer divides by zero on a blank patch
 
     def peer():
         return np.array([baselines.dense_hog(patch[..., 0]) for patch in batch])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
-from support import assert_layout_is_irrelevant, assert_threads_equal_serial, spoiled
+from support import assert_close, assert_layout_is_irrelevant, assert_threads_equal_serial, spoiled
 
 import fastcf
 
@@ -23,7 +23,8 @@ def ramp(dx, dy):
 
 
 def assert_equals_oracle(name, image, **settings):
-    channels, expected = getattr(fastcf, name)(image, **settings), getattr(naive, name)(image, **settings)
+    channels = getattr(fastcf, name)(image, **settings)
+    expected = getattr(naive, name)(image, **settings)
     assert (channels.shape, channels.dtype) == (expected.shape, np.float32)
     assert_allclose(channels, expected, rtol=0, atol=1e-5 if name == "fhog" else 1e-4)
 
@@ -49,7 +50,7 @@ def test_floats_beyond_the_range_are_not_clipped(simd, rng, name):
 
 
 @pytest.mark.parametrize("cell_size", [1, 2, 3, 5, 7, 8, 11, 16])
-def test_fhog_of_a_colour_photo(simd, cell_size):
+def test_fhog_of_a_colour_image(simd, cell_size):
     height, width = 5 * cell_size + 7, 9 * cell_size + 4
     assert_equals_oracle("fhog", skimage.data.chelsea()[90 : 90 + height, 130 : 130 + width], cell_size=cell_size)
 
@@ -125,16 +126,18 @@ def test_a_constant_image_gives_zeros(simd, name, value):
 
 
 @both_extractors
-def test_copies_of_one_photo_nearly_agree(simd, name):
-    extract, photo = getattr(fastcf, name), skimage.data.camera()[100:190, 200:310]
-    for copy in (photo.astype(np.uint16) * 257, photo / 255, np.dstack([photo] * 3)):
-        assert np.abs(extract(copy) - extract(photo)).mean() < 1e-3
+def test_copies_of_one_image_nearly_agree(simd, name):
+    extract = getattr(fastcf, name)
+    image = skimage.data.camera()[100:190, 200:310]
+    for copy in (image.astype(np.uint16) * 257, image / 255, np.dstack([image] * 3)):
+        assert np.abs(extract(copy) - extract(image)).mean() < 1e-3
 
 
 @both_extractors
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
 def test_layout_is_irrelevant(simd, rng, tmp_path, name, dtype):
-    extract, rgba = getattr(fastcf, name), random_image(rng, (29, 43, 4), dtype)
+    extract = getattr(fastcf, name)
+    rgba = random_image(rng, (29, 43, 4), dtype)
     for view in (rgba[..., :3], rgba[..., 2::-1], rgba[..., 0]):
         assert_array_equal(extract(view), extract(view.copy()))
         assert_layout_is_irrelevant(extract, [view], tmp_path)
@@ -156,7 +159,9 @@ def test_threads_equal_serial(rng, name):
         (np.zeros((0, 40)), ValueError),
         (np.zeros((30, 40, 2)), ValueError),
         (np.zeros((3, 30, 40)), ValueError),
-        (np.zeros((30, 40, 3, 1)), ValueError),
+        (np.zeros((2, 30, 40, 3, 1)), ValueError),
+        (spoiled(np.zeros((2, 30, 41, 1))), ValueError),
+        ([np.zeros((30, 40, 3)), np.zeros((30, 41, 3))], ValueError),
         (spoiled(np.zeros((30, 41))), ValueError),
         (spoiled(np.zeros((33, 41, 3), np.float32), np.inf), ValueError),
     ],
@@ -174,3 +179,55 @@ def test_bad_images_are_refused(name, image, error):
 def test_bad_settings_are_refused(name, setting, value):
     with pytest.raises((TypeError, ValueError), match=setting):
         getattr(fastcf, name)(np.zeros((30, 40)), **{setting: value})
+
+
+@both_extractors
+@pytest.mark.parametrize("seed", range(12))
+def test_a_batch_equals_the_oracle(simd, name, seed):
+    rng = np.random.default_rng(seed)
+    cell_size = int(rng.integers(1, 9))
+    shape = rng.integers(3 * cell_size, 5 * cell_size + 4, 2)
+    batch = random_image(rng, (3, *shape, [1, 3, 4][seed % 3]), [np.uint8, np.uint16, np.float32, np.float64][seed % 4])
+    expected = [getattr(naive, name)(image, cell_size=cell_size) for image in batch]
+    assert_close(getattr(fastcf, name)(batch, cell_size=cell_size), expected, 1e-4)
+
+
+@both_extractors
+@pytest.mark.parametrize("shape", [(1, 20, 23, 3), (70, 21, 29, 3), (3, 20, 530, 1), (900, 32, 32, 1)])
+def test_images_of_a_batch_leave_each_other_alone(simd, set_threads, rng, name, shape):
+    set_threads(3)
+    extract = getattr(fastcf, name)
+    batch = rng.random(shape, np.float32)
+    batch[::2] *= 1e9
+    assert_allclose(extract(batch), [extract(image) for image in batch], rtol=0, atol=1e-6)
+
+
+@both_extractors
+def test_the_layout_of_a_batch_is_irrelevant(simd, rng, tmp_path, name):
+    extract = getattr(fastcf, name)
+    batch = random_image(rng, (3, 21, 29, 3))
+    assert_layout_is_irrelevant(extract, [batch], tmp_path)
+    assert_array_equal(extract(list(batch)), extract(batch))
+    assert_array_equal(extract(np.broadcast_to(batch[0], batch.shape)), extract(batch[[0, 0, 0]]))
+
+
+def test_an_empty_batch_gives_no_channels():
+    assert fastcf.fhog(np.empty((0, 32, 40, 3))).shape == (0, 31, 2, 3)
+    assert fastcf.dense_hog(np.empty((0, 32, 40, 3))).shape == (0, 9, 32, 40)
+
+
+@both_extractors
+@pytest.mark.parametrize(
+    ("image", "message"),
+    [
+        (np.zeros((5, 30, 40)), r"image\[..., None\]"),
+        (np.zeros((3, 30, 40)), r"transpose\(1, 2, 0\)"),
+        (np.zeros((5, 3, 30, 40)), r"transpose\(0, 2, 3, 1\)"),
+        (np.broadcast_to(np.float32(0), (10**9, 32, 32, 3)), "GiB"),
+        (np.ma.zeros((30, 40)), "mask"),
+        ([np.ma.zeros((30, 40, 1))], "mask"),
+    ],
+)
+def test_errors_say_what_to_change(name, image, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        getattr(fastcf, name)(image)

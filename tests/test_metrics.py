@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import naive_images
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -171,3 +172,35 @@ def test_roc_curve_takes_tied_scores_together(labels):
 def test_detection_rate_refuses(arguments, message):
     with pytest.raises(ValueError, match=message):
         metrics.detection_rate(*arguments)
+
+
+def test_box_iou_equals_the_oracle(rng):
+    corners = rng.uniform(0, 30, (40, 2))
+    boxes = np.asfortranarray(np.hstack([corners, corners + rng.uniform(1, 30, (40, 2))]))
+    expected = [[naive_images.iou(a, b) for b in boxes[::3]] for a in boxes]
+    assert_allclose(metrics.box_iou(boxes, boxes[::3]), expected, rtol=1e-12)
+
+
+def test_matching_a_crowd_needs_no_table_of_pairs(rng):
+    corners = 20.0 * np.indices((250, 400)).reshape(2, -1).T
+    truth = np.hstack([corners, corners + 10])  # a table of their pairs would take 80 GB
+    found = np.vstack([truth + 1, truth + 10])
+    detections = [(found, rng.random(len(found)))]
+    assert metrics.average_precision(detections, [truth], ignore=[truth + 10]) == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda masked: metrics.box_iou(masked([BOX]), BOX),
+        lambda masked: metrics.average_precision([([BOX], masked([1]))], [[BOX]]),
+        lambda masked: metrics.average_precision([([BOX], [1])], [[masked(BOX)]]),
+        lambda masked: metrics.landmark_errors([[[0, 0]]], masked([[[0, 1]]]), 1),
+        lambda masked: metrics.landmark_rate([[[0, 0]]], [[[0, 1]]], 1, masked([1])),
+        lambda masked: metrics.roc_curve(masked([1, 2]), [0, 1]),
+        lambda masked: metrics.roc_curve([1, 2], masked([0, 1])),
+    ],
+)
+def test_masked_arrays_are_refused(call):
+    with pytest.raises(TypeError, match="mask"):
+        call(np.ma.masked_array)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import assert_close
 
-from fastcf import Pyramid, fhog
+from fastcf import Pyramid, crop, fhog
 from fastcf.features._extractors import as_extractor, mirror_fhog
 from fastcf.features._resampling import Octaves, grey_crop
 from fastcf.geometry import Grid
@@ -29,9 +29,16 @@ def test_a_grey_crop_equals_a_sample_of_the_whole(simd, rng):
         assert_close(grey_crop(image, grid), naive_images.sample(image, *grid) @ [0.2125, 0.7154, 0.0721], 1e-5)
 
 
+def test_a_grey_crop_that_enlarges_is_the_grey_of_a_crop(rng):
+    image = rng.random((90, 131, 3))
+    expected = crop(image, (-3.2, 4.1, 21.8, 31.1), (30, 50)) @ [0.2125, 0.7154, 0.0721]
+    assert_close(grey_crop(image, Grid(30, 50, -3.2, 4.1, 0.5, 0.9)), expected, 1e-5)
+
+
 @pytest.mark.parametrize(("cell", "cell_size"), [(3.1, 5), (7.3, 4), (12.9, 3)])
 def test_fhog_on_a_grid_is_fhog_of_the_sample(simd, rng, cell, cell_size):
-    image, step = rng.random((120, 290, 3)), cell / cell_size
+    image = rng.random((120, 290, 3))
+    step = cell / cell_size
     channels = as_extractor("fhog", cell_size).on_grid(Octaves(image), Grid(6, 19, 15.2, 16.7, cell, cell))
     pixels = naive_images.sample(image, 8 * cell_size, 21 * cell_size, 15.2 - cell, 16.7 - cell, step, step)
     assert_close(channels, naive.fhog(pixels, cell_size), 1e-3)

@@ -1,10 +1,12 @@
 import naive
+import naive_images
 import numpy as np
 import pytest
 from scipy.signal.windows import tukey
 from support import assert_close, assert_layout_is_irrelevant, spoiled
 
 import fastcf
+from fastcf.correlation import describe_peaks
 
 
 @pytest.mark.parametrize("shape", [(9, 14), (8, 5), (1, 7)])
@@ -62,21 +64,42 @@ def test_cosine_window_names_a_bad_shape():
 
 @pytest.mark.parametrize("exclude", [0, 2, 5])
 @pytest.mark.parametrize("shape", [(17, 22), (1, 15), (12, 11)])
-def test_psr_wherever_the_peak_lies(rng, shape, exclude):
+def test_psr_wherever_the_peak_lies(simd, rng, shape, exclude):
     for index in (0, shape[1] - 1, shape[0] // 2 * shape[1] + shape[1] // 2, -1):
         response = rng.normal(size=shape)
         response.flat[index] = 9
-        assert fastcf.psr(response, exclude=exclude) == pytest.approx(naive.psr(response, exclude), rel=1e-8)
+        assert fastcf.psr(response, exclude=exclude) == pytest.approx(naive_images.psr(response, exclude), rel=1e-8)
+
+
+def test_psr_is_the_same_after_a_circular_shift(simd, rng):
+    response = fastcf.gaussian_response((40, 53), (0, 0), dtype=np.float64) + rng.normal(0, 0.01, (40, 53))
+    shifted = [np.roll(response, shift, (0, 1)) for shift in naive.cells(40, 53)]
+    assert_close(fastcf.psr(shifted), np.full(40 * 53, naive_images.psr(response)))
+
+
+def test_the_models_sidelobe_stops_at_the_borders(simd, rng):
+    responses = rng.normal(size=(40, 9, 14))
+    expected = [naive_images.psr(response, 3, wrap=False) for response in responses]
+    assert_close(describe_peaks(responses, 3)[:, 2], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_psr_of_rounding_noise_is_zero(rng, dtype):
+    scene = np.full((1, 150, 200), 255, dtype)
+    assert [fastcf.psr(fastcf.correlate(scene, scene[:, :n, :n])) for n in (16, 24, 32, 40)] == [0] * 4
+    noise = rng.integers(-2, 3, (13, 16)).astype(dtype) * np.finfo(dtype).eps
+    assert fastcf.psr(noise - 1) == 0
+    assert fastcf.psr(noise) == pytest.approx(naive_images.psr(noise), rel=1e-6)
 
 
 def test_psr_of_a_stack(rng):
     responses = rng.normal(size=(2, 3, 13, 16))
-    assert_close(fastcf.psr(responses), [[naive.psr(each) for each in row] for row in responses])
+    assert_close(fastcf.psr(responses), [[naive_images.psr(each) for each in row] for row in responses])
 
 
 def test_psr_ignores_gain_and_a_large_offset(rng):
     response = rng.normal(size=(13, 16))
-    assert fastcf.psr((3 * response + 1000).astype(np.float32)) == pytest.approx(naive.psr(response), rel=1e-3)
+    assert fastcf.psr((3 * response + 1000).astype(np.float32)) == pytest.approx(naive_images.psr(response), rel=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -10,11 +10,13 @@ from fastcf._runtime import threads as _threads
 from fastcf._runtime._cpu import variants
 from fastcf.correlation import _sliding
 from fastcf.features import as_image
-from fastcf.features._hog import dense_hog_of_each, fill_fhog
+from fastcf.features._hog import fill_fhog
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
 
 SIDES = [*range(1, 20), 23, 31, 32, 33, 47, 48, 49, 63, 64, 65, 81, 127, 129]
+STEPS = [0.01, 0.3, 0.5, 1, 1.2, 1.5, 1.999, 2, 2.001, 3.7, 4, 50]
+ORIGINS = [-300, -7.3, -0.5, 0, 0, 0.5, 9.9, 300]
 FLOATS = [np.float32, np.float64]
 rng = np.random.default_rng(0)
 
@@ -23,9 +25,12 @@ def pick(options):
     return options[rng.integers(len(options))]
 
 
-def image(height, width):
-    """Of any type and layout. It fills its allocation, so that a read past either end is caught."""
-    dtype, shape = pick([np.uint8, np.uint16, *FLOATS]), (height, width, *pick([(), (1,), (3,), (4,)]))
+def image(height, width, count=None):
+    """One, or a batch, of any type and layout. It fills its allocation, so that a read past either end is caught."""
+    dtype = pick([np.uint8, np.uint16, *FLOATS])
+    shape = (height, width, *pick([(), (1,), (3,), (4,)]))
+    if count is not None:
+        shape = (count, height, width, pick([1, 3, 4]))
     steps = [pick([1, 1, -1, 2]) for _ in shape]
     values = rng.random([(size - 1) * abs(step) + 1 for size, step in zip(shape, steps, strict=True)])
     values = (values * (1 if dtype in FLOATS else np.iinfo(dtype).max)).astype(dtype, order=pick("CCF"))
@@ -36,25 +41,44 @@ def fhog():
     for cell, extra, _ in product([*range(1, 10), 16, 33], [0, *SIDES], range(3)):
         least = max(3, (5 * cell + 1) // 2)
         yield fastcf.fhog(image(least + pick([0, *SIDES[:20]]), least + extra), cell)
+        yield fastcf.fhog(image(least + pick([0, 1, 5]), least + extra, pick([1, 2, 5, 19])), cell)
 
 
 def dense_hog():
     for height, width in product(SIDES, SIDES):
-        cell, block = pick([1, 2, 3, 4, 5, 6, 7, 8, 16, 17, 40, 256]), pick([1, 2, 3, 5, 16])
+        cell = pick([1, 2, 3, 4, 5, 6, 7, 8, 16, 17, 40, 256])
+        block = pick([1, 2, 3, 5, 16])
         yield fastcf.dense_hog(image(height, width), pick([1, 2, 5, 9, 12, 18, 37]), cell, block, pick([False, True]))
-        stack = np.array([as_image(image(height, width))] * 3)
-        yield dense_hog_of_each(stack, 5, cell, block, False)
+        yield fastcf.dense_hog(image(height, width, 3), 5, cell, block)
 
 
 def resampler():
-    steps, origins = [0.01, 0.3, 0.5, 1, 1.2, 1.5, 1.999, 2, 2.001, 3.7, 4, 50], [-300, -7.3, -0.5, 0, 0, 0.5, 9.9, 300]
     for width, columns in product(SIDES, SIDES):
         octaves = Octaves(as_image(image(pick(SIDES[:20]), width)))
-        grid = Grid(pick(SIDES[:12]), columns, pick(origins), pick(origins), pick(steps), pick(steps))
+        grid = Grid(pick(SIDES[:12]), columns, pick(ORIGINS), pick(ORIGINS), pick(STEPS), pick(STEPS))
         yield octaves.sample(grid)
-        cell, out = pick([1, 2, 4, 5, 8]), np.empty((31, grid.rows, grid.columns), np.float32)
+        cell = pick([1, 2, 4, 5, 8])
+        out = np.empty((31, grid.rows, grid.columns), np.float32)
         fill_fhog(*octaves.source(grid.grown(1).divided(cell)), cell, out)
         yield out
+
+
+def crop():
+    for width, columns, angle in product(SIDES, SIDES, [0, 0, 0, 30, 90]):
+        rows = pick(SIDES[:12])
+        corners = rng.choice(ORIGINS, (pick([1, 3]), 2))
+        sides = rng.choice(STEPS[:-1] if angle else [*STEPS, 1e6], corners.shape) * (columns, rows)
+        yield fastcf.crop(image(pick(SIDES[:22]), width), np.hstack([corners, corners + sides]), (rows, columns), angle)
+
+
+def overlaps():
+    for count, spread in product([0, *SIDES, 1000], [1, 5, 300]):
+        corners = rng.integers(spread, size=(count, 2))
+        boxes = np.hstack([corners, corners + rng.integers(1, 20, (count, 2))])
+        scores = rng.random(count).round(1)
+        yield fastcf.nms(boxes, scores, pick([0, 0.5, 1]), pick([None, rng.integers(3, size=count)]))
+        yield fastcf.metrics.box_iou(boxes, boxes[::2])
+        yield fastcf.metrics.average_precision([(boxes, scores)], [[[0, 0, 9, 9], *boxes[::3]]], [boxes[1::5]])
 
 
 def correlation():
@@ -78,6 +102,13 @@ def psr():
             yield fastcf.psr(responses, exclude)
 
 
+def find_peaks():
+    for height, width, circular in product(SIDES[:8], SIDES, [False, True]):
+        response = rng.integers(pick([1, 3, 1000]), size=(height, width)).astype(pick(FLOATS))
+        response[::2, ::2] += pick([0, 1000])  # as many peaks as there can be
+        yield fastcf.find_peaks(response, pick([None, 1]), pick([None, 2]), circular).points
+
+
 def detect():
     for shape, cell in [((3, 3), 2), ((4, 7), 5), ((9, 4), 3)]:
         detector = fastcf.Detector(cell_size=cell)
@@ -89,9 +120,11 @@ def detect():
             yield detector.detect(image(pick(SIDES), width), pick([0, 0.5]), pick([None, 4, 30]), **settings).boxes
 
 
+SWEEPS = [fhog, dense_hog, resampler, crop, overlaps, correlation, psr, find_peaks, detect]
+
 if __name__ == "__main__":
     _threads._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too
-    for variant, cases in product(variants(), [fhog, dense_hog, resampler, correlation, psr, detect]):
+    for variant, cases in product(variants(), SWEEPS):
         os.environ["FASTCF_SIMD"] = variant
         fastcf.simd_variant.cache_clear()
         count = 0

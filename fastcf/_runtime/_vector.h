@@ -89,19 +89,22 @@ INLINE vec load_uint16(const uint16_t *from) { return to_float((ivec){from[0], f
 #endif
 INLINE vec load_doubles(const double *from) { EACH_LANE(from[i]); }
 
-/* if_greater and if_equal choose lane by lane; pick indexes the lanes of low followed by high. */
+/* if_greater and if_equal choose lane by lane; shuffle indexes the lanes of a, and pick those of low
+   followed by high. */
 #if LANES == 16
 #define CHOOSE(test) _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, test), no, yes)
 INLINE vec if_greater(vec a, vec b, vec yes, vec no) { return CHOOSE(_CMP_GT_OQ); }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return CHOOSE(_CMP_EQ_OQ); }
+INLINE vec shuffle(vec a, ivec index) { return _mm512_permutexvar_ps((__m512i)index, a); }
 INLINE vec pick(vec low, vec high, ivec index) { return _mm512_permutex2var_ps(low, (__m512i)index, high); }
 #else
 INLINE vec if_greater(vec a, vec b, vec yes, vec no) { return blend(a > b, yes, no); }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(a == b, yes, no); }
 #if LANES == 8
-#define PERMUTE(a) _mm256_permutevar8x32_ps(a, (__m256i)index)
-INLINE vec pick(vec low, vec high, ivec index) { return blend(index > 7, PERMUTE(high), PERMUTE(low)); }
+INLINE vec shuffle(vec a, ivec index) { return _mm256_permutevar8x32_ps(a, (__m256i)index); }
+INLINE vec pick(vec low, vec high, ivec index) { return blend(index > 7, shuffle(high, index), shuffle(low, index)); }
 #else
+INLINE vec shuffle(vec a, ivec index) { EACH_LANE(a[index[i]]); }
 INLINE vec pick(vec low, vec high, ivec index) {
     vec both[2] = {low, high};
     EACH_LANE(((float *)both)[index[i]]);

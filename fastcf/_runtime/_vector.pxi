@@ -24,6 +24,7 @@ cdef extern from "_vector.h" nogil:
     unsigned nonzero_lanes(ivec a)
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
+    vec shuffle(vec a, ivec index)
     vec pick(vec low, vec high, ivec index)
     vec times_minus_i(vec z)
     dvec dvec_times_minus_i(dvec z)

@@ -27,6 +27,7 @@ else:
     peak_kernels = SimdModule("fastcf.correlation._peaks")
 
 _ROUNDING_NOISE = 16  # machine epsilons; correlating constants through FFTs leaves about 3
+_PLANE_LAYOUTS = dict.fromkeys(range(9), "(H, W)")  # any rank passes, to be refused with a hint
 _STACK_LAYOUTS = dict.fromkeys(range(2, 9), "(..., H, W)")
 
 
@@ -84,6 +85,8 @@ def find_peaks(
     positions = np.empty(capacity, np.intp)
     values = np.empty(capacity)
     count = peak_kernels.list_peaks(plane, least, circular, positions, values)
+    if count < 0:
+        raise ValueError("response must be finite, but holds NaN or infinity")
     best = _best(values[:count], max_peaks)
     points = np.empty((len(best), 2))
     peak_kernels.locate_peaks(plane, positions[best], circular, points)
@@ -118,7 +121,8 @@ def psr(response: ArrayLike, exclude: int = 5) -> np.ndarray:
     exclude = whole_number("exclude", exclude, least=0)
     if max(responses.shape[-2:]) <= 2 * exclude + 1:
         raise ValueError(f"exclude={exclude} leaves no sidelobe in a response of size {responses.shape[-2:]}; lower it")
-    stack = _as_finite_floats(responses).reshape(-1, *responses.shape[-2:])
+    stack = _as_floats(responses).reshape(-1, *responses.shape[-2:])
+    check_finite("response", stack)
     noise = _ROUNDING_NOISE * float(np.finfo(stack.dtype).eps)
     ratios = finite_result(describe_peaks(stack, exclude, wrap=True, noise=noise)[:, 2], response=responses)
     return ratios.astype(stack.dtype).reshape(responses.shape[:-2])[()]
@@ -140,17 +144,16 @@ def describe_peaks(
 
 
 def _as_plane(response: ArrayLike) -> np.ndarray:
-    array = numeric("response", response, dict.fromkeys(range(9), "(H, W)"))
+    array = numeric("response", response, _PLANE_LAYOUTS)
     if array.ndim != 2:
         fix = "pass response[None] for a signal" if array.ndim < 2 else "pass one plane at a time, such as response[0]"
         raise ValueError(f"response must have shape (H, W), got {array.shape}; {fix}")
-    return _as_finite_floats(array)
+    return _as_floats(array)
 
 
-def _as_finite_floats(responses: np.ndarray) -> np.ndarray:
+def _as_floats(responses: np.ndarray) -> np.ndarray:
     dtype = np.dtype(precision(responses))
     check_memory("the response", responses.size * dtype.itemsize)
-    check_finite("response", responses)
     return frozen(responses, dtype)
 
 

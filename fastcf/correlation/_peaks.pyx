@@ -48,6 +48,8 @@ cdef inline bint is_peak(const real[:, ::1] response, index y, index x, real lea
     cdef index dy, dx, row, column
     if not value >= least:
         return False
+    if (x > 0 and response[y, x - 1] >= value) or (y > 0 and response[y - 1, x] >= value):  # most stop here
+        return False
     for dy in range(-1, 2):
         row = neighbour(y + dy, response.shape[0], circular)
         for dx in range(-1, 2):
@@ -73,7 +75,9 @@ cdef inline void flag_inner(const real* row, index width, real least, int32_t* f
         flags[x] = (row[x] > earlier) & (row[x] >= max(later, least))
 
 
-cdef index peaks_in_row(const real[:, ::1] response, index y, real least, bint circular, int32_t* columns) noexcept nogil:
+cdef index peaks_in_row(
+    const real[:, ::1] response, index y, real least, bint circular, int32_t* columns
+) noexcept nogil:
     """Put the columns of the peaks in row `y` in `columns`, which has room for a padded row, and count them."""
     cdef index width = response.shape[1], count = 0, x, v
     cdef uint64_t bits
@@ -94,17 +98,29 @@ cdef index peaks_in_row(const real[:, ::1] response, index y, real least, bint c
     return count
 
 
+cdef inline bint all_finite(const real* values, index count) noexcept nogil:
+    cdef int32_t invalid = 0
+    cdef index i
+    for i in range(count):
+        invalid |= values[i] - values[i] != 0
+    return not invalid
+
+
 def list_peaks(const real[:, ::1] response, double least, bint circular, index[::1] positions, double[::1] values):
     """Write the flat positions and the values of the peaks of at least `least`, in reading order; count them.
 
-    Both outputs need an entry for each 2x2 block of `response`.
+    Both outputs need an entry for each 2x2 block of `response`. The count is -1 if a value is not finite.
     """
     cdef Scratch scratch = Scratch()
     cdef int32_t* columns = <int32_t*> scratch.take(padded(response.shape[1]))
-    cdef index count = 0, y, k
+    cdef index count = 0, found, y, k
     with nogil:
         for y in range(response.shape[0]):
-            for k in range(min(peaks_in_row(response, y, <real> least, circular, columns), values.shape[0] - count)):
+            found = peaks_in_row(response, y, <real> least, circular, columns)
+            if not all_finite(&response[y, 0], response.shape[1]):
+                count = -1
+                break
+            for k in range(min(found, values.shape[0] - count)):
                 positions[count] = y * response.shape[1] + columns[k]
                 values[count] = response[y, columns[k]]
                 count += 1
@@ -120,6 +136,7 @@ def locate_peaks(const real[:, ::1] response, const index[::1] positions, bint c
 
 
 def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):
+    """Write (x, y, value, row, column) for the peaks of at least `least` in rows `start:stop`; count them."""
     cdef Scratch scratch = Scratch()
     cdef int32_t* columns = <int32_t*> scratch.take(padded(response.shape[1]))
     cdef index count = 0, y, x, k

@@ -46,7 +46,7 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
     array = pixel_array(image, "image")
     pixels = image_view(array, "image")
     boxes = as_boxes(box, "box", limit=MOST_SIDE)
-    is_single = len(boxes) == 1 and np.ndim(box) == 1
+    is_single = len(boxes) == 1 and len(box) == 4  # type: ignore[arg-type]
     rows, columns = plane_shape("shape", shape, most=MAX_SIDE_PIXELS)
     angles = _as_angles(angle, len(boxes))
     colours = pixels.shape[2]
@@ -68,6 +68,8 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
 
 def _as_angles(angle: ArrayLike, count: int) -> list[float]:
     """One angle a box, from 0 up to 360."""
+    if isinstance(angle, (int, float)) and math.isfinite(angle):
+        return [angle % 360] * count
     angles = as_floats("angle", angle, "a number of degrees")
     if angles.shape not in ((), (count,)):
         raise ValueError(f"angle must be a number or have one value a box, got shape {angles.shape} for {count} boxes")

@@ -1,7 +1,6 @@
 """The two steps of a crop: averaging over upright areas, and bilinear sampling along turned axes.
 
-Colours stay interleaved. A pixel is handled as one `quad` whatever its number of colours: the spare lanes hold
-whatever follows it, and the next pixel's store overwrites them.
+Colours stay interleaved throughout, so a row is one run of values.
 """
 
 from libc.math cimport ceil
@@ -16,22 +15,25 @@ cdef enum:
 
 @cython.final
 cdef class Taps:
-    """Along one axis: output `i` is the sum of `count[i]` source pixels from `first[i]` on, each with a weight."""
+    """Along one axis: output `i` is the sum of `count[i]` source pixels from `first[i]` on, each with a weight.
+
+    There is room for spans of up to `longest` pixels on an axis of `size`.
+    """
 
     cdef Scratch scratch
-    cdef index outputs, size
+    cdef index outputs, size, capacity
     cdef int32_t* first
     cdef int32_t* count
     cdef float* weights  # those of all outputs, end to end
 
     def __init__(self, index outputs, index size, double longest):
-        """For spans of up to `longest` pixels on an axis of `size`."""
         self.outputs = outputs
         self.size = size
+        self.capacity = <index> min(longest, <double> size) + 2 * outputs + 2
         self.scratch = Scratch()
         self.first = <int32_t*> self.scratch.take(outputs)
         self.count = <int32_t*> self.scratch.take(outputs)
-        self.weights = self.scratch.take(<index> min(longest, <double> size) + 3 * outputs + 1)
+        self.weights = self.scratch.take(self.capacity)
 
     cdef void plan(self, double start, double stop, double gain) noexcept nogil:
         """Each output averages its part of the span, widened to one pixel. The end pixels reach to infinity."""
@@ -94,49 +96,94 @@ cdef void average_down(
             store(out + starts[v], sums[v])
 
 
-cdef inline quad quad_at(const float* source) noexcept nogil:
-    return (<const quad*> source)[0]
+cdef struct Piece:
+    int32_t source  # where its first vector of input begins
+    int32_t target  # where its output begins
+    int32_t taps
 
 
-cdef void average_across(
-    const float* band, index pitch, index step, Taps taps, index colours, float* out, index out_pitch
-) noexcept nogil:
-    """Apply `taps` to `BAND` rows whose pixels are `step` floats apart, and which begin at the first tap."""
-    cdef const float* weights = taps.weights
-    cdef const int32_t* first = taps.first
-    cdef const int32_t* counts = taps.count
-    cdef const float* source
-    cdef quad sums[BAND]
-    cdef index origin = first[0], x, tap, row, count
-    for x in range(taps.outputs):
-        source = band + (first[x] - origin) * step
-        count = counts[x]
-        for row in range(BAND):
-            sums[row] = quad_at(source + row * pitch) * weights[0]
-        for tap in range(1, count):
-            source += step
-            for row in range(BAND):
-                sums[row] += quad_at(source + row * pitch) * weights[tap]
-        for row in range(BAND):
-            (<quad*> (out + row * out_pitch + x * colours))[0] = sums[row]
-        weights += count
+@cython.final
+cdef class RowFilter:
+    """Taps along a row of interleaved colours, cut into pieces that each make one vector of output.
 
+    A piece holds as many consecutive values as have their first taps within one vector of input. One shuffle
+    then brings every lane its tap, and the same shuffle one pixel on brings the next.
+    """
 
-cdef inline vec copy_row(const float* source, index count, float* out, vec nan_flag) noexcept nogil:
-    """Copy `count` values. `nan_flag` comes back with a NaN if any of them is not finite."""
-    cdef index v
-    cdef vec value
-    for v in range(vectors(count)):
-        value = load_within(source + v * LANES, count - v * LANES)
-        store_within(out + v * LANES, value, count - v * LANES)
-        nan_flag += value - value
-    return nan_flag
+    cdef Scratch scratch
+    cdef index colours, step, length, count
+    cdef bint reversed
+    cdef Piece* pieces
+    cdef int32_t* lanes  # a vector a piece: the input lane of each output lane
+    cdef float* weights  # a vector a tap of each piece
 
+    def __init__(self, Taps taps, index colours, index step, bint reversed):
+        self.colours = colours
+        self.step = step
+        self.reversed = reversed
+        self.length = taps.outputs * colours
+        self.scratch = Scratch()
+        # There are no more pieces than pixels, and no pixel lies in more than two pieces.
+        self.pieces = <Piece*> self.scratch.take(3 * taps.outputs)
+        self.lanes = <int32_t*> self.scratch.take(taps.outputs * LANES)
+        self.weights = self.scratch.take(2 * taps.capacity * LANES)
 
-cdef inline void reverse_colours(float* row, index pixels) noexcept nogil:
-    cdef index x
-    for x in range(pixels):
-        row[3 * x], row[3 * x + 2] = row[3 * x + 2], row[3 * x]
+    cdef void plan(self, Taps taps) noexcept nogil:
+        cdef const float* pixel_weights = taps.weights
+        cdef float* weights = self.weights
+        cdef int32_t* lanes = self.lanes
+        cdef Piece* piece = self.pieces
+        cdef index lane = 0, x, c, tap, start, source, count
+        piece.source = piece.target = piece.taps = 0
+        store(<float*> lanes, splat(0))
+        for x in range(taps.outputs):
+            start = (taps.first[x] - taps.first[0]) * self.step
+            count = taps.count[x]
+            for c in range(self.colours):
+                source = start + (2 - c if self.reversed else c)
+                if lane == LANES or source - piece.source >= LANES:
+                    weights += piece.taps * LANES
+                    lanes += LANES
+                    store(<float*> lanes, splat(0))
+                    piece += 1
+                    piece.source = start
+                    piece.target = x * self.colours + c
+                    piece.taps = lane = 0
+                while piece.taps < count:
+                    store(weights + piece.taps * LANES, splat(0))
+                    piece.taps += 1
+                for tap in range(count):
+                    weights[tap * LANES + lane] = pixel_weights[tap]
+                lanes[lane] = source - piece.source
+                lane += 1
+            pixel_weights += count
+        self.count = piece - self.pieces + 1
+
+    cdef inline vec apply(self, const float* band, index pitch, index rows, float* out) noexcept nogil:
+        """Filter `rows` rows that begin at the first tap. The result holds a NaN unless all the output is finite."""
+        cdef const float* weights = self.weights
+        cdef const float* source
+        cdef index length = self.length, step = self.step, p, tap, row
+        cdef vec sums[BAND]
+        cdef vec nan_flag = splat(0)
+        cdef ivec lanes
+        cdef Piece piece
+        for p in range(self.count):
+            piece = self.pieces[p]
+            lanes = (<const ivec*> self.lanes)[p]
+            source = band + piece.source
+            for row in range(rows):
+                sums[row] = splat(0)
+            for tap in range(piece.taps):
+                for row in range(rows):
+                    sums[row] += shuffle(load(source + row * pitch), lanes) * load(weights)
+                source += step
+                weights += LANES
+            for row in range(rows):
+                # The next piece overwrites the spare lanes.
+                store_within(out + row * length + piece.target, sums[row], length - piece.target)
+                nan_flag += sums[row] * splat(0)
+        return nan_flag
 
 
 @cython.final
@@ -149,10 +196,10 @@ cdef class AreaSampler:
     cdef Py_buffer image
     cdef Scratch scratch
     cdef Taps down, across
-    cdef index colours, step, pitch, out_pitch
+    cdef RowFilter row_filter
+    cdef index colours, step, pitch
     cdef bint reversed
     cdef float* band  # BAND rows averaged down
-    cdef float* finished  # the same rows averaged across
 
     def __init__(self, image, index rows, index columns, double tallest, double widest):
         PyObject_GetBuffer(image, &self.image, PyBUF_STRIDES)
@@ -161,11 +208,12 @@ cdef class AreaSampler:
         self.reversed = self.colours == 3 and self.image.strides[2] < 0
         self.down = Taps(rows, self.image.shape[0], tallest)
         self.across = Taps(columns, self.image.shape[1], widest)
-        self.pitch = padded(<index> min(widest + 4, <double> self.image.shape[1]) * self.step)
-        self.out_pitch = padded(columns * self.colours)
+        # A lane with fewer taps than its piece reads on past them, by less than the width of one output.
+        cdef double width = self.image.shape[1]
+        self.pitch = padded(<index> (min(widest + 4, width) + min(widest / columns + 2, width)) * self.step)
+        self.row_filter = RowFilter(self.across, self.colours, self.step, self.reversed)
         self.scratch = Scratch()
         self.band = self.scratch.take(BAND * self.pitch)
-        self.finished = self.scratch.take(BAND * self.out_pitch)
 
     def __dealloc__(self):
         PyBuffer_Release(&self.image)
@@ -197,22 +245,23 @@ cdef class AreaSampler:
 
     cdef bint sample(self, const double* box, float* out) noexcept nogil:
         """Fill `out` from `box`, and say whether it is finite."""
-        cdef index length = self.across.outputs * self.colours, band, rows, row
+        cdef index length = self.row_filter.length, band, rows, row
         cdef const float* weights = self.down.weights
         cdef vec nan_flag = splat(0)
         self.across.plan(box[0], box[2], 1)
+        self.row_filter.plan(self.across)
         self.down.plan(box[1], box[3], 1 / self.white())
         for band in range(ceil_div(self.down.outputs, BAND)):
             rows = min(<index> BAND, self.down.outputs - band * BAND)
             for row in range(rows):
                 self.read(band * BAND + row, weights, self.band + row * self.pitch)
                 weights += self.down.count[band * BAND + row]
-            average_across(self.band, self.pitch, self.step, self.across, self.colours, self.finished, self.out_pitch)
-            for row in range(rows):
-                nan_flag = copy_row(self.finished + row * self.out_pitch, length, out, nan_flag)
-                if self.reversed:
-                    reverse_colours(out, self.across.outputs)
-                out += length
+            if rows == BAND:
+                nan_flag += self.row_filter.apply(self.band, self.pitch, BAND, out)
+            else:
+                for row in range(rows):
+                    nan_flag += self.row_filter.apply(self.band + row * self.pitch, 0, 1, out + row * length)
+            out += rows * length
         return sum_lanes(nan_flag) == 0
 
 
@@ -229,6 +278,11 @@ def average_areas(image, const double[:, ::1] boxes, float[:, :, :, ::1] out):
         for n in range(boxes.shape[0]):
             finite &= sampler.sample(&boxes[n, 0], &out[n, 0, 0, 0])
     return finite
+
+
+cdef inline quad quad_at(const float* source) noexcept nogil:
+    """A pixel of any number of colours. The spare lanes hold whatever follows it."""
+    return (<const quad*> source)[0]
 
 
 cdef inline void place_along(

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 def refuse_masked(name: str, value: object) -> None:
     """Converting a masked array, or a list of them, would bring the hidden values back."""
-    for part in value if isinstance(value, list | tuple) else [value]:
+    for part in value if isinstance(value, (list, tuple)) else [value]:
         if isinstance(part, np.ndarray) and hasattr(part, "mask"):  # naming np.ma would import it
             raise TypeError(f"{name} is a masked array, whose mask would be lost; drop those values or use .filled()")
 
