@@ -25,7 +25,7 @@ def test_the_peak_of_a_parabola_is_exact(dtype):
     assert_close(describe_peaks(response[None].astype(dtype), 1)[0, :2], [9.3, 3.6], 1e-6)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (8, 1), (2, 2), (3, 3), (7, 2), (5, 16), (9, 37)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (8, 1), (2, 2), (3, 3), (7, 2), (5, 17), (4, 18), (9, 37)])
 @pytest.mark.parametrize("levels", [1, 3, 10**6], ids=["flat", "ties", "distinct"])
 @pytest.mark.parametrize("circular", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -37,6 +37,12 @@ def test_find_peaks_equals_the_oracle(simd, rng, shape, levels, circular, dtype)
         assert (peaks.points.shape, peaks.values.dtype) == ((len(expected), 2), dtype)
         np.testing.assert_allclose(peaks.points, expected[:, :2], rtol=0, atol=1e-8)
         np.testing.assert_array_equal(peaks.values, expected[:, 2])
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1, 1e-12), (0, 1e200), (0, 1e-200)])
+def test_find_peaks_tells_apart_doubles_that_are_equal_as_floats(simd, rng, offset, scale):
+    response = offset + scale * rng.normal(size=(6, 41))
+    np.testing.assert_array_equal(find_peaks(response, offset).values, naive_images.find_peaks(response, offset)[:, 2])
 
 
 def test_a_peak_across_the_corner_is_one_circular_peak():

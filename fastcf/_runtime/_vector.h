@@ -60,14 +60,14 @@ INLINE vec vmax(vec a, vec b) { return blend(a > b, a, b); }
 INLINE vec vsqrt(vec a) { EACH_LANE(__builtin_sqrtf(a[i])); }
 #endif
 
-/* A bit for each lane that is not zero. */
-INLINE unsigned nonzero_lanes(ivec a) {
+/* A bit for each lane in which a > b. */
+INLINE unsigned greater_lanes(vec a, vec b) {
 #if LANES == 16
-    return _mm512_test_epi32_mask((__m512i)a, (__m512i)a);
+    return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
 #elif LANES == 8
-    return _mm256_movemask_ps((__m256)(a != 0));
+    return _mm256_movemask_ps((__m256)(a > b));
 #else
-    ivec bits = (a != 0) & (ivec){1, 2, 4, 8};
+    ivec bits = (a > b) & (ivec){1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
 }

@@ -21,7 +21,7 @@ cdef extern from "_vector.h" nogil:
     ivec to_int(vec a)
     vec to_float(ivec a)
     vec lane_numbers()
-    unsigned nonzero_lanes(ivec a)
+    unsigned greater_lanes(vec a, vec b)
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     vec shuffle(vec a, ivec index)

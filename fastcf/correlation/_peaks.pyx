@@ -1,12 +1,11 @@
 """Peaks of responses: finding them, placing them between pixels, and measuring how far they stand out."""
 
 from libc.math cimport fabs, sqrt
-from libc.stdint cimport uint64_t
 
 include "_runtime/_vector.pxi"
 
 cdef extern from *:
-    int trailing_zeros "__builtin_ctzll"(unsigned long long bits) nogil
+    int trailing_zeros "__builtin_ctz"(unsigned bits) nogil
 
 ctypedef fused real:
     float
@@ -63,38 +62,58 @@ cdef inline bint is_peak(const real[:, ::1] response, index y, index x, real lea
     return True
 
 
-cdef inline void flag_inner(const real* row, index width, real least, int32_t* flags) noexcept nogil:
-    """`is_peak` away from the border, without branches, so that it vectorises."""
-    cdef const real* above = row - width
-    cdef const real* below = row + width
-    cdef real earlier, later
-    cdef index x
-    for x in range(1, width - 1):
-        earlier = max(max(above[x - 1], above[x]), max(above[x + 1], row[x - 1]))
-        later = max(max(below[x - 1], below[x]), max(below[x + 1], row[x + 1]))
-        flags[x] = (row[x] > earlier) & (row[x] >= max(later, least))
+cdef inline vec as_floats(const real* values) noexcept nogil:
+    if real is float:
+        return load(values)
+    else:
+        return load_doubles(values)
+
+
+cdef inline vec highest_of_three(const real* middle) noexcept nogil:
+    return vmax(vmax(as_floats(middle - 1), as_floats(middle)), as_floats(middle + 1))
+
+
+cdef inline unsigned likely_peaks(const real* row, index width, vec least) noexcept nogil:
+    """A bit for each of `LANES` pixels away from the border: `is_peak` for floats, and no less for doubles."""
+    cdef vec value = as_floats(row)
+    cdef unsigned every = (1 << LANES) - 1
+    if greater_lanes(least, value) == every:
+        return 0
+    cdef vec earlier = vmax(highest_of_three(row - width), as_floats(row - 1))
+    cdef vec later = vmax(highest_of_three(row + width), as_floats(row + 1))
+    cdef unsigned beaten = greater_lanes(vmax(later, least), value)
+    if real is float:
+        return greater_lanes(value, earlier) & ~beaten
+    else:  # rounding makes ties of unequal doubles
+        return every & ~(greater_lanes(earlier, value) | beaten)
 
 
 cdef index peaks_in_row(
     const real[:, ::1] response, index y, real least, bint circular, int32_t* columns
 ) noexcept nogil:
-    """Put the columns of the peaks in row `y` in `columns`, which has room for a padded row, and count them."""
-    cdef index width = response.shape[1], count = 0, x, v
-    cdef uint64_t bits
-    if 0 < y < response.shape[0] - 1:
-        flag_inner(&response[y, 0], width, least, columns)
-        columns[0] = is_peak(response, y, 0, least, circular)
-        columns[width - 1] = is_peak(response, y, width - 1, least, circular)
-    else:
-        for x in range(width):
-            columns[x] = is_peak(response, y, x, least, circular)
-    # The flags become columns in place: writing never overtakes reading.
-    for v in range(vectors(width)):
-        bits = nonzero_lanes((<const ivec*> columns)[v])
-        while bits:
-            columns[count] = v * LANES + trailing_zeros(bits)
+    """Put the columns of the peaks in row `y` in `columns`, and count them."""
+    cdef const real* row = &response[y, 0]
+    cdef index width = response.shape[1], count = 0, done = 0, start, x
+    cdef unsigned bits
+    if 0 < y < response.shape[0] - 1 and width >= LANES + 2:
+        if is_peak(response, y, 0, least, circular):
+            columns[0] = 0
+            count = 1
+        done = 1
+        while done < width - 1:
+            start = min(done, width - 1 - LANES)  # the last vector overlaps the one before
+            bits = likely_peaks(row + start, width, splat(least)) >> (done - start)
+            while bits:
+                x = done + trailing_zeros(bits)
+                bits &= bits - 1
+                if real is float or is_peak(response, y, x, least, circular):
+                    columns[count] = x
+                    count += 1
+            done = start + LANES
+    for x in range(done, width):
+        if is_peak(response, y, x, least, circular):
+            columns[count] = x
             count += 1
-            bits &= bits - 1
     return count
 
 
@@ -112,7 +131,7 @@ def list_peaks(const real[:, ::1] response, double least, bint circular, index[:
     Both outputs need an entry for each 2x2 block of `response`. The count is -1 if a value is not finite.
     """
     cdef Scratch scratch = Scratch()
-    cdef int32_t* columns = <int32_t*> scratch.take(padded(response.shape[1]))
+    cdef int32_t* columns = <int32_t*> scratch.take(response.shape[1])
     cdef index count = 0, found, y, k
     with nogil:
         for y in range(response.shape[0]):
@@ -138,7 +157,7 @@ def locate_peaks(const real[:, ::1] response, const index[::1] positions, bint c
 def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):
     """Write (x, y, value, row, column) for the peaks of at least `least` in rows `start:stop`; count them."""
     cdef Scratch scratch = Scratch()
-    cdef int32_t* columns = <int32_t*> scratch.take(padded(response.shape[1]))
+    cdef int32_t* columns = <int32_t*> scratch.take(response.shape[1])
     cdef index count = 0, y, x, k
     for y in range(start, stop):
         for k in range(min(peaks_in_row(response, y, <float> least, False, columns), out.shape[0] - count)):
