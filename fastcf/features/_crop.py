@@ -46,7 +46,7 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
     array = pixel_array(image, "image")
     pixels = image_view(array, "image")
     boxes = as_boxes(box, "box", limit=MOST_SIDE)
-    is_single = len(boxes) == 1 and len(box) == 4  # type: ignore[arg-type]
+    is_single = len(boxes) == 1 and len(box) == 4  # type: ignore[arg-type]  # a bare box, not a list of one
     rows, columns = plane_shape("shape", shape, most=MAX_SIDE_PIXELS)
     angles = _as_angles(angle, len(boxes))
     colours = pixels.shape[2]

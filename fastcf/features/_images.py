@@ -26,7 +26,7 @@ def pixel_array(value: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError(f"{name} must be an array, but its rows or images differ in size") from None
+        raise ValueError(f"{name} must be an array, but its rows differ in length, or its images in size") from None
     if array.dtype.kind not in "ufb":
         got = str(array.dtype) if array.dtype.kind in "ic" else type(value).__name__
         if array.dtype.kind == "i":

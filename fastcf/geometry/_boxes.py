@@ -109,5 +109,5 @@ def _fault(box: np.ndarray, limit: float) -> str:
     if not np.isfinite(box).all():
         return "is not finite"
     if np.abs(box).max() >= limit:
-        return f"must stay within +-{limit:g}"
+        return f"must have all its sides within {limit:g} pixels of the origin"
     return "is empty or inverted; (x0, y0, x1, y1) needs x0 < x1 and y0 < y1"
