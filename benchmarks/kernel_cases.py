@@ -65,11 +65,6 @@ def solve_circulant(shape):
     return Case(partial(fastcf.solve_circulant, c, b, REG), {"NumPy": partial(baselines.solve_circulant, c, b, REG)})
 
 
-def psr(count, rows, columns):
-    responses = inputs.noise(count, rows, columns)
-    return Case(partial(fastcf.psr, responses), {"NumPy + OpenCV": partial(baselines.psr, responses)})
-
-
 def toeplitz_product(shape):
     g, b = inputs.toeplitz_problem(shape)
     operator = fastcf.ToeplitzOperator(g, shape, REG)
@@ -104,5 +99,4 @@ CASES = {
     "solve_circulant": _by_window(solve_circulant),
     "solve_toeplitz": _by_window(solve_toeplitz),
     "ToeplitzOperator.matvec": _by_window(toeplitz_product),
-    "psr": {"5x80x80": partial(psr, 5, 80, 80), "2000x36x18": partial(psr, 2000, 36, 18)},
 }

@@ -19,15 +19,14 @@ from fastcf.models import Detector, Model, UnreadArray, check_spectral_state, ch
 State = dict[str, Any]
 
 
-def _add_fingerprint(kind: str, state: State) -> None:
-    """Version 1 knew a detector's extractor only by name."""
-    if kind == "Detector" and state["learned"]:
-        state["learned"]["fingerprint_"] = None
+def _from_version_1(kind: str, state: State) -> None:
+    if kind not in _STATISTICS_CHECKS:  # statistics have not changed
+        getattr(fastcf, kind)._from_version_1(state)
 
 
 # Each changes a state in place, from its version to the next. docs/model-files.md says when and how to add one.
 MIGRATIONS: dict[int, Callable[[str, State], None]] = {
-    1: _add_fingerprint,
+    1: _from_version_1,
 }
 FORMAT_VERSION = max(MIGRATIONS) + 1
 KINDS = ("Detector", "LandmarkLocalizer", "PatchClassifier", "SpectralStats", "StationaryStats")

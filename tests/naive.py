@@ -153,11 +153,3 @@ def toeplitz_to_circulant(g, shape):
     for dy, dx in itertools.product(range(1 - m, m), range(1 - n, n)):
         c[:, :, dy % m, dx % n] += (1 - abs(dy) / m) * (1 - abs(dx) / n) * at_lag(g, dy, dx)
     return c
-
-
-def psr(response, exclude=5):
-    row, column = np.unravel_index(response.argmax(), response.shape)
-    sidelobe = [
-        float(response[y, x]) for y, x in cells(*response.shape) if max(abs(y - row), abs(x - column)) > exclude
-    ]
-    return (response.max() - np.mean(sidelobe)) / np.std(sidelobe)

@@ -107,7 +107,7 @@ print("numba" in sys.modules)
         ("h", np.ones((2, 3, 8)), ValueError),
         ("h", np.ones((2, 0, 4)), ValueError),
         ("h", spoiled(np.ones((2, 3, 4)), np.inf), ValueError),
-        ("mode", "full", ValueError),
+        ("mode", "wrap", ValueError),
     ],
 )
 def test_bad_arguments_are_named(mode, name, value, error):

@@ -56,7 +56,7 @@ def has_examples(page):
 
 
 def test_the_examples_are_found():
-    assert has_examples(ROOT / "docs" / "models.md") and not has_examples(ROOT / "docs" / "experiments.md")
+    assert has_examples(ROOT / "docs" / "detectors.md") and not has_examples(ROOT / "docs" / "experiments.md")
 
 
 @pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)

@@ -19,7 +19,7 @@ from support import assert_layout_is_irrelevant, assert_threads_equal_serial, ru
 
 import fastcf
 from fastcf import Detector, LandmarkLocalizer, PatchClassifier
-from fastcf._runtime import fft as _fft
+from fastcf._runtime import transform
 
 IMAGES, BOXES = flags(4, seed=1)
 IMAGE = IMAGES[0]
@@ -215,7 +215,7 @@ def test_hundreds_of_image_sizes_leave_little_behind(rng):
             detector.detect(image[0, :side, : 280 - side], min_size=40)
             fastcf.correlate(image[:, :side, : 280 - side], h, "circular")
 
-    assert traced(work)[0] < _fft._MAX_BYTES + 2**22
+    assert traced(work)[0] < transform._MAX_IDLE_BYTES + 2**22
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,8 @@ def test_memory_is_flat_in_the_number_of_images(tmp_path, set_threads, fit, usua
         lambda: LandmarkLocalizer(size=512).fit([IMAGE], np.full((1, 600, 2), 50)),
         lambda: fastcf.StationaryStats((20_000, 20_000)),
         lambda: fastcf.background_stats([IMAGE], (1000, 1000)),
-        lambda: fastcf.SpectralStats().update(np.broadcast_to(0.0, (1000, 128, 128)), np.zeros((128, 128))),
+        lambda: fastcf.SpectralStats().update(np.broadcast_to(0.0, (1000, 1000, 128, 128)), np.zeros((128, 128))),
+        lambda: fastcf.SpectralStats().update(np.broadcast_to(0.0, (999, 1000, 128, 128)), np.zeros((128, 128))),
     ],
 )
 def test_limits_state_the_memory_needed(call):

@@ -177,7 +177,7 @@ def test_the_fields_change_only_with_a_migration(path):
         for version in range(1, serialization.FORMAT_VERSION):
             serialization.MIGRATIONS[version](header["kind"], header["state"])
         migrated[header["kind"]] = fields(header["state"])
-    page = set(re.findall(r"`(\w+)`", (Path(__file__).parents[1] / "docs" / "model-files.md").read_text()))
+    page = set(re.findall(r"`(\w+)`", "".join(map(Path.read_text, Path(__file__).parents[1].glob("docs/*.md")))))
     for obj in trained().values():
         save(obj, path)
         header, _ = parts(path)

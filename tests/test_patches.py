@@ -1,4 +1,5 @@
 import naive
+import naive_images
 import numpy as np
 import pytest
 import scenes
@@ -19,7 +20,7 @@ def test_the_score_is_the_ratio_of_the_central_peak():
     patch = PATCHES[0] / 255
     channels = (naive.dense_hog(patch, 5, 3, 3) - classifier.mean_) * cosine_window((28, 22), taper=0.3)
     response = np.fft.fftshift(naive.correlate(channels, classifier.filter_, "circular"))
-    assert_close(classifier.decision_function([patch]), [naive.psr(response, 3)], 1e-2)
+    assert_close(classifier.decision_function([patch]), [naive_images.psr(response, 3)], 1e-2)
 
 
 def test_rare_positives():

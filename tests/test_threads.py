@@ -21,13 +21,26 @@ from fastcf._runtime import threads as _threads
         ({"cpu.max": "1 0"}, 8),
         ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"own": "0::/a.slice/b\n", "a.slice/b/cpu.max": "200000 100000\n"}, 2),
+        ({"own": "0::/a/b\n", "a/cpu.max": "300000 100000\n", "a/b/cpu.max": "500000 100000\n"}, 3),
+        ({"own": "0::/a\n", "other/cpu.max": "100000 100000\n"}, 8),
+        ({"own": "0::/not/mounted\n", "cpu.max": "400000 100000\n"}, 4),
+        (
+            {
+                "own": "5:memory:/m\n4:cpu,cpuacct:/j\n",
+                "cpu/j/cpu.cfs_quota_us": "1\n",
+                "cpu/j/cpu.cfs_period_us": "1\n",
+            },
+            1,
+        ),
     ],
 )
 def test_container_quotas(tmp_path, monkeypatch, files, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    (tmp_path / "cpu").mkdir()
     for name, text in files.items():
-        (tmp_path / name).write_text(text)
+        path = tmp_path / ("proc/self/cgroup" if name == "own" else f"sys/fs/cgroup/{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
     assert _threads.usable_cores(tmp_path) == cores
 
 

@@ -312,10 +312,12 @@ def test_large_dense_solves_keep_blas_to_one_thread(rng, monkeypatch):
     factor, threads = scipy.linalg.cho_factor, []
 
     def spy(*arguments, **options):
-        threads.extend(library["num_threads"] for library in threadpoolctl.threadpool_info())
+        threads.extend(
+            library["num_threads"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "blas"
+        )
         return factor(*arguments, **options)
 
-    monkeypatch.setattr("fastcf.solvers._system._THREADED_DENSE_SIZE", 10)
+    monkeypatch.setattr("fastcf.solvers._toeplitz_system._THREADED_DENSE_SIZE", 10)
     monkeypatch.setattr(scipy.linalg, "cho_factor", spy)
     fastcf.solve_toeplitz(random_covariance(rng, 2, 3, 4), rng.normal(size=(2, 3, 4)), method="cholesky")
     assert set(threads) == {1}

@@ -16,6 +16,7 @@ from fastcf._runtime.checks import (
     one_of,
     plane_shape,
     precision,
+    refuse_masked,
     transpose_advice,
     whole_number,
 )
@@ -86,6 +87,7 @@ __all__ = [
     "precision",
     "progress",
     "put_complex",
+    "refuse_masked",
     "round_up",
     "run_each",
     "run_ranges",

@@ -32,6 +32,8 @@ typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec vabs(vec a) { return (vec)((ivec)a & 0x7fffffff); }
 INLINE ivec to_int(vec a) { return __builtin_convertvector(a, ivec); }
+INLINE vec to_float(ivec a) { return __builtin_convertvector(a, vec); }
+INLINE vec lane_numbers(void) { EACH_LANE(i); }
 INLINE float sum_lanes(vec a) {
     quad total = {0};
     for (int i = 0; i < LANES / 4; i++) total += ((quad *)&a)[i];
@@ -50,25 +52,59 @@ INLINE dvec dvec_times_minus_i(dvec z) { TIMES_MINUS_I(dvec, LANES / 2); }
 #ifdef X86
 #include <immintrin.h>
 INLINE vec vmin(vec a, vec b) { return X86(min_ps)(a, b); }
+INLINE vec vmax(vec a, vec b) { return X86(max_ps)(a, b); }
 INLINE vec vsqrt(vec a) { return X86(sqrt_ps)(a); }
 #else
 INLINE vec vmin(vec a, vec b) { return blend(a < b, a, b); }
+INLINE vec vmax(vec a, vec b) { return blend(a > b, a, b); }
 INLINE vec vsqrt(vec a) { EACH_LANE(__builtin_sqrtf(a[i])); }
 #endif
 
-/* if_greater and if_equal choose lane by lane; pick indexes the lanes of low followed by high. */
+/* A bit for each lane in which a > b. */
+INLINE unsigned greater_lanes(vec a, vec b) {
+#if LANES == 16
+    return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+#elif LANES == 8
+    return _mm256_movemask_ps((__m256)(a > b));
+#else
+    ivec bits = (a > b) & (ivec){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+/* LANES values of another type, as floats. GCC widens integers lane by lane unless told how. */
+#if LANES == 16
+INLINE vec load_uint8(const uint8_t *from) { return to_float((ivec)X86(cvtepu8_epi32)(_mm_loadu_si128((void *)from))); }
+INLINE vec load_uint16(const uint16_t *from) {
+    return to_float((ivec)X86(cvtepu16_epi32)(_mm256_loadu_si256((void *)from)));
+}
+#elif LANES == 8
+INLINE vec load_uint8(const uint8_t *from) { return to_float((ivec)X86(cvtepu8_epi32)(_mm_loadl_epi64((void *)from))); }
+INLINE vec load_uint16(const uint16_t *from) {
+    return to_float((ivec)X86(cvtepu16_epi32)(_mm_loadu_si128((void *)from)));
+}
+#else
+INLINE vec load_uint8(const uint8_t *from) { return to_float((ivec){from[0], from[1], from[2], from[3]}); }
+INLINE vec load_uint16(const uint16_t *from) { return to_float((ivec){from[0], from[1], from[2], from[3]}); }
+#endif
+INLINE vec load_doubles(const double *from) { EACH_LANE(from[i]); }
+
+/* if_greater and if_equal choose lane by lane; shuffle indexes the lanes of a, and pick those of low
+   followed by high. */
 #if LANES == 16
 #define CHOOSE(test) _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, test), no, yes)
 INLINE vec if_greater(vec a, vec b, vec yes, vec no) { return CHOOSE(_CMP_GT_OQ); }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return CHOOSE(_CMP_EQ_OQ); }
+INLINE vec shuffle(vec a, ivec index) { return _mm512_permutexvar_ps((__m512i)index, a); }
 INLINE vec pick(vec low, vec high, ivec index) { return _mm512_permutex2var_ps(low, (__m512i)index, high); }
 #else
 INLINE vec if_greater(vec a, vec b, vec yes, vec no) { return blend(a > b, yes, no); }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(a == b, yes, no); }
 #if LANES == 8
-#define PERMUTE(a) _mm256_permutevar8x32_ps(a, (__m256i)index)
-INLINE vec pick(vec low, vec high, ivec index) { return blend(index > 7, PERMUTE(high), PERMUTE(low)); }
+INLINE vec shuffle(vec a, ivec index) { return _mm256_permutevar8x32_ps(a, (__m256i)index); }
+INLINE vec pick(vec low, vec high, ivec index) { return blend(index > 7, shuffle(high, index), shuffle(low, index)); }
 #else
+INLINE vec shuffle(vec a, ivec index) { EACH_LANE(a[index[i]]); }
 INLINE vec pick(vec low, vec high, ivec index) {
     vec both[2] = {low, high};
     EACH_LANE(((float *)both)[index[i]]);

@@ -63,7 +63,7 @@ def numeric(name: str, value: ArrayLike, layouts: dict[int, str], *, complex_ok:
     if type(value) is np.ndarray:
         array = value
     else:
-        _check_unmasked(name, value)
+        refuse_masked(name, value)
         try:
             array = np.asarray(value)
         except ValueError:
@@ -77,14 +77,14 @@ def numeric(name: str, value: ArrayLike, layouts: dict[int, str], *, complex_ok:
     return array
 
 
-def _check_unmasked(name: str, value: object) -> None:
+def refuse_masked(name: str, value: object) -> None:
     """NumPy drops the mask when it converts a masked array, or a list of them."""
     if isinstance(value, list | tuple):
-        if value and not isinstance(value[0], Real):
+        if value and not isinstance(value[0], (int, float, np.generic)):
             for part in value:
-                _check_unmasked(name, part)
-    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        raise ValueError(f"{name} has masked values, which would be used as data; fill them with {name}.filled(value)")
+                refuse_masked(name, part)
+    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):  # naming np.ma would import it
+        raise TypeError(f"{name} is a masked array, whose mask would be lost; drop those values or use .filled()")
 
 
 def _axis_advice(name: str, array: np.ndarray, layouts: dict[int, str]) -> str:

@@ -88,6 +88,10 @@ class Model:
         if state["learned"]:
             cls(**state["settings"])._check_layout(cls._LEARNED(**state["learned"]))
 
+    @staticmethod
+    def _from_version_1(state: dict[str, Any]) -> None:
+        """Change the state in a file of format 1 to that of format 2, so that it gives the same results."""
+
     def __getstate__(self) -> dict[str, Any]:
         return {"settings": self._plain_settings(), "learned": vars(self._learned()) if self._fitted else {}}
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastcf._runtime import batches, cached_property, map_with_progress, number, stream, whole_number
 from fastcf.correlation import FilterBank, cosine_window, describe_peaks, gaussian_response
-from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog_of_each
+from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog
 from fastcf.metrics import as_positive, roc_curve
 from fastcf.models._inputs import Image, Images, listed
 from fastcf.models._model import CacheSource, Model
@@ -179,7 +179,7 @@ class PatchClassifier(Model):
                 raise ValueError(f"{images.name(index)} must be {shape} like the others, got {pixels.shape[:2]}")
         settings = self.orientations, self.cell_size, self.block_size, False
         runs = groupby(patches, lambda pixels: (pixels.dtype, pixels.shape))
-        stacks = [dense_hog_of_each(np.array(list(run)), *settings) for _, run in runs]
+        stacks = [dense_hog(np.array(list(run)), *settings) for _, run in runs]
         return stacks[0] if len(stacks) == 1 else np.concatenate(stacks)
 
     @cached_property

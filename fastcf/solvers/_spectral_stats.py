@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import (
     Spectra,
     aligned,
+    check_memory,
     check_values,
     finite_result,
     from_half_fft2,
@@ -65,6 +66,7 @@ class _State(NamedTuple):
         if not fewer_than_channels and (is_online or 2 * count >= problem.batch):
             sums = sum_samples(problem, samples, sums, decay)
             return _State(problem, dtype, total_weight, sums, 1.0, waiting, waiting_count)
+        check_memory("keeping these samples", 8 * (waiting_count + count) * (samples.x.size // count))
         waiting = (*waiting, _checked_copy(samples))
         state = _State(problem, dtype, total_weight, sums, decay, waiting, waiting_count + count)
         if fewer_than_channels or state.waiting_count < min(problem.batch, _MOST_WAITING):
@@ -262,8 +264,8 @@ def _check_matches(held: Problem | None, given: Problem) -> None:
 
 def _checked_copy(samples: Samples) -> Samples:
     dtype = samples.dtype
-    x = samples.x.astype(dtype, order="C")
-    y = samples.y.astype(dtype, order="C")
+    x: np.ndarray = samples.x.astype(dtype, order="C")
+    y: np.ndarray = samples.y.astype(dtype, order="C")
     for name, values in (("x", x), ("y", y)):
         if not is_within(values.ravel(), LIMITS[dtype]):
             check_values(name, values, LIMITS[dtype])

@@ -269,6 +269,11 @@ class Detector(Model):
         now = as_extractor(self.features, self.cell_size_).fingerprint
         return now is None or not same_features({"fingerprint": now}, {"fingerprint": self.fingerprint_})
 
+    @staticmethod
+    def _from_version_1(state: dict[str, Any]) -> None:
+        if state["learned"]:
+            state["learned"]["fingerprint_"] = None  # the extractor was known only by name
+
     def _check_layout(self, learned: _Learned) -> None:
         is_fhog = as_extractor(self.features, learned.cell_size_).is_fhog
         (n_channels,) = check_array("mean_", learned.mean_, np.float32, (FHOG_CHANNELS if is_fhog else None,))
