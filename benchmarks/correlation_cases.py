@@ -4,7 +4,7 @@ from functools import partial
 
 import cv2
 import numpy as np
-from scipy import fft
+from scipy import fft, signal
 
 import fastcf
 
@@ -16,6 +16,10 @@ def _problem(shape, filters, size, dtype=np.float32):
     x = inputs.noise(*shape, dtype=dtype)
     bank = inputs.noise(filters, shape[0], *size, dtype=dtype, seed=1)
     peers = {"scipy.fft": partial(baselines.correlate_by_fft, x, bank)}
+    if 1 in shape[1:] and filters == 1:
+        signals, taps = x.reshape(len(x), -1), bank.reshape(len(x), -1)
+        peers["oaconvolve"] = lambda: signal.oaconvolve(signals, taps[:, ::-1], "valid", axes=1).sum(axis=0)
+        peers["np.correlate"] = lambda: sum(map(np.correlate, signals, taps))
     if bank.size * x[0].size < 3e9:  # past this, matmul is far behind and needs gigabytes
         peers["matmul"] = partial(baselines.correlate_by_matmul, x, bank)
     return x, bank, peers

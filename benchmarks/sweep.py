@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from . import kernel_cases as cases
+from . import correlation_cases, filter_cases, kernel_cases as cases
 from .timing import race
 
 CHANNELS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 32, 33, 47, 48, 63, 64)
@@ -39,32 +39,44 @@ SWEEPS = {
         for count, dtype in ((1009, "complex64"), (1009, "complex128"), (101, "complex64"))
         for k in CHANNELS
     },
-    "solve_mccf": {f"K={k}": partial(cases.solve_mccf, 200, k, 32, 20) for k in CHANNELS}
+    "solve_mccf": {f"K={k}": partial(filter_cases.solve_mccf, 200, k, 32, 20) for k in CHANNELS}
     | {
-        f"{h}x{w}": partial(cases.solve_mccf, 200, 9, h, w)
+        f"{h}x{w}": partial(filter_cases.solve_mccf, 200, 9, h, w)
         for h, w in ((7, 5), (37, 17), (61, 31), (127, 131), (96, 72))
     }
-    | {f"N={n}": partial(cases.solve_mccf, n, 9, 64, 48) for n in (1, 3, 17)}
+    | {f"N={n}": partial(filter_cases.solve_mccf, n, 9, 64, 48) for n in (1, 3, 17)}
     | {
-        f"float64 {h}x{w}": partial(cases.solve_mccf, 200, 9, h, w, dtype=np.float64) for h, w in ((36, 18), (128, 128))
+        f"float64 {h}x{w}": partial(filter_cases.solve_mccf, 200, 9, h, w, dtype=np.float64)
+        for h, w in ((36, 18), (128, 128))
+    },
+    "solve_mccf, few samples": {
+        f"{n}x{k}x{h}x{w}": partial(filter_cases.solve_mccf, n, k, h, w)
+        for n, k in ((1, 1), (1, 3), (1, 31), (1, 512), (2, 9), (3, 512), (16, 17), (40, 512))
+        for h, w in ((7, 7), (28, 28), (50, 38))
+    },
+    "solve_mccf, thin planes": {
+        f"{n}x{k}x{h}x{w}": partial(filter_cases.solve_mccf, n, k, h, w)
+        for n, k in ((1, 8), (50, 1), (50, 8))
+        for long, short in ((4096, 1), (1000, 1), (500, 3), (300, 6))
+        for h, w in ((long, short), (short, long))
     },
     "SpectralStats, singly": {
-        f"{k}x{h}x{w}": partial(cases.spectral_stats, 300, k, h, w)
+        f"{k}x{h}x{w}": partial(filter_cases.spectral_stats, 300, k, h, w)
         for k, h, w in ((1, 16, 8), (5, 36, 18), (31, 16, 8), (1, 64, 64), (9, 128, 128))
     },
     "StationaryStats": {
         f"K={k}": partial(cases.stationary_stats, 40, (16, 8), _with_channels(k)) for k in CHANNELS[::2]
     }
     | {f"lags {shape}": partial(cases.stationary_stats, 40, shape) for shape in ((1, 1), (7, 5), (29, 31))}
-    | {"one photo": partial(cases.stationary_stats, 1, (16, 8))}
+    | {"one image": partial(cases.stationary_stats, 1, (16, 8))}
     | {"float64": partial(cases.stationary_stats, 40, (16, 8), np.float64)}
     | {"large maps": partial(cases.stationary_stats, 6, (16, 8), lambda x: np.tile(x, (1, 4, 5)))},
     "solve_toeplitz": {f"K={k}": partial(cases.solve_toeplitz, (16, 8), channels=k) for k in CHANNELS[:13]}
     | {f"{shape}": partial(cases.solve_toeplitz, shape) for shape in ((3, 2), (7, 5), (17, 13), (23, 29), (31, 31))}
     | {"float64": partial(cases.solve_toeplitz, (33, 12), np.float64)},
-    "correlate": {f"K={k}": partial(cases.correlate, (k, 61, 79), 1, (13, 7)) for k in CHANNELS}
+    "correlate": {f"K={k}": partial(correlation_cases.correlate, (k, 61, 79), 1, (13, 7)) for k in CHANNELS}
     | {
-        f"{shape}, {count} of {size}": partial(cases.correlate, shape, count, size)
+        f"{shape}, {count} of {size}": partial(correlation_cases.correlate, shape, count, size)
         for shape, size in (
             ((31, 17, 11), (16, 8)),
             ((31, 61, 79), (1, 1)),
@@ -76,7 +88,12 @@ SWEEPS = {
         )
         for count in (1, 20)
     }
-    | {f"float64, {n}": partial(cases.correlate, (31, 60, 80), n, (16, 8), np.float64) for n in (1, 20)},
+    | {f"float64, {n}": partial(correlation_cases.correlate, (31, 60, 80), n, (16, 8), np.float64) for n in (1, 20)},
+    "correlate, thin planes": {
+        f"{shape}, {size}": partial(correlation_cases.correlate, shape, 1, size)
+        for k, length, taps in ((1, 100_000, 15), (1, 100_000, 2000), (8, 4096, 64), (512, 300, 9))
+        for shape, size in (((k, 1, length), (1, taps)), ((k, length, 1), (taps, 1)))
+    },
 }
 
 if __name__ == "__main__":

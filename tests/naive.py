@@ -43,10 +43,10 @@ def fhog_histogram(planes, cell_size):
     # Straight down and straight up lie half-way between two bins, and go to the smaller angle.
     bins = np.ceil(np.degrees(np.arctan2(dy, dx)) / 20 - 0.5 - 1e-9) % 18
     votes = np.array([np.hypot(dx, dy) * (bins == each) for each in range(18)])
-    return bilinear_shares(y[:, 0], rows, cell_size) @ votes @ bilinear_shares(x[0], columns, cell_size).T
+    return bilinear_weights(y[:, 0], rows, cell_size) @ votes @ bilinear_weights(x[0], columns, cell_size).T
 
 
-def bilinear_shares(pixels, count, cell_size):
+def bilinear_weights(pixels, count, cell_size):
     """(cells, pixels): how much of each pixel's vote each cell gets."""
     position = (pixels + 0.5) / cell_size - 0.5
     return np.maximum(1 - np.abs(position - np.arange(count)[:, None]), 0)
@@ -75,11 +75,29 @@ def window_mean(plane, size):
 
 def correlate(x, h, mode="valid"):
     """response[u] = sum over k, v of h[k, v] * x[k, u + v]"""
-    (height, width), (m, n) = x.shape[1:], h.shape[-2:]
+    m, n = h.shape[-2:]
+    if mode == "full":
+        return correlate(np.pad(x, ((0, 0), (m - 1, m - 1), (n - 1, n - 1))), h)
+    height, width = x.shape[1:]
+    if mode == "same":
+        top, left = (m - 1) // 2, (n - 1) // 2
+        return correlate(x, h, "full")[..., top : top + height, left : left + width]
     response = np.zeros((*h.shape[:-3], height, width))
     for dy, dx in cells(m, n):
         response += np.tensordot(h[..., dy, dx].astype(np.float64), np.roll(x, (-dy, -dx), axis=(1, 2)), 1)
     return response if mode == "circular" else response[..., : height - m + 1, : width - n + 1]
+
+
+def match_template(image, template):
+    image, template = (np.atleast_3d(each).astype(np.float64) for each in (image, template))
+    m, n, _ = template.shape
+    response = np.zeros((len(image) - m + 1, image.shape[1] - n + 1))
+    for y, x in cells(*response.shape):
+        window, pattern = (each - each[:1, :1] for each in (image[y : y + m, x : x + n], template))
+        if window.any() and pattern.any():
+            window, pattern = (each - each.mean(axis=(0, 1)) for each in (window, pattern))
+            response[y, x] = np.vdot(window, pattern) / np.linalg.norm(window) / np.linalg.norm(pattern)
+    return response
 
 
 def solve(matrix, b, reg):
@@ -88,17 +106,38 @@ def solve(matrix, b, reg):
     return np.linalg.solve(matrix + reg * np.eye(len(matrix)), columns).T.reshape(b.shape)
 
 
-def mccf(x, y, reg, weights=None):
+def mccf(x, y, reg, weights=None, support=None, penalty=None):
     """Ridge regression from every circular shift of every sample to the target at that shift."""
     count, channels, height, width = x.shape
     y = np.broadcast_to(y, (count, height, width)) if y.ndim == 2 else y
-    gram, moment = 0, 0
+    gram = moment = 0
     for sample, target, weight in zip(x, y, np.ones(count) if weights is None else weights, strict=True):
         shifts = [np.roll(sample, (-dy, -dx), axis=(1, 2)).ravel() for dy, dx in cells(height, width)]
         design = np.array(shifts, dtype=np.float64)
         gram += weight * design.T @ design
         moment += weight * target.reshape(-1, height * width) @ design
-    return solve(gram, moment.reshape(*y.shape[1:-2], channels, height, width), reg)
+    if penalty is not None:
+        gram += np.diag(np.tile(penalty.ravel() ** 2, channels))
+    free = np.tile(np.ones(height * width, bool) if support is None else support.ravel(), channels)
+    h = np.zeros(moment.shape)
+    h[:, free] = solve(gram[np.ix_(free, free)], moment[:, free], reg)
+    return h.reshape(*y.shape[1:-2], channels, height, width)
+
+
+def mccf_by_frequency(x, y, reg):
+    """For sizes that `mccf` cannot reach: each frequency's ridge regression, in the smaller of its two forms."""
+    count, channels, height, width = x.shape
+    spectra = np.fft.fft2(x.astype(np.float64))
+    targets = np.fft.fft2(np.broadcast_to(y, (count, height, width)).astype(np.float64)).conj()
+    h = np.zeros((channels, height, width), complex)
+    for v, u in cells(height, width):
+        samples = spectra[:, :, v, u].T
+        adjoint = samples.conj().T
+        if count < channels:
+            h[:, v, u] = samples @ np.linalg.solve(adjoint @ samples + reg * np.eye(count), targets[:, v, u])
+        else:
+            h[:, v, u] = np.linalg.solve(samples @ adjoint + reg * np.eye(channels), samples @ targets[:, v, u])
+    return np.fft.ifft2(h).real
 
 
 def asef(x, y, reg):

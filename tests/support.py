@@ -41,6 +41,13 @@ def assert_close(actual, expected, tolerance=1e-8):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=bound, equal_nan=False)
 
 
+def assert_channels_close(actual, expected, tolerance):
+    """Each channel against its own scale."""
+    assert np.shape(actual) == np.shape(expected)
+    for channel, wanted in zip(actual, expected, strict=True):
+        assert_close(channel, wanted, tolerance)
+
+
 def layouts(array, folder):
     """Equal arrays that lie differently in memory."""
     read_only = array.copy()
@@ -83,8 +90,8 @@ def spoiled(array, value=np.nan):
 
 
 @functools.cache
-def photo_channels():
-    """FHOG maps of real photos, float32. Their channels are nearly dependent."""
+def image_channels():
+    """FHOG maps of real images, float32. Their channels are nearly dependent."""
     import fastcf
 
     names = ["astronaut", "coffee", "chelsea", "camera", "coins"]

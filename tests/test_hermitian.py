@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from support import TOLERANCE, assert_close, assert_layout_is_irrelevant, assert_threads_equal_serial, spoiled
@@ -104,3 +106,34 @@ def test_bad_arguments_are_named(name, value):
     with pytest.raises(ValueError, match=rf"\b{name}\b") as caught:
         fastcf.solve_hermitian(**{"a": IDENTITIES, "b": np.ones((5, 3)), name: value})
     assert not isinstance(caught.value, np.linalg.LinAlgError)
+
+
+@pytest.mark.parametrize("first", [np.complex64, np.complex128, np.float32])
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (17, 4), (700, 31)])
+def test_factors_serve_many_solves(rng, first, count, size):
+    a = random_matrices(rng, count, size, first)
+    original = a.copy()
+    factors = fastcf.factor_hermitian(a, reg=0.3)
+    a[:] = 0
+    for sides, second in [((), np.complex64), ((3,), np.complex128), ((1,), np.float32)]:
+        b = random_values(rng, (count, size, *sides), second)
+        x = pickle.loads(pickle.dumps(factors)).solve(b) if sides else factors.solve(b)
+        assert x.dtype == np.result_type(first, second)
+        assert_close(x, dense_solve(original, b, 0.3), TOLERANCE[x.real.dtype.type])
+
+
+def test_nearly_singular_factors_are_kept_in_double(rng):
+    root = random_values(rng, (20, 6, 2), np.complex64)
+    a, b = np.tril(root @ root.conj().swapaxes(1, 2)), random_values(rng, (20, 6), np.complex64)
+    whole = a + np.tril(a, -1).conj().swapaxes(1, 2)
+    whole.imag[:, range(6), range(6)] = 0
+    assert_close(fastcf.factor_hermitian(a, 1e-4).solve(b), dense_solve(whole, b, 1e-4), 1e-5)
+
+
+def test_bad_factors_and_sides_are_explained():
+    with pytest.raises(np.linalg.LinAlgError, match="reg"):
+        fastcf.factor_hermitian(-IDENTITIES)
+    with pytest.raises(ValueError, match="a must be finite"):
+        fastcf.factor_hermitian(spoiled(IDENTITIES))
+    with pytest.raises(ValueError, match=r"b\.T"):
+        fastcf.factor_hermitian(IDENTITIES).solve(np.ones((3, 5)))

@@ -11,7 +11,7 @@ from support import (
     assert_close,
     assert_layout_is_irrelevant,
     assert_threads_equal_serial,
-    photo_channels,
+    image_channels,
     spoiled,
 )
 
@@ -73,7 +73,7 @@ def test_precision_is_kept(x, y, name, first, second, result):
 @both_solvers
 def test_float32_on_real_channels(name):
     corners = [(top, left) for top in (0, 8, 16) for left in (0, 11, 22, 33)]
-    x = np.array([each[:, v : v + 16, u : u + 12] for each in photo_channels() for v, u in corners])
+    x = np.array([each[:, v : v + 16, u : u + 12] for each in image_channels() for v, u in corners])
     y = fastcf.gaussian_response((16, 12), (6, 8))
     expected = solver(name)(x.astype(float), y.astype(float), reg=0.1)
     assert_close(solver(name)(x, y, reg=0.1), expected, 1e-3)
@@ -209,3 +209,64 @@ def test_selected_targets_equal_training_on_them_alone(rng):
     for targets in ([], [3], [-1], 0):
         with pytest.raises(ValueError, match="targets"):
             stats.select(targets)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+@pytest.mark.parametrize("shared", [False, True])
+def test_weights(rng, x, y, count, shared):
+    weights = rng.uniform(0, 3, count) * (np.arange(count) != 1)
+    x, y = x[:count], y[0] if shared else y[:count]
+    expected = naive.mccf(x, y, 0.1, weights)
+    assert_close(fastcf.solve_mccf(x, y, 0.1, weights=weights), expected)
+    stats = fastcf.SpectralStats()
+    for index, weight in enumerate(weights):
+        stats.update(x[index], y if shared else y[index], weight)
+    assert stats.count == pytest.approx(weights.sum())
+    assert_close(stats.solve(0.1), expected)
+
+
+def test_subtracting_a_fold_equals_leaving_it_out(x, y):
+    whole, fold = stats_of(x, y), stats_of(x[:2], y[:2])
+    rest = whole - fold
+    assert (rest.count, whole.count, fold.count, (whole - whole).count) == (5, 7, 2, 0)
+    assert_close(rest.solve(0.1), naive.mccf(x[2:], y[2:], 0.1))
+    assert_close((whole - fastcf.SpectralStats()).solve(0.1), naive.mccf(x, y, 0.1))
+    with pytest.raises(ValueError, match="cannot take 7 samples out of 2"):
+        fold - whole
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+@pytest.mark.parametrize("targets", [(), (2,)])
+def test_an_online_filter_responds_as_its_solution_does(rng, channels, targets):
+    x = rng.normal(size=(8, channels, 5, 6))
+    y = rng.normal(size=(4, *targets, 5, 6)).repeat(2, axis=0)  # the targets change every other frame
+    stats = fastcf.SpectralStats()
+    for count in range(1, 9):
+        stats.decay(0.8).update(x[count - 1], y[count - 1])
+        h = naive.mccf(x[:count], y[:count], 0.1, 0.8 ** np.arange(count)[::-1])
+        expected = np.array([naive.correlate(each, h, "circular") for each in x[:2]])
+        assert_close(stats.correlate(x[0], 0.1), expected[0])
+        assert_close(stats.correlate(x[:2], 0.1), expected)
+    for bad in (spoiled(x[0]), x[0, :, :4]):
+        with pytest.raises(ValueError, match="x must"):
+            stats.correlate(bad)
+
+
+@pytest.mark.parametrize("shape", [(1, 41), (40, 1), (3, 32), (33, 2)])
+def test_long_thin_planes(rng, shape):
+    x, y = rng.normal(size=(4, 2, *shape)), rng.normal(size=(4, *shape))
+    expected = naive.mccf(x, y, 0.1)
+    assert_close(fastcf.solve_mccf(x, y, 0.1), expected)
+    assert_close(pickle.loads(pickle.dumps(stats_of(x, y))).solve(0.1), expected)
+
+
+def test_masked_values_are_refused_and_an_empty_mask_is_not(x, y):
+    for masked in (np.ma.masked_greater(x, 2), list(np.ma.masked_greater(x, 2))):
+        with pytest.raises(TypeError, match="mask"):
+            fastcf.solve_mccf(masked, y)
+    assert_close(fastcf.solve_mccf(np.ma.masked_greater(x, 99), y), naive.mccf(x, y, 0.01))
+
+
+def test_statistics_print_in_one_line(x, y):
+    assert repr(fastcf.SpectralStats()) == "SpectralStats(empty)"
+    assert repr(stats_of(x, y)) == "SpectralStats(7 samples of shape (3, 5, 6) with one target, float64)"

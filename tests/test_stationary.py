@@ -9,7 +9,7 @@ from support import (
     assert_close,
     assert_layout_is_irrelevant,
     assert_threads_equal_serial,
-    photo_channels,
+    image_channels,
     spoiled,
 )
 
@@ -86,7 +86,7 @@ def test_a_large_mean_costs_no_precision(rng, dtype, tolerance):
 
 
 def test_float32_on_real_channels():
-    maps = photo_channels()
+    maps = image_channels()
     expected = stats_of([each.astype(float) for each in maps]).covariance()
     assert_close(stats_of(maps).covariance(), expected, 1e-4)
 
@@ -187,3 +187,30 @@ def test_covariance_needs_maps_and_a_known_normalization(maps):
         stats_of([]).covariance()
     with pytest.raises(ValueError, match="normalize"):
         stats_of(maps).covariance(normalize="lags")
+
+
+def test_subtracting_maps_equals_leaving_them_out(maps):
+    whole = stats_of(maps)
+    assert_describes(whole - stats_of(maps[2:]), maps[:2])
+    assert_describes(whole, maps)
+    assert (whole - whole).count == 0
+    with pytest.raises(ValueError, match="cannot take"):
+        stats_of(maps[:1]) - whole
+
+
+def test_a_long_stream_is_summed_in_parts(rng, monkeypatch):
+    monkeypatch.setattr("fastcf.solvers._stationary._MOST_WAITING_BYTES", 100_000)
+    maps = [rng.normal(1, size=(2, *rng.integers(1, 200, 2))) for _ in range(25)]
+    assert_describes(stats_of(maps), maps)
+
+
+def test_channels_of_unlike_scales(rng):
+    scales = np.array([1e4, 1e-4, 1])
+    maps = [(rng.normal(3, size=(3, 20, 31)) * scales[:, None, None]).astype(np.float32)]
+    units = np.outer(scales, scales)[:, :, None, None]
+    assert_close(stats_of(maps).covariance() / units, naive.stationary_covariance(maps, WINDOW) / units, 1e-5)
+
+
+def test_statistics_print_in_one_line(maps):
+    assert repr(stats_of([])) == "StationaryStats(empty, max_shape=(3, 4))"
+    assert repr(stats_of(maps)) == "StationaryStats(214 cells of 3 channels, float64, max_shape=(3, 4))"

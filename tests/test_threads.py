@@ -4,10 +4,11 @@ import os
 import threading
 
 import pytest
+import threadpoolctl
 from support import run_python
 
 import fastcf
-from fastcf._runtime import threads as _threads
+from fastcf._runtime import single_threaded_blas, threads as _threads
 
 
 @pytest.mark.parametrize(
@@ -100,3 +101,60 @@ def test_work_goes_on_after_the_main_thread_ends():
         threading.Thread(target=lambda: (threading.main_thread().join(), print(fhog(image).shape))).start()
     """
     assert run_python(code) == "(31, 98, 198)"
+
+
+def test_work_goes_on_if_no_thread_can_start(set_threads, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError
+
+    set_threads(1)
+    set_threads(2)  # a new pool, with no threads yet
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        done = []
+        _threads.run_ranges(lambda *span: done.append(span), 2, math.inf)
+    assert list(_threads.stream(str, range(3))) == ["0", "1", "2"]  # a worker now meets the job left in the queue
+    assert sorted(done) == [(0, 1), (1, 2)]
+
+
+def test_overlapping_limits_give_blas_its_threads_back():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first, second = single_threaded_blas(), single_threaded_blas()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() <= {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize(
+    "busy",
+    [
+        "fastcf.set_fft_planning(0.4); started.set(); fastcf.correlate(*np.ones((2, 480, 1260)), 'circular')",
+        "started.set(); [numba.njit(lambda x: x.sum() + x.max())(np.ones(2)) for _ in range(2)]",
+    ],
+    ids=["planning", "compiling"],
+)
+def test_a_child_forked_while_another_thread_is_busy(busy):
+    code = f"""
+        import os, signal, threading, time, numba, numpy as np, pyfftw, fastcf
+        solve, started = fastcf.solve_mccf, threading.Event()
+        def work():
+            {busy}
+        threading.Thread(target=work).start()
+        started.wait()
+        time.sleep(0.1)
+        if os.fork() == 0:
+            signal.alarm(200)
+            fastcf.set_fft_planning(0)
+            print(solve(np.ones((1, 1, 2, 3)), np.ones((2, 3))).shape, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(code) == "(1, 2, 3)"

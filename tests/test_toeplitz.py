@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import naive
 import numpy as np
@@ -11,10 +12,11 @@ from support import (
     DTYPES,
     SHAPES,
     TOLERANCE,
+    assert_channels_close,
     assert_close,
     assert_layout_is_irrelevant,
     assert_threads_equal_serial,
-    photo_channels,
+    image_channels,
     random_covariance,
     spoiled,
 )
@@ -53,12 +55,12 @@ def b(rng):
 
 
 @pytest.fixture(scope="module")
-def photo_problem():
+def face_problem():
     """Float32 background covariance, and the centred channels of a face."""
     stats = fastcf.StationaryStats((8, 6))
-    for channels in photo_channels():
+    for channels in image_channels():
         stats.update(channels)
-    face = photo_channels()[0][:, 10:18, 24:30] - stats.mean[:, None, None]
+    face = image_channels()[0][:, 10:18, 24:30] - stats.mean[:, None, None]
     return stats.covariance(), face.astype(np.float32)
 
 
@@ -114,22 +116,22 @@ def test_circulant_keeps_precision(g, c, b, first, second, result):
 
 
 @every_method
-def test_float32_toeplitz_on_real_channels(photo_problem, method):
-    g, b = photo_problem
+def test_float32_toeplitz_on_real_channels(face_problem, method):
+    g, b = face_problem
     expected = fastcf.solve_toeplitz(g.astype(float), b, **TIGHT).x
     x = fastcf.solve_toeplitz(g, b, method=method).x
     assert x.dtype == np.float32
     assert_close(x, expected, 1e-3)
 
 
-def test_float32_circulant_on_real_channels(photo_problem):
-    g, b = photo_problem
+def test_float32_circulant_on_real_channels(face_problem):
+    g, b = face_problem
     c = fastcf.toeplitz_to_circulant(g, b.shape[1:])
     assert_close(fastcf.solve_circulant(c, b, reg=0.01), fastcf.solve_circulant(c.astype(float), b, reg=0.01), 1e-3)
 
 
-def test_the_preconditioner_saves_iterations(photo_problem):
-    pcg, cg = (fastcf.solve_toeplitz(*photo_problem, method=method).iterations for method in ("pcg", "cg"))
+def test_the_preconditioner_saves_iterations(face_problem):
+    pcg, cg = (fastcf.solve_toeplitz(*face_problem, method=method).iterations for method in ("pcg", "cg"))
     assert 2 * pcg < cg
 
 
@@ -333,3 +335,53 @@ def test_a_faint_side_is_solved_as_well_as_alone(rng, dtype, faint):
         lambda b: operator.matmat(b.reshape(2, -1).T).T,
     ):
         assert_close(linear_map(b * dtype([1, faint])[:, None, None, None])[1], linear_map(b)[1] * dtype(faint), 1e-4)
+
+
+@pytest.mark.parametrize("method", ["pcg", "cholesky"])
+@pytest.mark.parametrize("ratio", [1e3, 1e6, 1e10])
+@pytest.mark.parametrize("reg", [0, 0.01])
+def test_faint_channels_are_solved_too(rng, method, ratio, reg):
+    scales = np.array([ratio**0.5, ratio**-0.5, 1, ratio**-0.5])
+    g = (random_covariance(rng, 4, 6, 5) * np.outer(scales, scales)[:, :, None, None]).astype(np.float32)
+    b = (rng.normal(size=(4, 6, 5)) * scales[:, None, None]).astype(np.float32)
+    result = fastcf.solve_toeplitz(g, b, reg, method)
+    assert result.converged
+    assert_channels_close(result.x, dense_solve(g, b, reg), 5e-4)
+    c = fastcf.toeplitz_to_circulant(g, (6, 5))
+    assert_channels_close(fastcf.solve_circulant(c, b, reg), naive.solve(naive.circulant_matrix(c), b, reg), 1e-4)
+
+
+def test_a_channel_may_have_no_right_hand_side(g, b):
+    b[1] = 0
+    result = fastcf.solve_toeplitz(g.astype(np.float32), b.astype(np.float32))
+    assert result.converged
+    assert_close(result.x, dense_solve(g, b, 0.01), 1e-3)
+
+
+def test_asymmetry_in_a_faint_channel_is_noticed(g, b):
+    g[2] *= 1e-3
+    g[:, 2] *= 1e-3
+    g[2, 2, 0, 0] += g[2, 2].max()
+    with pytest.raises(ValueError, match="symmetric"):
+        fastcf.solve_toeplitz(g, b)
+
+
+def test_cholesky_says_when_rounding_spoils_it(rng):
+    g = 1e4 * random_covariance(rng, 1, *WINDOW) * np.outer([1, 0.5], [1, 0.5])[:, :, None, None]
+    b = rng.normal(size=(2, *WINDOW)).astype(np.float32)
+    with pytest.warns(fastcf.ConvergenceWarning, match="float32 can do no better"):
+        assert not fastcf.solve_toeplitz(g.astype(np.float32), b, 0.1, "cholesky").converged
+    assert fastcf.solve_toeplitz(g, b, 0.1, "cholesky").converged
+
+
+def test_the_operator_copies_its_arrays(g, b):
+    u = b[None].copy()
+    operator = fastcf.ToeplitzOperator(g, WINDOW, 0.1, u)
+    expected = fastcf.ToeplitzOperator(g, WINDOW, 0.1, u, copy=False).toarray()
+    g[:] = u[:] = 0
+    assert_close(operator @ b.ravel(), expected @ b.ravel())
+
+
+def test_a_result_prints_in_one_line(g, b):
+    pattern = r"SolveResult\(x=float64\[3, 4, 5\], iterations=\d+, residual=\S+, converged=True\)"
+    assert re.fullmatch(pattern, repr(fastcf.solve_toeplitz(g, b)))

@@ -14,7 +14,7 @@ EDITS = [
     # Slack for alignment would hide small overruns, and only speed depends on it.
     ("fastcf/_runtime/_vector.pxi", "calloc(count + 16,", "calloc(count,"),
     ("fastcf/_runtime/_vector.pxi", "((<size_t> block + 63) & ~(<size_t> 63))", "block"),
-    ("fastcf/_runtime/memory.py", "_CACHE_LINE = 64", "_CACHE_LINE = 1"),
+    ("fastcf/_runtime/memory.py", ".itemsize + CACHE_LINE", ".itemsize + 1"),
 ]
 
 

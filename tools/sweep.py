@@ -6,9 +6,13 @@ from itertools import product
 import numpy as np
 
 import fastcf
-from fastcf._runtime import threads as _threads
+from fastcf._runtime import inverse_fft, spectra_of, threads as _threads
 from fastcf._runtime._cpu import variants
-from fastcf.correlation import _sliding
+from fastcf._runtime.simd import reset_simd
+from fastcf.correlation._algorithm import Job
+from fastcf.correlation._bands import Bands
+from fastcf.correlation._direct import Direct, Windows
+from fastcf.correlation._tiles import Tiles
 from fastcf.features import as_image
 from fastcf.features._hog import fill_fhog
 from fastcf.features._resampling import Octaves
@@ -81,17 +85,27 @@ def overlaps():
         yield fastcf.metrics.average_precision([(boxes, scores)], [[[0, 0, 9, 9], *boxes[::3]]], [boxes[1::5]])
 
 
+def transforms():
+    for rows, columns, dtype in product([*SIDES, 36, 40], [*SIDES, 36, 40], FLOATS):
+        planes = rng.random((pick([1, 2, 5]), rng.integers(1, rows + 1), rng.integers(1, columns + 1)), dtype)
+        spectra = spectra_of(planes[:, :: pick([1, -1]), :: pick([1, 1, -1])], (rows, columns))
+        yield inverse_fft(spectra, (rows, columns), np.empty_like(planes), pick([(0, 0), (rows // 2, columns // 2)]))
+
+
 def correlation():
     for width, dtype, _ in product(SIDES, FLOATS, range(5)):
-        height, channels = pick(SIDES), pick([1, 2, 3, 5])
+        height = pick(SIDES)
         m, n = (pick([side for side in SIDES if side <= min(size, 65)]) for size in (height, width))
-        x = rng.random((channels, height, width), dtype)
-        bank = rng.random((pick([1, 2, 3]), channels, m, n), dtype)
-        yield _sliding.slide_directly(x, bank)
-        yield _sliding.slide_by_columns(x, bank)
-        yield _sliding.slide_by_windows(x, bank)
-        yield _sliding.slide_by_fourier(x, bank, (height, width), (height, width))
-        yield fastcf.correlate(x[:, ::-1], bank, pick(["valid", "circular"]))
+        x = rng.random((pick([1, 3]), pick([1, 2, 3, 5]), height, width), dtype)
+        bank = rng.random((pick([1, 2, 3]), x.shape[1], m, n), dtype)
+        job = Job(len(x), *bank.shape, height - m + 1, width - n + 1, x.itemsize)
+        for algorithm in (Direct(), Windows(), pick(Bands.options(job)), pick(Tiles.options(job))):
+            out = np.empty((job.samples, job.filters, job.rows, job.columns), dtype)
+            algorithm.run(job, x, algorithm.prepare(bank), out)
+            yield out
+        yield fastcf.correlate(x[:, :, ::-1], bank, pick(["valid", "same", "full", "circular"]))
+        pixels = image(height, width)
+        yield fastcf.match_template(pixels, pixels[:m, :n])
 
 
 def psr():
@@ -124,13 +138,13 @@ def detect():
             yield detector.detect(image(pick(SIDES), width), pick([0, 0.5]), pick([None, 4, 30]), **settings).boxes
 
 
-SWEEPS = [fhog, dense_hog, resampler, crop, overlaps, correlation, psr, find_peaks, detect]
+SWEEPS = [fhog, dense_hog, resampler, crop, overlaps, transforms, correlation, psr, find_peaks, detect]
 
 if __name__ == "__main__":
     _threads._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too
     for variant, cases in product(variants(), SWEEPS):
         os.environ["FASTCF_SIMD"] = variant
-        fastcf.simd_variant.cache_clear()
+        reset_simd()
         count = 0
         for result in cases():
             assert np.isfinite(result).all(), f"{variant} {cases.__name__}: case {count} is not finite"

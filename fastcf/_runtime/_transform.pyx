@@ -10,6 +10,7 @@ include "_runtime/_buffers.pxi"
 REGISTER_BYTES = sizeof(vec)
 
 cdef enum:
+    PREFETCH_FLOATS = 1024
     COMBINE_RUN = 48  # rows that stay in L1 while each of their vectors is combined
 
 
@@ -40,8 +41,10 @@ cdef inline vec magnitudes(vec values, real like) noexcept nogil:
 
 
 cdef inline vec load_row(const float* source, index room) noexcept nogil:
-    """As `load_within`, where `room` may be negative."""
-    return load_within(source, room) if room > 0 else splat(0)
+    """A vector with zeros from lane `room` on. All of it must be readable: masked loads are slow from memory."""
+    if room >= LANES:
+        return load(source)
+    return if_greater(splat(room), lane_numbers(), load(source), splat(0))
 
 
 cdef inline void clear(float* row, index start, index stop) noexcept nogil:
@@ -50,7 +53,9 @@ cdef inline void clear(float* row, index start, index stop) noexcept nogil:
         start += LANES
 
 
-cdef inline void copy_strided(const char* source, index step, char* target, index target_step, index count, real like) noexcept nogil:
+cdef inline void copy_strided(
+    const char* source, index step, char* target, index target_step, index count, real like
+) noexcept nogil:
     cdef index x
     for x in range(count):
         (<real*> (target + x * target_step))[0] = (<const real*> (source + x * step))[0]
@@ -61,6 +66,10 @@ cdef double pad_planes(View planes, View space, real one) noexcept nogil:
     cdef const float* source
     cdef float* row
     cdef vec values, row_total, total = splat(0)
+    cdef const float* end = NULL  # up to here, whole vectors can be read
+    cdef index ahead = planes.strides[1] // 4 * (PREFETCH_FLOATS // count + 1)
+    if planes.strides[0] >= 0 and planes.strides[1] >= 0 and planes.strides[2] == sizeof(real):
+        end = row_at(planes, planes.shape[0] - 1, planes.shape[1] - 1) + count
     for p in range(planes.shape[0]):
         for y in range(planes.shape[1]):
             source = row_at(planes, p, y)
@@ -70,7 +79,11 @@ cdef double pad_planes(View planes, View space, real one) noexcept nogil:
                 source = row
             row_total = splat(0)
             for v in range(vectors(count)):
-                values = load_within(source + v * LANES, count - v * LANES)
+                prefetch(source + v * LANES + ahead)
+                if source + (v + 1) * LANES <= end:
+                    values = load_row(source + v * LANES, count - v * LANES)
+                else:
+                    values = load_within(source + v * LANES, count - v * LANES)
                 row_total = add_scaled(row_total, magnitudes(values, one), one)
                 store(row + v * LANES, values)
             total = add_scaled(total, row_total, one)
@@ -283,7 +296,8 @@ def matmul(a, b, out):
 
 
 cdef inline void combine_parts(
-    const char* source, index part_step, index radix, const vec* weights, char* target, index count, index step, real one
+    const char* source, index part_step, index radix, const vec* weights, char* target,
+    index count, index step, real one,
 ) noexcept nogil:
     cdef vec by_real, by_imag, values
     cdef vec kept[10]
@@ -301,7 +315,8 @@ cdef inline void combine_parts(
 
 
 cdef void combine_all(
-    char* parts, char* out, const index[:, ::1] offsets, View weights, index part_step, index count, index step, real one
+    char* parts, char* out, const index[:, ::1] offsets, View weights, index part_step,
+    index count, index step, real one,
 ) noexcept nogil:
     cdef index radix = weights.shape[1], run, size, t
     cdef const vec* row

@@ -16,7 +16,7 @@ class Direct(SampleBySample):
     def sample_time(self, job: Job) -> float:
         steps = job.filters * job.channels * job.n * (job.m + 0.5)  # few rows share each load poorly
         vectors = round_up(job.rows, correlate_kernels.TILE[0]) * ceil_div(job.columns, job.lanes)
-        return 3e3 + vectors * (VECTOR_STEP * steps + job.filters)
+        return 3e3 + vectors * (0.9 * VECTOR_STEP * steps + 0.5 * job.filters)
 
     def run_sample(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
         tile_rows = correlate_kernels.TILE[0]

@@ -129,15 +129,13 @@ def _check_shapes(x: tuple[int, ...], h: tuple[int, ...], mode: str) -> None:
         raise ValueError(f"x, {x}, and h, {h}, must both have an axis of channels or neither; pass {name}[None]")
     if len(x) > 2 and h[-3] != x[-3]:
         advice = transpose_advice("x", x, (h[-3], None, None))
-        if not advice and len(h) == 3 and x[-3] == 1:
+        if len(h) == 3 and x[-3] == 1:
             advice = "; for a bank of filters of one channel, pass h[:, None]"
+        elif len(h) == 3 and h[-1] == x[-1]:
+            advice = "; if their channels come last, pass x.transpose(2, 0, 1) and the same for h"
         raise ValueError(f"h must have the {x[-3]} channels of x, {x}; got {h}{advice}")
     if mode in ("valid", "circular") and (h[-2] > x[-2] or h[-1] > x[-1]):
-        if len(x) > 2 and h[-1] == x[-1]:
-            advice = "; if their channels come last, pass x.transpose(2, 0, 1) and the same for h"
-        else:
-            advice = "; swap them, or use mode='same'"
-        raise ValueError(f"h must be no larger than x, {x}, in mode {mode!r}; got {h}{advice}")
+        raise ValueError(f"h must be no larger than x, {x}, in mode {mode!r}; got {h}; swap them, or use mode='same'")
 
 
 @lru_cache(1024)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import check_memory, numeric, run_ranges
+from fastcf._runtime import batches, check_memory, numeric, run_ranges
 from fastcf.correlation._dispatch import correlate_kernels
 from fastcf.correlation._filter_bank import correlate
 from fastcf.features import as_image
@@ -11,6 +11,7 @@ from fastcf.features import as_image
 # A float32 response is off by about 1e-7 of the image's peak, so a window needs this norm to be right to 1e-4.
 _LEAST_FLOAT32_NORM = 1.5e-3
 _FLOAT32_PEAKS = (1e-12, 1e12)  # within which squared norms fit float32
+_STRIP_COLUMNS = 256
 
 
 def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
@@ -79,7 +80,15 @@ def _normalised(planes: np.ndarray, weights: np.ndarray, least_norm: float) -> t
     """The coefficients, and how many windows have a norm below `least_norm` without being flat."""
     response = correlate(planes, weights)
 
-    def divide(start: int, stop: int) -> int:
-        return correlate_kernels.normalise(planes, response, start, stop, least_norm**2)
+    # Strips are narrow enough for the kernel's rows of sums to stay in L1.
+    margin = weights.shape[2] - 1
+    strips = batches(response.shape[1], max(_STRIP_COLUMNS, 3 * margin))
 
-    return response, sum(run_ranges(divide, len(response), 1.5 * planes.size))
+    def divide(start: int, stop: int) -> int:
+        faint_windows = 0
+        for strip in strips[start:stop]:
+            pixels = planes[:, :, strip.start : strip.stop + margin]
+            faint_windows += correlate_kernels.normalise(pixels, response[:, strip.start : strip.stop], least_norm**2)
+        return faint_windows
+
+    return response, sum(run_ranges(divide, len(strips), planes.size))

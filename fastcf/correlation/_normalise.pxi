@@ -2,10 +2,12 @@
 # No sum is ever subtracted from, so a window's rounding errors depend on its own pixels alone.
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, sqrt, sqrtf
 
 
-cdef inline void add_image_row(View planes, index y, const double* before, double* out, index pitch, real like) noexcept nogil:
+cdef inline void add_image_row(
+    View planes, index y, const double* before, double* out, index pitch, real like
+) noexcept nogil:
     """`out = before + terms`. The terms are a row of the squares of all colours, then a row for each colour."""
     cdef const real* row
     cdef const double* squares = before
@@ -27,9 +29,10 @@ cdef inline void add_image_row(View planes, index y, const double* before, doubl
 
 cdef inline void add_rows_of_doubles(const double* a, const double* b, double* out, index count) noexcept nogil:
     """`out` may be `a`, and `b` may lie ahead of it."""
-    cdef index v
+    cdef index v, x
     for v in range(vectors(2 * count)):
-        store(<float*> out + v * LANES, add_scaled(load(<float*> a + v * LANES), load(<float*> b + v * LANES), <double> 1))
+        x = v * LANES
+        store(<float*> out + x, add_scaled(load(<float*> a + x), load(<float*> b + x), <double> 1))
 
 
 cdef inline void sum_across(double* runs, index count, index window, double* out) noexcept nogil:
@@ -47,62 +50,66 @@ cdef inline void sum_across(double* runs, index count, index window, double* out
         length *= 2
 
 
-cdef inline index divide_row(real* response, const double* spread, const double* flat, index count, double faint) noexcept nogil:
-    """Returns how many windows are not flat, but have a spread below `faint`."""
-    cdef index x, faint_count = 0
+cdef inline int divide_row(real* response, const real* spread, index count, real faint) noexcept nogil:
+    """Returns how many windows have a spread below `faint`."""
+    cdef int faint_count = 0
+    cdef index x
     cdef real value
     for x in range(count):
-        faint_count += (spread[x] > flat[x]) & (spread[x] < faint)
-    for x in range(count):
-        value = response[x] / <real> sqrt(<real> (spread[x] if spread[x] > flat[x] else INFINITY))
+        faint_count += spread[x] < faint
+        value = response[x] / (sqrtf(spread[x]) if real is float else sqrt(spread[x]))
         response[x] = min(max(value, <real> -1), <real> 1)
     return faint_count
 
 
-cdef index normalise_rows(View planes, View response, index start, index stop, double faint, double* work, index pitch, real like) noexcept nogil:
+cdef index normalise_rows(
+    View planes, View response, double faint, double* work, index pitch, real like
+) noexcept nogil:
     # A window's columns are a suffix of one block of m rows and a prefix of the next (van Herk's scheme).
     cdef index m = planes.shape[1] - response.shape[0] + 1, count = response.shape[1], n = planes.shape[2] - count + 1
     cdef index terms = planes.shape[0] + 1, size = terms * pitch, faint_count = 0, y, i, term, x
     cdef double* suffixes = work  # m rows of terms, and one that stays zero
     cdef double* prefix = suffixes + (m + 1) * size
     cdef double* runs = prefix + size
-    cdef double* sums = runs + pitch
-    cdef double* spread = sums + pitch  # the sum of squared differences from the window's mean
-    cdef double* flat = spread + pitch  # how much of that rounding could explain
+    cdef double* sums = runs + pitch  # each term's sums over the windows of one row
+    cdef double* level = sums + pitch  # the part of the squares that the means explain
+    cdef real* spread = <real*> runs  # the sum of squared differences from the window's mean
+    cdef double remainder
     cdef double tolerance = (m + 8) * DBL_EPSILON, inverse_area = 1.0 / (m * n)
-    for y in range(start, stop):
-        if (y - start) % m == 0:
+    for y in range(response.shape[0]):
+        if y % m == 0:
             for i in range(m - 1, -1, -1):
                 add_image_row(planes, y + i, suffixes + (i + 1) * size, suffixes + i * size, pitch, like)
             memset(prefix, 0, size * sizeof(double))
         else:
             add_image_row(planes, y + m - 1, prefix, prefix, pitch, like)
         for term in range(terms):
-            add_rows_of_doubles(suffixes + (y - start) % m * size + term * pitch, prefix + term * pitch, runs, planes.shape[2])
-            if term == 0:
-                sum_across(runs, count, n, spread)
-                for x in range(count):
-                    flat[x] = spread[x] * tolerance
-            else:
-                sum_across(runs, count, n, sums)
-                for x in range(count):
-                    spread[x] -= sums[x] * sums[x] * inverse_area
-        faint_count += divide_row(<real*> row_at(response, y, 0), spread, flat, count, faint)
+            add_rows_of_doubles(suffixes + y % m * size + term * pitch, prefix + term * pitch, runs, count + n - 1)
+            sum_across(runs, count, n, sums + term * pitch)
+        for x in range(count):
+            level[x] *= level[x]
+        for term in range(2, terms):
+            for x in range(count):
+                level[x] += sums[term * pitch + x] * sums[term * pitch + x]
+        for x in range(count):
+            remainder = sums[x] - level[x] * inverse_area
+            spread[x] = <real> (remainder if remainder > sums[x] * tolerance else INFINITY)  # so that flat gives 0
+        faint_count += divide_row(<real*> row_at(response, y, 0), spread, count, <real> faint)
     return faint_count
 
 
-def normalise(planes, response, index start, index stop, double faint):
-    """Divide rows `start:stop` of a valid response by the norm of each window of (C, H, W) `planes`, less its mean.
+def normalise(planes, response, double faint):
+    """Divide a valid response by the norm of each window of (C, H, W) `planes`, less its mean.
 
     Flat windows give 0. Returns how many others have a squared norm below `faint`.
     """
     cdef View image = view(planes), target = view(response)
     cdef index pitch = padded(2 * image.shape[2]) // 2, m = image.shape[1] - target.shape[0] + 1, faint_count
     cdef Scratch scratch = Scratch()
-    cdef double* work = <double*> scratch.take(2 * pitch * ((m + 2) * (image.shape[0] + 1) + 4))
+    cdef double* work = <double*> scratch.take(2 * pitch * ((m + 3) * (image.shape[0] + 1) + 1))
     with nogil:
         if image.itemsize == 4:
-            faint_count = normalise_rows(image, target, start, stop, faint, work, pitch, <float> 1)
+            faint_count = normalise_rows(image, target, faint, work, pitch, <float> 1)
         else:
-            faint_count = normalise_rows(image, target, start, stop, faint, work, pitch, <double> 1)
+            faint_count = normalise_rows(image, target, faint, work, pitch, <double> 1)
     return faint_count

@@ -63,7 +63,7 @@ class Tiles(Algorithm):
         transforms = (job.channels + job.filters) * self._plane_time(job)
         filter_bytes = job.filters * job.channels * 2 * job.itemsize * frequency_count(self.shape)
         products = filter_bytes * (0.012 if filter_bytes < _CACHE_BYTES else 0.02 if filter_bytes < 16 << 20 else 0.05)
-        tile_time = 4e3 * ceil_div(job.samples, self._group(job)) + job.samples * (transforms + products)
+        tile_time = 1e4 * ceil_div(job.samples, self._group(job)) + job.samples * (transforms + products)
         return 1e4 + ceil_div(job.rows, rows) * ceil_div(job.columns, columns) * tile_time
 
     def run(self, job: Job, x: np.ndarray, prepared: Spectra, out: np.ndarray) -> None:
@@ -103,8 +103,8 @@ class Tiles(Algorithm):
     def _plane_time(self, job: Job) -> float:
         cells = math.prod(self.shape)
         awkward = (fast_rows(self.shape[0]), fast_length(self.shape[1])) != self.shape
-        cache_misses = 0.25 * max(math.log2(cells * job.itemsize / (100 << 10)), 0)
-        return cells * job.itemsize / 4 * (0.75 + 0.5 * awkward + cache_misses)
+        cache_misses = 0.08 * max(math.log2(cells * job.itemsize / (256 << 10)), 0)
+        return cells * job.itemsize / 4 * (0.7 + 0.4 * awkward + cache_misses)
 
 
 def _sides(least: int, whole: int) -> list[int]:

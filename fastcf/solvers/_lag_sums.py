@@ -30,8 +30,8 @@ from fastcf.solvers._kernels.accumulate import Vectors, accumulate
 from fastcf.solvers._kernels.blocks import triangle_size
 
 _SUMS_BYTES = 128 << 20  # spectral sums of one transform size
-_BATCH = 10  # maps; enough to pay for a pass over the sums
-_SIZE_STEP = 16
+_BATCH = 24  # maps; enough to pay for a pass over the sums
+_SIZE_STEP = 8
 
 
 class Piece(NamedTuple):

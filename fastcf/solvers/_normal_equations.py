@@ -16,7 +16,7 @@ from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.cholesky import check_pivots, factor, solve_sums, substitute
 from fastcf.solvers._kernels.multiply import multiply
 from fastcf.solvers._rank_deficient import solve_from_samples, solve_from_sums
-from fastcf.solvers._samples import Problem, Samples, sum_samples, transform_checked
+from fastcf.solvers._samples import Problem, Samples, sum_samples, transformed
 
 Operation = Callable[[Spectra], None]  # changes the spectra of filters in place
 
@@ -27,6 +27,7 @@ _LEAST_FLOAT32_VARIANCE = 1e-15  # so that float32 products do not underflow
 _LEAST_MIXED_SIZE = 1 << 20  # values; a smaller job is over before probing pays
 _PROBE_SAMPLES = 2  # for each channel
 _CAREFUL_BATCH = 1 << 21  # entries of the matrices that are solved at once
+_CONJUGATE = np.repeat([[1.0], [-1.0]], BLOCK, axis=1)  # a factor for spectra
 _WHAT = "the spectral covariance + reg I"
 
 
@@ -134,7 +135,7 @@ class PrimalEquations(NormalEquations):
         return solve_from_sums(a, cross.conj().reshape(len(a), -1, channels).swapaxes(1, 2), reg)
 
     def rhs(self) -> Spectra:
-        return np.multiply(self._sums[:, self._triangle :], [[1], [-1]], out=self._new_filters(np.float64))
+        return np.multiply(self._sums[:, self._triangle :], _CONJUGATE, out=self._new_filters(np.float64))
 
     def variances(self) -> np.ndarray:
         diagonal = np.cumsum(np.arange(1, self.problem.channels + 1)) - 1
@@ -159,28 +160,26 @@ class DualEquations(NormalEquations):
         self.problem = problem
         self.dtype = samples.dtype
         self._count = len(samples.x)
-        self._x = new_spectra(problem.shape, self._count * problem.channels, self.dtype)
-        y = new_spectra(problem.shape, len(samples.y) * problem.targets, self.dtype)
-        transform_checked("x", samples.x, self._x)
-        transform_checked("y", samples.y, y)
-        roots = np.sqrt(samples.weights)
-        if (roots != 1).any():
-            self._x = _converted(self._x, self.dtype if roots.max() <= 1 else np.float64)
-            self._x *= roots.repeat(problem.channels)[:, None, None]
-        by_target = y.reshape(len(y), -1, problem.targets, *y.shape[2:]).swapaxes(1, 2)
-        self._y = (by_target * roots[:, None, None]).reshape(len(y), -1, *y.shape[2:])  # R * N planes
+        self._x = transformed("x", samples.x, self.dtype)
+        by_target = samples.y.swapaxes(0, 1)
+        if len(samples.y) < self._count:
+            by_target = by_target.repeat(self._count, axis=1)
+        self._y = transformed("y", by_target, self.dtype)  # R * N planes
+        if samples.weights.tolist() != [1] * self._count:
+            roots = np.sqrt(samples.weights)[:, None, None]
+            self._x = _converted(self._x, np.float64)
+            self._x *= roots.repeat(problem.channels, axis=0)
+            self._y = self._y * np.tile(roots, (problem.targets, 1, 1))
 
     def solve(self, reg: float) -> Spectra:
         sums = self._gram(self._x, extra_planes=self._y.shape[1])
-        triangle = triangle_size(self._count)
-        sums[:, triangle:] = self._y
-        sums[:, triangle:, 1] *= -1
+        np.multiply(self._y, _CONJUGATE, out=sums[:, triangle_size(self._count) :])
         coefficients = new_spectra(self.problem.shape, self._y.shape[1], np.float64)
         ratios = solve_sums(sums, self._count, reg, coefficients)
         in_float32 = self._x.dtype == np.float32 and ratios.min() > _LEAST_FLOAT32_PIVOT
         dtype = np.float32 if in_float32 else np.float64
         filters = self._combine(_converted(self._x, dtype), _converted(coefficients, dtype), self._new_filters(dtype))
-        return self._repair(_converted(filters, self.dtype), ratios, self._count, reg)
+        return filters if in_float32 else self._repair(_converted(filters, self.dtype), ratios, self._count, reg)
 
     def _solve_carefully(self, frequencies: np.ndarray, reg: float) -> np.ndarray:
         samples = to_complex(self._x, frequencies).reshape(len(frequencies), self._count, -1).swapaxes(1, 2)

@@ -71,6 +71,7 @@ class Samples(NamedTuple):
     x: np.ndarray  # (N, K, H, W)
     y: np.ndarray  # (N, R, H, W), or (1, R, H, W) if all samples share their targets
     weights: np.ndarray  # (N,)
+    y_spectra: Spectra | None = None  # of shared targets, if they are known
 
     @property
     def dtype(self) -> type:
@@ -79,7 +80,8 @@ class Samples(NamedTuple):
     def part(self, start: int, stop: int) -> "Samples":
         if start == 0 and stop >= len(self.x):
             return self
-        return Samples(self.x[start:stop], self.y if len(self.y) == 1 else self.y[start:stop], self.weights[start:stop])
+        y = self.y if len(self.y) == 1 else self.y[start:stop]
+        return Samples(self.x[start:stop], y, self.weights[start:stop], self.y_spectra)
 
 
 def as_samples(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, single_ok: bool) -> tuple[Problem, Samples]:
@@ -130,20 +132,32 @@ def transform_checked(name: str, values: np.ndarray, out: Spectra) -> None:
         check_values(name, values, limit)
 
 
+def transformed(name: str, values: np.ndarray, dtype: type) -> Spectra:
+    """The spectra of (..., H, W) planes, checked as by `transform_checked`."""
+    rows, columns = values.shape[-2:]
+    spectra = new_spectra((rows, columns), values.size // (rows * columns), dtype)
+    transform_checked(name, values, spectra)
+    return spectra
+
+
 def transformed_batches(problem: Problem, samples: Samples) -> Iterator[tuple[Vectors, Vectors, np.ndarray]]:
     """Yield the spectra of each batch's x and y, in reused buffers, and its weights."""
-    batch = min(problem.batch, len(samples.x))
+    channels, shape, targets, _ = problem
+    count = len(samples.x)
+    batch = min(problem.batch, count) if count > 1 else 1
+    dtype = samples.dtype
     shared = len(samples.y) == 1
     # An odd number of planes keeps one plane's blocks from falling into a single cache set.
-    x = new_spectra(problem.shape, batch * problem.channels | 1, samples.dtype)
-    y = new_spectra(problem.shape, (1 if shared else batch) * problem.targets | 1, samples.dtype)
-    for first in range(0, len(samples.x), batch):
+    x = new_spectra(shape, batch * channels | 1, dtype)
+    y = samples.y_spectra
+    if y is None:
+        y = transformed("y", samples.y, dtype) if shared else new_spectra(shape, batch * targets | 1, dtype)
+    for first in range(0, count, batch):
         part = samples.part(first, first + batch)
         transform_checked("x", part.x, x)
-        if first == 0 or not shared:
+        if not shared:
             transform_checked("y", part.y, y)
-        targets = Vectors(y, problem.targets, 0 if shared else problem.targets)
-        yield Vectors(x, problem.channels, problem.channels), targets, part.weights
+        yield Vectors(x, channels, channels), Vectors(y, targets, 0 if shared else targets), part.weights
 
 
 def sum_samples(

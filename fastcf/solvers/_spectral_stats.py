@@ -25,7 +25,7 @@ from fastcf.solvers._constraints import as_constraints, solve_filters
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.checks import is_within
 from fastcf.solvers._normal_equations import DualEquations, NormalEquations, PrimalEquations
-from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transform_checked
+from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transformed
 from fastcf.solvers._statistics import Statistics
 
 _MOST_WAITING = 256  # samples, unless there are more channels than that
@@ -46,10 +46,15 @@ class _State(NamedTuple):
     waiting: tuple[Samples, ...] = ()
     waiting_count: int = 0
 
+    @property
+    def is_online(self) -> bool:
+        """Whether a decay came last. A tracker reads the statistics after each update, so nothing should wait."""
+        return self.decay != 1 and self.sums is not None
+
     def waiting_samples(self) -> Samples:
         if len(self.waiting) == 1:
             return self.waiting[0]
-        x, y, weights = zip(*self.waiting, strict=True)
+        x, y, weights, _ = zip(*self.waiting, strict=True)
         y = [
             each if len(each) == len(its_x) else each.repeat(len(its_x), axis=0)
             for its_x, each in zip(x, y, strict=True)
@@ -62,8 +67,7 @@ class _State(NamedTuple):
         assert problem is not None
         count = len(samples.x)
         fewer_than_channels = sums is None and waiting_count + count < problem.channels
-        is_online = sums is not None and decay != 1  # a tracker reads the statistics after each update
-        if not fewer_than_channels and (is_online or 2 * count >= problem.batch):
+        if not fewer_than_channels and (self.is_online or 2 * count >= problem.batch):
             sums = sum_samples(problem, samples, sums, decay)
             return _State(problem, dtype, total_weight, sums, 1.0, waiting, waiting_count)
         check_memory("keeping these samples", 8 * (waiting_count + count) * (samples.x.size // count))
@@ -95,6 +99,7 @@ class SpectralStats(Statistics):
     def __init__(self) -> None:
         super().__init__()
         self._state = _State()
+        self._last_targets: tuple[object, Spectra | None] = (None, None)
 
     @property
     def count(self) -> float:
@@ -119,6 +124,8 @@ class SpectralStats(Statistics):
             _check_matches(state.problem, problem)
             dtype = np.float64 if samples.dtype is np.float64 else state.dtype
             total_weight = state.total_weight + (count if weights is None else float(samples.weights.sum()))
+            if state.is_online and len(samples.y) == 1:
+                samples = self._with_target_spectra(samples)
             self._state = _State(problem, dtype, total_weight, *state[3:]).plus(samples)
         return self
 
@@ -127,7 +134,7 @@ class SpectralStats(Statistics):
         factor = number("factor", factor, most=1)
         with self._lock:
             problem, dtype, total_weight, sums, decay, waiting, waiting_count = self._state
-            waiting = tuple([Samples(x, y, weights * factor) for x, y, weights in waiting])
+            waiting = tuple([Samples(x, y, weights * factor) for x, y, weights, _ in waiting])
             self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
         return self
 
@@ -186,13 +193,20 @@ class SpectralStats(Statistics):
             raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
         dtype = equations.dtype if precision(x) is np.float32 else np.float64
         count = len(x) if x.ndim == 4 else 1
-        spectra = new_spectra(problem.shape, count * channels, dtype)
-        transform_checked("x", x, spectra)
+        spectra = transformed("x", x, dtype)
         filters: Spectra = equations.solve(reg).astype(dtype, copy=False)
         products = new_spectra(problem.shape, count * targets, dtype)
         conjugate_products(spectra, filters, products, channels)
         responses = finite_result(inverse_fft(products, shape, np.empty((count * targets, *shape), dtype)))
         return responses.reshape(*x.shape[:-3], *((targets,) if bank else ()), *shape)
+
+    def _with_target_spectra(self, samples: Samples) -> Samples:
+        """A tracker passes the same targets with every frame, so the last ones' spectra are kept."""
+        x, y, weights, _ = samples
+        key = (x.dtype, y.dtype, y.tobytes())
+        if key != self._last_targets[0]:
+            self._last_targets = (key, transformed("y", y, samples.dtype))
+        return Samples(x, y, weights, self._last_targets[1])
 
     def _summed(self) -> _State:
         with self._lock:

@@ -32,7 +32,7 @@ from fastcf.solvers._lag_sums import (
 )
 from fastcf.solvers._statistics import Statistics
 
-_MOST_WAITING_BYTES = 32 << 20
+_MOST_WAITING_BYTES = 96 << 20
 _MOST_WAITING_PIECES = 1024
 
 

@@ -49,6 +49,9 @@ def substitute(factors: Spectra, channels: int, rhs: Spectra) -> None:
 def solve_sums(sums: Spectra, channels: int, reg: float, out: Spectra) -> np.ndarray:
     """Solve what `accumulate` gathered, ``(A + reg I) out = conj(cross terms)``. Returns as `factor` does."""
     ratios = np.empty(len(sums) * BLOCK)
+    if channels == 1:
+        _divide_sums(sums, reg, out, ratios)
+        return ratios
 
     def run(start: int, stop: int) -> None:
         work = aligned((sums.shape[1] * ENTRY,), np.float64)
@@ -124,6 +127,20 @@ def substitute_blocks(factors: Array, channels: int, rhs: Array, start: int, sto
         for lane in range(0, BLOCK, width(rhs)):
             for x in range(block_start(rhs, block), block_start(rhs, block + 1), channels * ENTRY):
                 _substitute(factors, block_start(factors, block) + lane, channels, rhs, x + lane)
+
+
+@kernel
+def _divide_sums(sums: Array, reg: float, out: Array, ratios: Array) -> None:
+    """A system of one equation needs no factor."""
+    for block in range(len(sums)):
+        for lane in range(0, BLOCK, width(sums)):
+            at = block_start(sums, block) + lane
+            pivot = load(sums, at) + splat(sums, reg)
+            scale = splat(sums, 1) / pivot
+            store(ratios, block * BLOCK + lane, vector.magnitude(pivot) * scale)
+            for r in range(out.shape[1]):
+                real, imag = get(sums, at + (r + 1) * ENTRY)
+                put(out, block_start(out, block) + r * ENTRY + lane, scaled((real, imag * splat(sums, -1)), scale))
 
 
 @kernel
