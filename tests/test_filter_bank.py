@@ -19,6 +19,7 @@ CASES = [
     (1, 1, 40, 37, 2, 6, 9),
     (1, 1, 1, 1, 1, 1, 1),
     (2, 2, 7, 5, 1, 7, 5),
+    (2, 3, 1, 301, 2, 1, 9),
     (1, 3, 41, 197, 2, 5, 8),
     (9, 31, 19, 23, 1, 6, 3),
     (1, 2, 150, 9, 35, 16, 2),
@@ -74,6 +75,17 @@ def test_stacks_and_banks(mode, seed):
     for method in ("auto", "direct"):
         assert_close(fastcf.FilterBank(h, method).correlate(x, mode), expected)
         assert_close(fastcf.FilterBank(h, method).correlate(x[0], mode), expected[0])
+
+
+@every_mode
+@pytest.mark.parametrize("taps", [1, 6, 300])
+def test_signals_in_either_orientation(rng, mode, taps):
+    x, h = rng.normal(size=(3, 1000, 1)), rng.normal(size=(2, 3, taps, 1))
+    expected = naive.correlate(x, h, mode)
+    bank = fastcf.FilterBank(h)
+    assert_close(bank.correlate(x, mode), expected)
+    assert_close(bank.correlate(x.repeat(2, axis=2), mode), expected.repeat(2, axis=2))
+    assert_close(fastcf.correlate(x.swapaxes(1, 2), h.swapaxes(2, 3), mode), expected.swapaxes(1, 2))
 
 
 def test_a_bank_is_its_own_copy_and_serves_any_size_and_type(rng):

@@ -112,6 +112,7 @@ def test_bad_arguments_are_named(name, value):
 @pytest.mark.parametrize(("count", "size"), [(1, 1), (17, 4), (700, 31)])
 def test_factors_serve_many_solves(rng, first, count, size):
     a = random_matrices(rng, count, size, first)
+    a = (a + a.conj().swapaxes(1, 2)) / 2  # exactly Hermitian
     original = a.copy()
     factors = fastcf.factor_hermitian(a, reg=0.3)
     a[:] = 0

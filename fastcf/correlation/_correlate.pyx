@@ -69,21 +69,25 @@ cdef inline void slide_tile(
 
 cdef void slide_rows(View x, View h, View out, index start, index stop, real like) noexcept nogil:
     # A tile is one vector wide and lives in registers. The last in each direction overlaps its neighbour.
-    cdef index lanes = sizeof(vec) // sizeof(real), width = out.shape[2], pitch = x.shape[2], row, column, y, r, left
+    cdef index lanes = sizeof(vec) // sizeof(real), width = out.shape[2], row, column, y, r, left
+    cdef index plane = x.strides[0] // sizeof(real), pitch = x.strides[1] // sizeof(real)
     for row in range((stop - start + TILE_ROWS - 1) // TILE_ROWS):
         y = min(start + row * TILE_ROWS, stop - TILE_ROWS)
         for column in range((width + lanes - 1) // lanes):
             left = min(column * lanes, width - lanes)
             for r in range(h.shape[0]):
                 slide_tile(
-                    <const real*> row_at(x, 0, y) + left, x.shape[1] * pitch, pitch,
+                    <const real*> row_at(x, 0, y) + left, plane, pitch,
                     <const real*> row_at(h, r, 0), h.shape[1], h.shape[2], h.shape[3],
                     <real*> row_at(out, r, y) + left, width,
                 )
 
 
 def slide(x, h, out, index start, index stop):
-    """Fill rows `start:stop` of the valid responses, which must span at least one `TILE`. All are contiguous."""
+    """Fill rows `start:stop` of the valid responses, which must span at least one `TILE`.
+
+    `h`, `out` and the rows of `x` are contiguous.
+    """
     cdef View channels = view(x), filters = view(h), responses = view(out)
     with nogil:
         if channels.itemsize == 4:

@@ -14,30 +14,52 @@ class Direct(SampleBySample):
     """Slides the filters, with a tile of the response in registers."""
 
     def sample_time(self, job: Job) -> float:
+        tiled = _tiled(job)
         steps = job.filters * job.channels * job.n * (job.m + 0.5)  # few rows share each load poorly
-        vectors = round_up(job.rows, correlate_kernels.TILE[0]) * ceil_div(job.columns, job.lanes)
+        vectors = round_up(tiled.rows, correlate_kernels.TILE[0]) * ceil_div(tiled.columns, job.lanes)
         return 3e3 + vectors * (0.9 * VECTOR_STEP * steps + 0.5 * job.filters)
 
     def run_sample(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
-        tile_rows = correlate_kernels.TILE[0]
-        if job.rows < tile_rows or job.columns < job.lanes:
-            self._run_padded(
-                job._replace(rows=max(job.rows, tile_rows), columns=max(job.columns, job.lanes)), x, prepared, out
-            )
+        tiled = _tiled(job)
+        if tiled is job:
+            self._slide(job, x, prepared, out)
             return
+        responses = np.empty((job.filters, tiled.rows, tiled.columns), x.dtype)
+        shape = (job.channels, tiled.rows + job.m - 1, tiled.columns + job.n - 1)
+        if _is_signal(job):
+            signals = np.zeros((job.channels, responses[0].size + job.n - 1), x.dtype)
+            signals[:, : x.shape[2]] = x[:, 0]
+            folded = np.ndarray(shape, x.dtype, signals, strides=(signals.strides[0], *responses.strides[1:]))
+            self._slide(tiled, folded, prepared, responses)
+            out[:, 0] = responses.reshape(job.filters, -1)[:, : job.columns]
+        else:
+            padded = np.zeros(shape, x.dtype)
+            padded[:, : x.shape[1], : x.shape[2]] = x
+            self._slide(tiled, padded, prepared, responses)
+            out[...] = responses[:, : job.rows, : job.columns]
+
+    def _slide(self, job: Job, x: np.ndarray, bank: np.ndarray, out: np.ndarray) -> None:
+        tile_rows = correlate_kernels.TILE[0]
 
         def fill(start: int, stop: int) -> None:
             top = min(start * tile_rows, job.rows - tile_rows)
-            correlate_kernels.slide(x, prepared, out, top, min(stop * tile_rows, job.rows))
+            correlate_kernels.slide(x, bank, out, top, min(stop * tile_rows, job.rows))
 
-        run_ranges(fill, ceil_div(job.rows, tile_rows), self.sample_time(job))
+        run_ranges(fill, ceil_div(job.rows, tile_rows), VECTOR_STEP * bank.size * job.rows * job.columns / job.lanes)
 
-    def _run_padded(self, larger: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
-        padded = np.zeros((len(x), larger.rows + larger.m - 1, larger.columns + larger.n - 1), x.dtype)
-        padded[:, : x.shape[1], : x.shape[2]] = x
-        responses = np.empty((len(out), larger.rows, larger.columns), x.dtype)
-        self.run_sample(larger, padded, prepared, responses)
-        out[...] = responses[:, : out.shape[1], : out.shape[2]]
+
+def _is_signal(job: Job) -> bool:
+    return job.rows == job.m == 1
+
+
+def _tiled(job: Job) -> Job:
+    """The job with a response of at least one tile. A single row is folded into rows of one register."""
+    tile_rows = correlate_kernels.TILE[0]
+    if _is_signal(job):
+        return job._replace(rows=max(ceil_div(job.columns, job.lanes), tile_rows), columns=job.lanes)
+    if job.rows < tile_rows or job.columns < job.lanes:
+        return job._replace(rows=max(job.rows, tile_rows), columns=max(job.columns, job.lanes))
+    return job
 
 
 @dataclass(frozen=True)

@@ -69,13 +69,18 @@ class _Filters:
         x = numeric("x", x, _X_LAYOUTS)
         _check_shapes(x.shape, h.shape, one_of("mode", mode, MODES))
         dtype = np.dtype(precision(x, h))
-        job, algorithm = _plan(x.shape, h.shape, mode, dtype.itemsize, self._calls, self._method, simd_variant())
-        stack = frozen(x, dtype).reshape(job.samples, job.channels, *x.shape[-2:])
+        x_shape, h_shape = x.shape, h.shape
+        is_column = x_shape[-1] == h_shape[-1] == 1  # it lies in memory as a row does, and rows are faster
+        if is_column:
+            x_shape, h_shape = ((*shape[:-2], 1, shape[-2]) for shape in (x_shape, h_shape))
+        job, algorithm = _plan(x_shape, h_shape, mode, dtype.itemsize, self._calls, self._method, simd_variant())
+        stack = frozen(x, dtype).reshape(job.samples, job.channels, *x_shape[-2:])
         if mode != "valid" and not algorithm.wraps:
             stack = _padded(stack, job, mode)
         out = np.empty((job.samples, job.filters, job.rows, job.columns), dtype)
         algorithm.run(job, stack, self._prepared(algorithm, job, dtype), out)
-        return finite_result(out, x=x, h=h).reshape(*x.shape[:-3], *h.shape[:-3], job.rows, job.columns)
+        size = (job.columns, 1) if is_column else (job.rows, job.columns)
+        return finite_result(out, x=x, h=h).reshape(*x.shape[:-3], *h.shape[:-3], *size)
 
     def _prepared(self, algorithm: Algorithm, job: Job, dtype: np.dtype) -> np.ndarray:
         return algorithm.prepare(frozen(self._h, dtype).reshape(job.filters, job.channels, job.m, job.n))
@@ -99,7 +104,7 @@ class FilterBank(_Filters):
         check_finite("h", h)
         super().__init__(frozen(h.astype(precision(h), order="C")))
         self._method = one_of("method", method, METHODS)
-        self._kept: dict[tuple[Algorithm, np.dtype], np.ndarray] = {}
+        self._kept: dict[tuple, np.ndarray] = {}
 
     @property
     def filters(self) -> np.ndarray:
@@ -107,10 +112,11 @@ class FilterBank(_Filters):
         return self._h
 
     def _prepared(self, algorithm: Algorithm, job: Job, dtype: np.dtype) -> np.ndarray:
-        prepared = self._kept.get((algorithm, dtype))
+        key = (algorithm, job.m, dtype)  # a column filter is sometimes laid out as a row
+        prepared = self._kept.get(key)
         if prepared is None:
             prepared = super()._prepared(algorithm, job, dtype)
-            newest = [*self._kept.items(), ((algorithm, dtype), prepared)][-_MOST_KEPT:]
+            newest = [*self._kept.items(), (key, prepared)][-_MOST_KEPT:]
             while len(newest) > 1 and sum(array.nbytes for _, array in newest) > _MOST_KEPT_BYTES:
                 del newest[0]
             self._kept = dict(newest)  # replaced and never changed, so threads need no lock

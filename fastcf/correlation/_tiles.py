@@ -104,7 +104,8 @@ class Tiles(Algorithm):
         cells = math.prod(self.shape)
         awkward = (fast_rows(self.shape[0]), fast_length(self.shape[1])) != self.shape
         cache_misses = 0.08 * max(math.log2(cells * job.itemsize / (256 << 10)), 0)
-        return cells * job.itemsize / 4 * (0.7 + 0.4 * awkward + cache_misses)
+        thin = min(self.shape) < 8
+        return cells * job.itemsize / 4 * (0.7 + 0.4 * awkward + 0.4 * thin + cache_misses)
 
 
 def _sides(least: int, whole: int) -> list[int]:

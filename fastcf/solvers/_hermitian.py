@@ -103,7 +103,7 @@ class HermitianFactors:
         x = np.empty_like(rhs)
 
         def run(start: int, stop: int) -> None:
-            substitute_systems(factors, rhs, _new_block(b[0].size, factors.dtype.type), x, start, stop)
+            substitute_systems(factors, rhs, _new_block(b.shape[1], factors.dtype.type), x, start, stop)
 
         run_ranges(run, len(factors), 0.3 * b.size * b.shape[1])
         with np.errstate(over="ignore"):
@@ -179,7 +179,7 @@ def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type) -> tuple[np.nda
 
     def run(start: int, stop: int) -> None:
         factors = _new_block(triangle_size(a.shape[1]), real)
-        solve_systems(matrices, rhs, reg, factors, _new_block(b.size // len(b), real), x, ratios, start, stop)
+        solve_systems(matrices, rhs, reg, factors, _new_block(b.shape[1], real), x, ratios, start, stop)
 
     run_ranges(run, blocks, _factor_time(a) + 0.1 * b.size * b.shape[1])
     return x, ratios[: len(a)]

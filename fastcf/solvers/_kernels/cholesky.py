@@ -37,13 +37,13 @@ def factor(matrices: Spectra, channels: int, reg: float) -> np.ndarray:
     """Factor ``matrices + reg I`` in place, and return the smallest pivot ratio of each lane."""
     ratios = np.empty(len(matrices) * BLOCK, matrices.dtype)
     nanoseconds = 0.01 * matrices.size * channels
-    run_ranges(lambda *span: factor_blocks(matrices, channels, reg, ratios, *span), len(matrices), nanoseconds)
+    run_ranges(lambda *span: _factor_blocks(matrices, channels, reg, ratios, *span), len(matrices), nanoseconds)
     return ratios
 
 
 def substitute(factors: Spectra, channels: int, rhs: Spectra) -> None:
     """Overwrite each group of K planes of `rhs` with its solution."""
-    run_ranges(lambda *span: substitute_blocks(factors, channels, rhs, *span), len(rhs), 0.06 * rhs.size * channels)
+    run_ranges(lambda *span: _substitute_blocks(factors, channels, rhs, *span), len(rhs), 0.06 * rhs.size * channels)
 
 
 def solve_sums(sums: Spectra, channels: int, reg: float, out: Spectra) -> np.ndarray:
@@ -62,7 +62,7 @@ def solve_sums(sums: Spectra, channels: int, reg: float, out: Spectra) -> np.nda
 
 
 @inlined
-def _factor(a: Array, at: int, channels: int, reg: float) -> Vec:
+def factor_lanes(a: Array, at: int, channels: int, reg: float) -> Vec:
     """Overwrite a triangle with the factor L of a + reg I, keeping 1 / L[j, j] on the diagonal."""
     zero = splat(a, 0)
     one = splat(a, 1)
@@ -96,7 +96,7 @@ def _factor(a: Array, at: int, channels: int, reg: float) -> Vec:
 
 
 @inlined
-def _substitute(factors: Array, at: int, channels: int, rhs: Array, x: int) -> None:
+def substitute_lanes(factors: Array, at: int, channels: int, rhs: Array, x: int) -> None:
     """Overwrite the K entries of `rhs` from `x` on with the solution of L L' x = rhs."""
     zero = splat(rhs, 0)
     for i in range(channels):
@@ -115,18 +115,18 @@ def _substitute(factors: Array, at: int, channels: int, rhs: Array, x: int) -> N
 
 
 @kernel
-def factor_blocks(a: Array, channels: int, reg: float, ratios: Array, start: int, stop: int) -> None:
+def _factor_blocks(a: Array, channels: int, reg: float, ratios: Array, start: int, stop: int) -> None:
     for block in range(start, stop):
         for lane in range(0, BLOCK, width(a)):
-            store(ratios, block * BLOCK + lane, _factor(a, block_start(a, block) + lane, channels, reg))
+            store(ratios, block * BLOCK + lane, factor_lanes(a, block_start(a, block) + lane, channels, reg))
 
 
 @kernel
-def substitute_blocks(factors: Array, channels: int, rhs: Array, start: int, stop: int) -> None:
+def _substitute_blocks(factors: Array, channels: int, rhs: Array, start: int, stop: int) -> None:
     for block in range(start, stop):
         for lane in range(0, BLOCK, width(rhs)):
             for x in range(block_start(rhs, block), block_start(rhs, block + 1), channels * ENTRY):
-                _substitute(factors, block_start(factors, block) + lane, channels, rhs, x + lane)
+                substitute_lanes(factors, block_start(factors, block) + lane, channels, rhs, x + lane)
 
 
 @kernel
@@ -155,8 +155,8 @@ def _solve_sums(
             for at in range(lane, len(work), ENTRY):
                 real, imag = get(sums, block_start(sums, block) + at)
                 put(work, at, (real, imag if at < cross else imag * splat(work, -1)))
-            store(ratios, block * BLOCK + lane, _factor(work, lane, channels, reg))
+            store(ratios, block * BLOCK + lane, factor_lanes(work, lane, channels, reg))
             for r in range(targets):
-                _substitute(work, lane, channels, work, cross + r * channels * ENTRY + lane)
+                substitute_lanes(work, lane, channels, work, cross + r * channels * ENTRY + lane)
             for at in range(lane, len(work) - cross, ENTRY):
                 put(out, block_start(out, block) + at, get(work, cross + at))
