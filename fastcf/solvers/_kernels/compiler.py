@@ -1,4 +1,7 @@
-"""The decorators that compile kernels, and their disk cache."""
+"""The decorators that compile kernels, and their disk cache.
+
+With ``NUMBA_BOUNDSCHECK=1`` every index is checked, those of vector loads and stores included.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -7,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import config
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -14,11 +18,13 @@ from fastcf._runtime import BLOCK, hold_across_forks
 
 hold_across_forks(global_compiler_lock)
 
+CHECK_BOUNDS = bool(config.BOUNDSCHECK)
+
 
 def _sources_digest() -> str:
     """Of all that a kernel's machine code depends on. Numba itself looks only at the kernel's own file."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return hashlib.sha256(repr((BLOCK, sources)).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr((BLOCK, CHECK_BOUNDS, sources)).encode()).hexdigest()[:12]
 
 
 _DIGEST = _sources_digest()

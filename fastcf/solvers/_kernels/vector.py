@@ -1,7 +1,7 @@
 """One SIMD register as a Numba type.
 
 Numba's auto-vectoriser will not keep a tile of sums in registers; with this type a kernel says so itself.
-Loads and stores take a flat index into a C-contiguous array, and are not bounds-checked.
+Loads and stores take a flat index into a C-contiguous array, which is checked only under `CHECK_BOUNDS`.
 """
 
 import operator
@@ -15,7 +15,7 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-from fastcf.solvers._kernels.compiler import inlined
+from fastcf.solvers._kernels.compiler import CHECK_BOUNDS, inlined
 
 Array = np.ndarray  # C-contiguous, float32 or float64
 Vec = Any  # a value of the Numba type `Vector`, which Python never sees
@@ -39,11 +39,27 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int, mask: Any = None) -> Any:
     """A pointer to `lanes` items of the first argument, at the flat index in the second."""
-    array = signature.args[0]
-    item = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-    return builder.bitcast(item, ir.VectorType(context.get_value_type(array.dtype), lanes).as_pointer())
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    index = arguments[1]
+    if CHECK_BOUNDS:
+        _check_bounds(context, builder, index, array.nitems, lanes, mask)
+    item = builder.gep(array.data, [index])
+    return builder.bitcast(item, ir.VectorType(context.get_value_type(array_type.dtype), lanes).as_pointer())
+
+
+def _check_bounds(context: Any, builder: Any, index: Any, size: Any, lanes: int, mask: Any) -> None:
+    """Raise IndexError if a lane lies outside the array, unless the mask leaves that lane out."""
+    offsets = ir.Constant(ir.VectorType(index.type, lanes), list(range(lanes)))
+    positions = builder.add(_broadcast(builder, index, lanes), offsets)
+    outside = builder.icmp_unsigned(">=", positions, _broadcast(builder, size, lanes))  # negative ones too
+    if mask is not None:
+        outside = builder.and_(outside, mask)
+    lane_bits = builder.bitcast(outside, ir.IntType(lanes))
+    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, lane_bits)):
+        context.call_conv.return_user_exc(builder, IndexError, ("vector is out of bounds",))
 
 
 def _convert(builder: Any, value: Any, dtype: Any) -> Any:
@@ -103,7 +119,7 @@ def _masked(context: Any, builder: Any, signature: Any, arguments: Any, vector: 
     lanes = ir.Constant(ir.VectorType(_INT, vector.width), list(range(vector.width)))
     first, end = (_broadcast(builder, bound, vector.width) for bound in arguments[2:4])
     mask = builder.and_(builder.icmp_signed(">=", lanes, first), builder.icmp_signed("<", lanes, end))
-    return _address(context, builder, signature, arguments, vector.width), _INT(4), mask
+    return _address(context, builder, signature, arguments, vector.width, mask), _INT(4), mask
 
 
 @intrinsic
