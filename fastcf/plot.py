@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastcf._dependencies import require
 from fastcf.geometry import as_boxes, as_scored_boxes
 from fastcf.io import stretch_to_range
 from fastcf.metrics import PrecisionRecall
 
-try:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.collections import LineCollection
-    from matplotlib.patches import Rectangle
-except ImportError as error:
-    raise ImportError("fastcf.plot needs matplotlib: pip install 'fastcf[plot]'") from error
+# ruff: noqa: E402
+require("matplotlib")
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.patches import Rectangle
 
 __all__ = ["curves", "detections", "landmarks", "precision_recall", "response", "template"]
 

@@ -262,16 +262,16 @@ def test_usage_errors(line):
 
 
 @pytest.mark.parametrize(
-    ("module", "line", "extra"),
+    ("module", "line", "package"),
     [
-        ("skimage", "demo", "demo"),
-        ("matplotlib", "evaluate face.npz faces.csv --plot p.png", "plot"),
-        ("distributed", "stats images -o s.npz --scheduler unused", "dask"),
+        ("skimage", "demo", "scikit-image"),
+        ("matplotlib", "evaluate face.npz faces.csv --plot p.png", "matplotlib"),
+        ("distributed", "stats images -o s.npz --scheduler unused", "distributed"),
     ],
 )
-def test_a_missing_extra_is_named(monkeypatch, module, line, extra):
+def test_a_missing_extra_is_named(monkeypatch, module, line, package):
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"pip install 'fastcf[{extra}]'" in run(line, code=1).stderr
+    assert f"pip install {package}" in run(line, code=1).stderr
 
 
 def test_help_lists_every_method():

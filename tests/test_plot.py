@@ -122,8 +122,8 @@ def test_bad_arguments_are_named(function, arguments, error, name):
         function(*arguments)
 
 
-def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
+def test_without_matplotlib_the_error_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "fastcf.plot")
-    with pytest.raises(ImportError, match=r"fastcf\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         importlib.import_module("fastcf.plot")

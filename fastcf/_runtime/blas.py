@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from fastcf._dependencies import require
 from fastcf._runtime.forks import after_fork, hold_across_forks
 
 _lock = hold_across_forks(threading.RLock())
@@ -14,12 +15,10 @@ _users = 0
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """The first block to start sets the limit, and the last to end restores what was there before."""
-    from threadpoolctl import threadpool_limits
-
     global _users
     with _lock:
         # Each user adds a limit, since a library may have been loaded since the first. They unwind together.
-        _limits.enter_context(threadpool_limits(1, "blas"))
+        _limits.enter_context(require("threadpoolctl").threadpool_limits(1, "blas"))
         _users += 1
     try:
         yield

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastcf._dependencies import require
 from fastcf._runtime.checks import number
 from fastcf._runtime.forks import hold_across_forks
 
@@ -21,8 +22,7 @@ def make_plan(source: np.ndarray, target: np.ndarray, axes: tuple[int, ...], *, 
     """Return a function that transforms `source` into `target`, without normalising. It may destroy `source`."""
     direction = "FFTW_BACKWARD" if inverse else "FFTW_FORWARD"
     with planner_lock:
-        import pyfftw  # slow to import, and detection never needs it
-
+        pyfftw = require("pyfftw")  # slow to import, and detection never needs it
         if not _planning_seconds:
             return pyfftw.FFTW(source, target, axes, direction, ("FFTW_ESTIMATE",)).execute
         return pyfftw.FFTW(source, target, axes, direction, ("FFTW_MEASURE",), 1, _planning_seconds).execute
@@ -47,8 +47,7 @@ def set_fft_planning(seconds: float) -> None:
 def export_wisdom() -> str:
     """Return FFTW's measured plans as text."""
     with planner_lock:
-        import pyfftw
-
+        pyfftw = require("pyfftw")
         return "\f".join(part.decode() for part in pyfftw.export_wisdom())
 
 
@@ -56,8 +55,7 @@ def import_wisdom(wisdom: str) -> None:
     """Restore what `export_wisdom` returned on this machine."""
     parts = wisdom.encode().split(b"\f")
     with planner_lock:
-        import pyfftw
-
+        pyfftw = require("pyfftw")
         if len(parts) != 3 or not all(pyfftw.import_wisdom(parts)[:2]):
             raise ValueError("wisdom must be text from export_wisdom(), made with this build of FFTW")
         set_fft_planning(_planning_seconds)

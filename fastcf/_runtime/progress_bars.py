@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from fastcf._dependencies import require
 from fastcf._runtime.threads import Item, Result, stream
 
 
@@ -13,9 +14,7 @@ def progress(results: Iterable[Result], total: int, task: str) -> Iterator[Resul
     if not (sys.stderr and sys.stderr.isatty()):
         yield from results
         return
-    from tqdm import tqdm
-
-    yield from tqdm(results, task, total, leave=False, delay=1, unit="")
+    yield from require("tqdm").tqdm(results, task, total, leave=False, delay=1, unit="")
 
 
 def batches(count: int, size: int) -> list[range]:

@@ -1,5 +1,10 @@
 """The ``fastcf`` command. Its modules import NumPy and the rest only once a command runs, so ``--help`` is quick."""
 
+from fastcf._dependencies import require
+
+# ruff: noqa: E402
+require("click")
+
 import click
 
 import fastcf

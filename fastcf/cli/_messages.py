@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ class PlainErrors(click.Group):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (OSError, ValueError, MemoryError) as error:
+        except (OSError, ValueError, MemoryError, ModuleNotFoundError) as error:
             raise click.ClickException(describe(error)) from error
         except KeyboardInterrupt:
             note("\nInterrupted.")
@@ -57,8 +56,3 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {plural or noun + 's'}"
-
-
-def require(module: str, extra: str) -> None:
-    if find_spec(module) is None:
-        raise click.ClickException(f"this needs the {extra} extra: pip install 'fastcf[{extra}]'")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fastcf.cli._messages import require
+from fastcf._dependencies import require
 from fastcf.cli._options import PATH
 from fastcf.cli._outputs import check_outputs
 
@@ -16,7 +16,7 @@ def demo(output: Path) -> None:
 
     The images come with scikit-image (the demo extra); nothing is downloaded.
     """
-    require("skimage", "demo")
+    require("skimage")
     from fastcf.cli._demo_jobs import run_jobs
     from fastcf.cli._drawing import picture_format, save_picture
 

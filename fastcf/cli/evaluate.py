@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from fastcf._dependencies import require
 from fastcf.cli._inputs import HELD_OUT_SPLITS, files_behind, load_kind, note_split, read_one_class
-from fastcf.cli._messages import Failures, require
+from fastcf.cli._messages import Failures
 from fastcf.cli._options import (
     PATH,
     POSITIVE,
@@ -47,7 +48,7 @@ def evaluate(model_path: Path, annotations: Path, as_json: bool, plot: Path | No
     from fastcf.cli._scoring import score_detector, score_landmarks
 
     if plot:
-        require("matplotlib", "plot")
+        require("matplotlib")
         if plot.suffix.lower() not in _PLOT_SUFFIXES:
             raise click.UsageError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}")
     model = load_kind(model_path, "Detector", "LandmarkLocalizer")

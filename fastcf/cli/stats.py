@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 import fastcf
+from fastcf._dependencies import require
 from fastcf.cli._inputs import images_in
-from fastcf.cli._messages import Failures, counted, note, require
+from fastcf.cli._messages import Failures, counted, note
 from fastcf.cli._options import PATH
 from fastcf.cli._outputs import check_outputs
 
@@ -33,7 +34,7 @@ def stats(
     check_outputs([output], images)
     note(f"Gathering statistics of {counted(len(images), 'image')}. A first run compiles.")
     if scheduler:
-        require("distributed", "dask")
+        require("distributed")
         from distributed import Client
 
         with Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:

@@ -2,6 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fastcf._dependencies import require
+
+# ruff: noqa: E402
+require("numba")
+require("scipy")
+
 from fastcf.solvers._cg import ConvergenceWarning, SolveResult
 from fastcf.solvers._circulant import solve_circulant, toeplitz_to_circulant
 from fastcf.solvers._hermitian import HermitianFactors, factor_hermitian, solve_hermitian

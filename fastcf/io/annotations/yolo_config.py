@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fastcf._dependencies import require
 from fastcf.io.annotations.image_paths import absolute, labels_for, split_name
 from fastcf.io.annotations.splits import split_in
 from fastcf.io.annotations.text import clean, read_lines, read_text
@@ -132,8 +133,7 @@ def _from_darknet(path: Path) -> Config | None:
 
 
 def _from_yaml(path: Path) -> Config | None:
-    import yaml  # type: ignore[import-untyped, unused-ignore]
-
+    yaml = require("yaml")
     text = read_text(path)
     if "names" not in text and "nc:" not in text:
         return None
