@@ -3,9 +3,14 @@
 PYTHON ?= python3
 KERNEL_SOURCES := setup.py $(shell find fastcf -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
 PACKAGE := $(KERNEL_SOURCES) pyproject.toml MANIFEST.in README.md LICENSE $(shell find fastcf -name '*.py' -o -name '*.pyi')
-ASV := .venvs/bench/bin/asv
+PYTEST := -m pytest -n logical --dist worksteal
+NUMBA_TESTS := $(patsubst %,tests/test_%.py,constraints hermitian mccf mccf_conditioning stationary toeplitz)
+CYTHON_TESTS := $(patsubst %,tests/test_%.py,correlate crop features filter_bank match_template nms peaks resampling \
+	responses transform)
+BASE ?= HEAD
 
-.PHONY: demo test test-avx2 test-oldest bench bench-check compare experiments docs wheel check-wheel sanitize clean
+.PHONY: demo test test-avx2 test-arm64 test-bounds test-oldest sanitize
+.PHONY: bench bench-check compare experiments docs wheel check-wheel clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -17,27 +22,30 @@ test: .venvs/check/ready
 	.venvs/check/bin/ruff format --check .
 	.venvs/check/bin/mypy
 	.venvs/check/bin/lint-imports --no-cache
-	.venvs/check/bin/python -m pytest $(TESTS)
+	.venvs/check/bin/python $(PYTEST) $(TESTS)
 
 # The Numba kernels are written for the width of the CPU's registers, so a wider CPU never runs this code.
 test-avx2: .venvs/check/ready
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma .venvs/check/bin/python -m pytest \
-		tests/test_hermitian.py tests/test_mccf.py tests/test_stationary.py tests/test_toeplitz.py
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma .venvs/check/bin/python $(PYTEST) $(or $(TESTS),$(NUMBA_TESTS))
+
+test-arm64: .venvs/build/installed
+	tools/arm64.sh .venvs/build/bin/python $(or $(TESTS),$(CYTHON_TESTS) $(NUMBA_TESTS) tests/test_model_files.py)
+
+test-bounds: .venvs/check/ready
+	NUMBA_BOUNDSCHECK=1 .venvs/check/bin/python $(PYTEST) $(or $(TESTS),$(NUMBA_TESTS))
 
 test-oldest: .venvs/oldest/ready
-	.venvs/oldest/bin/python -m pytest $(TESTS)
+	.venvs/oldest/bin/python $(PYTEST) $(TESTS)
 
 bench: .venvs/bench/ready
 	.venvs/bench/bin/python -m benchmarks.table
 
 bench-check: .venvs/bench/ready
-	$(ASV) machine --yes
-	FASTCF_BENCH_SMALLEST=1 $(ASV) run --python=same --quick --show-stderr
+	.venvs/bench/bin/asv machine --yes
+	FASTCF_BENCH_SMALLEST=1 .venvs/bench/bin/asv run --python=same --quick --show-stderr --launch-method=forkserver
 
 compare: .venvs/bench/ready
-	$(if $(BASE),,$(error usage: make compare BASE=<commit> [BENCH=<regex>]))
-	$(ASV) machine --yes
-	$(ASV) continuous --factor 1.5 --show-stderr $(if $(BENCH),--bench '$(value BENCH)') '$(BASE)' HEAD
+	@.venvs/bench/bin/python -m tools.compare '$(BASE)' $(if $(BENCH),--bench '$(value BENCH)') $(if $(FACTOR),--factor $(FACTOR))
 
 experiments: .venvs/experiments/ready
 	.venvs/experiments/bin/python -m experiments
@@ -48,13 +56,14 @@ docs: .venvs/docs/ready
 wheel: wheelhouse/.built
 
 check-wheel: wheelhouse/.built
-	$(PYTHON) tools/check_wheel.py wheelhouse/*.whl $(TESTS)
+	$(PYTHON) tools/check_wheel.py wheelhouse/*.whl $(or $(TESTS),$(CYTHON_TESTS))
 
 sanitize: .venvs/sanitize/installed
 	.venvs/sanitize/bin/python tools/sanitize.py
 
 clean:
-	rm -rf .venvs build dist wheelhouse docs/_build *.egg-info .asv/env .asv/html .*_cache fastcf/*.so fastcf/*/*.so fastcf-demo.png
+	rm -rf .venvs build dist wheelhouse docs/_build *.egg-info .asv/env .asv/html .asv/commits .*_cache fastcf-demo.png
+	find fastcf -name '*.so' -delete
 	find . -name __pycache__ -not -path './.*' -prune -exec rm -rf {} +
 
 # `build` makes the wheel from the sdist, which shows that the sdist is complete.
@@ -71,9 +80,12 @@ build/kernels: .venvs/build/installed $(KERNEL_SOURCES)
 
 # What an environment holds: by default, the checkout with the extra of the same name.
 NEEDS = -e '.[$*]'
-FLOORS = $(shell sed -nE '/^dependencies/,/^dask/ s/.*"([a-z-]+)(\[[a-z]+\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml)
-.venvs/build/installed: NEEDS = 'setuptools>=77' 'Cython>=3.1'
-.venvs/sanitize/installed: NEEDS = 'setuptools>=77' 'Cython>=3.1' -e .
+FLOORS = $(shell sed -nE '/^dependencies/,/^dask/ s/.*"([a-z-]+)(\[[a-z]+\])?>=([0-9.]+)[",].*/\1==\3/p' pyproject.toml)
+BUILD_TOOLS = 'setuptools>=77' 'Cython>=3.1'
+.venvs/build/installed: NEEDS = $(BUILD_TOOLS)
+.venvs/sanitize/installed: NEEDS = $(BUILD_TOOLS) -e .
+# The default editable mode would give an old commit the modules that it lacks from the working tree.
+.venvs/bench/installed: NEEDS = $(BUILD_TOOLS) -e '.[bench]' --config-settings editable_mode=compat
 .venvs/wheel/installed: NEEDS = build 'auditwheel>=6.3' patchelf
 .venvs/oldest/installed: NEEDS = -e '.[test]' $(FLOORS)
 
