@@ -1,4 +1,4 @@
-"""Seeded inputs, cut from the photos that scikit-image ships."""
+"""Seeded inputs, cut from the images that scikit-image ships."""
 
 from functools import cache
 
@@ -8,36 +8,39 @@ from PIL import Image
 
 import fastcf
 
-_PHOTOS = ["astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry"]
+_IMAGES = ["astronaut", "coffee", "chelsea", "rocket", "immunohistochemistry"]
 
 
 @cache
-def _source(index):
-    return Image.fromarray(getattr(skimage.data, _PHOTOS[index % len(_PHOTOS)])())
+def _source(index: int) -> Image.Image:
+    return Image.fromarray(getattr(skimage.data, _IMAGES[index % len(_IMAGES)])())
 
 
-def photo(width, height, index=0):
-    """An RGB uint8 photo. Large ones are tiled, so that they keep real detail at every size."""
+def photo(width: int, height: int, index: int = 0) -> np.ndarray:
+    """An RGB uint8 image. Large ones are tiled, so that they keep real detail at every size."""
     pixels = np.asarray(_source(index))
     extra = [(0, max(0, wanted - size)) for wanted, size in zip((height, width, 3), pixels.shape, strict=True)]
     return np.pad(pixels, extra, "symmetric")[:height, :width].copy()
 
 
-def varied_photo(index):
+def varied_photo(index: int) -> np.ndarray:
     """A different crop for each index, of 300 to 500 pixels a side, three in four of them landscape."""
-    rng, source = np.random.default_rng(index), _source(index)
-    size = (int(rng.integers(400, 501)), int(rng.integers(300, 376)))[:: 1 if index % 4 else -1]
+    rng = np.random.default_rng(index)
+    source = _source(index)
+    size = (int(rng.integers(400, 501)), int(rng.integers(300, 376)))
+    if index % 4 == 0:
+        size = size[::-1]
     x0, y0, x1, y1 = rng.uniform(0, 0.2, 4) * (source.size * 2)
     return np.array(source.resize(size, Image.Resampling.BILINEAR, (x0, y0, source.width - x1, source.height - y1)))
 
 
 @cache
-def feature_maps(count):
+def feature_maps(count: int) -> list[np.ndarray]:
     return [fastcf.fhog(varied_photo(index)) for index in range(count)]
 
 
 @cache
-def toeplitz_problem(shape):
+def toeplitz_problem(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """A covariance of real FHOG, and a centred window as the right-hand side."""
     stats = fastcf.StationaryStats(shape)
     for channels in feature_maps(40):
@@ -46,33 +49,41 @@ def toeplitz_problem(shape):
     return stats.covariance(), window - stats.mean[:, None, None]
 
 
-def noise(*shape, dtype=np.float32, seed=0):
+def noise(*shape: int, dtype: type = np.float32, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).random(shape, dtype) - dtype(0.5)
 
 
-def hermitian_systems(count, channels, dtype):
+def hermitian_systems(count: int, channels: int, dtype: type | str) -> tuple[np.ndarray, np.ndarray]:
     roots = noise(count, channels, channels + 1, 2).view(np.complex64)[..., 0]
     a = roots[..., 1:] @ roots[..., 1:].conj().swapaxes(1, 2) + np.eye(channels, dtype=np.float32)
     return a.astype(dtype), roots[..., 0].astype(dtype)
 
 
-def samples(count, channels, rows, columns, dtype=np.float32):
+def samples(
+    count: int, channels: int, rows: int, columns: int, dtype: type = np.float32
+) -> tuple[np.ndarray, np.ndarray]:
     """Channels, and a desired response for each sample."""
     centers = np.random.default_rng(1).uniform(0.3, 0.7, (count, 2)) * (columns, rows)
     y = fastcf.gaussian_response((rows, columns), centers, dtype=dtype)
     return noise(count, channels, rows, columns, dtype=dtype), y
 
 
-def scenes(count, heights=(130, 280), aspect=0.4, seed=0):
-    """Photos with two faces of `lfw_subset` stretched into each. Even seeds and odd ones share no face."""
-    rng, faces = np.random.default_rng(seed), skimage.data.lfw_subset()[seed % 2 : 100 : 2]
-    images, boxes = [], []
+def scenes(
+    count: int, heights: tuple[int, int] = (130, 280), aspect: float = 0.4, seed: int = 0
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Images with two faces of `lfw_subset` stretched into each. Even seeds and odd ones share no face."""
+    rng = np.random.default_rng(seed)
+    faces = skimage.data.lfw_subset()[seed % 2 : 100 : 2]
+    images = []
+    boxes = []
     for index in range(count):
-        scene, found = Image.fromarray(varied_photo(1 + index + index // 4)), []
+        scene = Image.fromarray(varied_photo(1 + index + index // 4))
+        found = []
         for half in range(2):
             height = int(rng.uniform(*heights))
             width = int(aspect * height)
-            x, y = half * scene.width // 2 + rng.integers(scene.width // 2 - width), rng.integers(scene.height - height)
+            x = half * scene.width // 2 + rng.integers(scene.width // 2 - width)
+            y = rng.integers(scene.height - height)
             face = Image.fromarray(np.uint8(255 * faces[rng.integers(len(faces))]))
             scene.paste(face.resize((width, height), Image.Resampling.BICUBIC), (x, y))
             found.append([x, y, x + width, y + height])
@@ -81,21 +92,26 @@ def scenes(count, heights=(130, 280), aspect=0.4, seed=0):
     return images, boxes
 
 
-def landmark_samples(count, seed=0):
+def landmark_samples(count: int, seed: int = 0) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """The astronaut's face at random positions and sizes, with five points and a loose box."""
-    rng, images, points, boxes = np.random.default_rng(seed), [], [], []
+    rng = np.random.default_rng(seed)
+    images = []
+    points = []
+    boxes = []
     truth = np.array([[203, 101], [246, 103], [224, 126], [203, 142], [244, 145]])
     for _ in range(count):
-        corner, side = rng.uniform((60, 0), (100, 20)), rng.uniform(260, 320)
+        corner = rng.uniform((60, 0), (100, 20))
+        side = rng.uniform(260, 320)
         images.append(np.array(_source(0).resize((250, 250), Image.Resampling.BILINEAR, (*corner, *corner + side))))
         points.append((truth + 0.5 - corner) * 250 / side - 0.5)
         boxes.append(np.tile(points[-1].mean(axis=0) + rng.uniform(-5, 5, 2), 2) + np.array([-42, -42, 42, 42]))
     return images, np.array(points), np.array(boxes)
 
 
-def patches(count):
-    """36x18 patches: noisy faces, and parts of photos."""
-    rng, labels = np.random.default_rng(0), np.arange(count) % 2
+def patches(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """36x18 patches: noisy faces, and parts of an image."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(count) % 2
     faces = [Image.fromarray(np.uint8(255 * face)).resize((18, 36)) for face in skimage.data.lfw_subset()[:100]]
     parts = np.lib.stride_tricks.sliding_window_view(skimage.data.camera()[::2, ::2], (36, 18))
     others = parts[rng.integers(len(parts), size=count), rng.integers(parts.shape[1], size=count)]

@@ -1,24 +1,21 @@
 """Print fastcf's time beside each peer's. Arguments, if any, choose the calls to run."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import fastcf
-from fastcf._runtime.threads import serial
+from fastcf._runtime import serial
 
 from . import footprint, kernel_cases
 from .cases import CASES
-from .timing import medians, race, threads
+from .timing import Case, duration, medians, race, threads
 
 DENSE = {"solve_toeplitz, dense": {"33x12x31": partial(kernel_cases.solve_toeplitz, (33, 12), dense=True)}}
 
 
-def duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
-
-
-def two_thread_gain(case):
-    def alone():
+def two_thread_gain(case: Case) -> float:
+    def alone() -> None:
         with serial():
             case.ours()
 
@@ -27,7 +24,7 @@ def two_thread_gain(case):
     return one / two
 
 
-def print_speeds(calls):
+def print_speeds(calls: dict[str, dict[str, Callable[[], Case]]]) -> None:
     print("| Call | Work | fastcf | Peer | Peer's time | Ratio | Two threads |\n" + "|---" * 7 + "|")
     for call, works in calls.items():
         for work, build in works.items():
@@ -37,7 +34,7 @@ def print_speeds(calls):
             print(f"| `{call}` | {work} | {duration(ours)} | {versus} | {two_thread_gain(case):.2f}x |", flush=True)
 
 
-def print_footprint():
+def print_footprint() -> None:
     print("\n| New process | Seconds | First ever, compiling |\n|---|---|---|")
     for job in footprint.STARTS:
         first = f"{footprint.start_up(job, compiling=True):.1f}" if "solve" in job else ""
@@ -47,13 +44,15 @@ def print_footprint():
         jobs = {
             f"`SpectralStats`, {n:,} samples of 5x36x18": partial(footprint.streamed_samples, n) for n in (250, 24000)
         }
-        for name, job in (jobs | {"`solve_toeplitz`, 30x30x31": partial(footprint.toeplitz_solve, 30)}).items():
+        jobs["`solve_toeplitz`, 30x30x31"] = partial(footprint.toeplitz_solve, 30)
+        for name, job in jobs.items():
             print(f"| {name} | {footprint.working_memory(job):.1f} MB |", flush=True)
 
 
 if __name__ == "__main__":
     print(f"fastcf {fastcf.__version__}, {fastcf.simd_variant()}; one thread a side, medians\n")
     every = CASES | DENSE
-    print_speeds({call: every[call] for call in sys.argv[1:] if call != "footprint"} if sys.argv[1:] else every)
-    if not sys.argv[1:] or "footprint" in sys.argv:
+    chosen = sys.argv[1:] or [*every, "footprint"]
+    print_speeds({call: every[call] for call in chosen if call != "footprint"})
+    if "footprint" in chosen:
         print_footprint()

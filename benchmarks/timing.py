@@ -1,27 +1,33 @@
 """Side-by-side timing: the same run, equal threads, medians."""
 
+import sys
 import time
-from collections.abc import Callable
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
-import cv2
 import numpy as np
 from scipy import fft
 from threadpoolctl import threadpool_limits
 
 import fastcf
 
+Contestant = Callable[[], Any]
+
+_LEAST_TURNS = 3
+_MOST_TURNS = 15
+
 
 @dataclass
 class Case:
-    """One job, done by fastcf and by each peer. With a `tolerance`, they must agree to that share of the norm."""
+    """One job, done by fastcf and by each peer. With a `tolerance`, they must agree to that fraction of the norm."""
 
-    ours: Callable
-    peers: dict[str, Callable] = field(default_factory=dict)
+    ours: Contestant
+    peers: dict[str, Contestant] = field(default_factory=dict)
     tolerance: float | None = 1e-3
 
-    def check(self):
+    def check(self) -> None:
         expected = self.ours()
         for name, peer in self.peers.items():
             result = peer()
@@ -31,42 +37,64 @@ class Case:
 
 
 @contextmanager
-def threads(count):
-    before = fastcf.get_num_threads(), cv2.getNumThreads()
-    fastcf.set_num_threads(count)
-    cv2.setNumThreads(count)
-    try:
+def threads(count: int) -> Iterator[None]:
+    """Hold fastcf, BLAS, OpenMP, SciPy's FFT and, if it has been imported, OpenCV to this many threads."""
+    with ExitStack() as undo:
+        undo.callback(fastcf.set_num_threads, fastcf.get_num_threads())
+        fastcf.set_num_threads(count)
+        if cv2 := sys.modules.get("cv2"):
+            undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(count)
         with threadpool_limits(count), fft.set_workers(count):
             yield
-    finally:
-        fastcf.set_num_threads(before[0])
-        cv2.setNumThreads(before[1])
 
 
-def seconds(function):
+def seconds(function: Contestant) -> float:
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
 
 
-def medians(functions, budget=1.0):
-    """Take turns in bursts, so that a busy moment on the machine costs every side alike."""
-    times, start = [[] for _ in functions], time.perf_counter()
-    for turn in range(15):
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def medians(functions: Sequence[Contestant], budget: float = 1.0) -> list[float]:
+    """Take turns in bursts, so that a busy moment on the machine costs every side alike.
+
+    `budget` is about how many seconds to spend; with 0, each function is called once.
+    """
+    times: list[list[float]] = [[] for _ in functions]
+    deadline = time.perf_counter() + budget
+    for turns in range(1, _MOST_TURNS + 1):
         for function, record in zip(functions, times, strict=True):
-            burst = time.perf_counter() + budget / 30
+            burst_end = time.perf_counter() + budget / (2 * _MOST_TURNS)
             record.append(seconds(function))
-            while time.perf_counter() < burst:
+            while time.perf_counter() < burst_end:
                 record.append(seconds(function))
-        if turn >= 2 and time.perf_counter() - start > budget:
+        if budget == 0 or (turns >= _LEAST_TURNS and time.perf_counter() > deadline):
             break
     return [float(np.median(record)) for record in times]
 
 
-def race(case, thread_count=1, budget=1.0):
-    """Our seconds, and the fastest peer's name and seconds. Checking the answers is also the warm-up."""
+def standings(case: Case, thread_count: int = 1, budget: float = 1.0) -> tuple[float, dict[str, float]]:
+    """Our seconds, and each peer's. Checking the answers is also the warm-up."""
     with threads(thread_count):
         case.check()
         ours, *others = medians([case.ours, *case.peers.values()], budget)
-    best, name = min(zip(others, case.peers, strict=True), default=(np.nan, ""))
+    return ours, dict(zip(case.peers, others, strict=True))
+
+
+def race(case: Case, thread_count: int = 1, budget: float = 1.0) -> tuple[float, str, float]:
+    """Our seconds, and the fastest peer's name and seconds."""
+    ours, peers = standings(case, thread_count, budget)
+    name, best = min(peers.items(), key=lambda peer: peer[1], default=("", np.nan))
     return ours, name, best
+
+
+def print_race(case: Case, thread_count: int = 1, budget: float = 1.0) -> None:
+    """Print every contestant's time, beside fastcf's."""
+    ours, peers = standings(case, thread_count, budget)
+    print(f"fastcf: {duration(ours)}")
+    for name, theirs in peers.items():
+        print(f"{name}: {duration(theirs)}, {theirs / ours:.2f} times fastcf's time")

@@ -1,0 +1,78 @@
+"""Compare the working tree with a commit. The exit code is 1 if a benchmark got worse or failed."""
+
+import argparse
+import math
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from asv.config import Config
+from asv.util import human_value
+
+from . import commits
+from .runner import Job, Side, find_jobs
+from .verdicts import FAILED, IMPROVEMENTS, MISSING, REGRESSIONS, Measurements, verdict
+
+ROOT = Path(__file__).resolve().parents[2]
+LEAST_ROUNDS = 2  # the first may include compiling
+MOST_ROUNDS = 4  # a difference must last this long to be believed
+ROW = "{:<8} {:>10} {:>10} {:>7}  {}"
+
+
+def compare(job: Job, base: Side, working: Side, factor: float) -> str:
+    """Measure both sides in turns, print the job's row, and return its verdict."""
+    before = Measurements()
+    after = Measurements()
+    # The working tree goes first, so that the base can borrow what Numba compiles for it.
+    turns = [(working, after), (base, before)]
+    for rounds in range(1, MOST_ROUNDS + 1):
+        for side, record in turns:
+            side.measure(job, record)
+        turns.reverse()
+        outcome = verdict(before, after, job.unit, factor)
+        if rounds >= LEAST_ROUNDS and outcome not in IMPROVEMENTS + REGRESSIONS:
+            break
+    print_row(job, outcome, before, after)
+    return outcome
+
+
+def print_row(job: Job, outcome: str, before: Measurements, after: Measurements) -> None:
+    ratio = after.best / before.best if before.best else math.nan
+    values = [human_value(side.best, job.unit) for side in (before, after)]
+    print(ROW.format(outcome, *values, "" if math.isnan(ratio) else f"{ratio:.2f}", job.name))
+    if outcome == FAILED:
+        print(after.error)
+    elif outcome == MISSING and before.error:
+        print(ROW.format("", "", "", "", f"  base: {before.error.splitlines()[-1]}"))
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("make compare", description=__doc__)
+    parser.add_argument("base", help="a commit, branch or tag")
+    parser.add_argument("--bench", help="a regular expression that chooses benchmarks")
+    parser.add_argument("--factor", type=float, default=1.2, help="the smallest ratio that counts as a change")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    commit = commits.resolve(ROOT, arguments.base)
+    config = Config.load(str(ROOT / "asv.conf.json"))
+    config.branches = []  # asv would try them in turn if the suite does not import
+    jobs = find_jobs(config, ROOT, arguments.bench)
+    if not jobs:
+        sys.exit(f"no benchmark matches {arguments.bench}")
+    base = Side(config, partial(commits.built_tree, ROOT, commit))
+    working = Side(config, lambda: ROOT)
+
+    print(f"The working tree against {arguments.base} ({commit[:8]}). Less is better.\n")
+    print(ROW.format("", "base", "working", "ratio", "benchmark"))
+    outcomes = Counter(compare(job, base, working, arguments.factor) for job in jobs)
+    print("\n" + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    return int(any(outcomes[outcome] for outcome in (FAILED, *REGRESSIONS)))
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
+    sys.exit(main())
