@@ -1,11 +1,12 @@
 import os
 from functools import partial
+from pathlib import Path
 
 import dask
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from PIL import Image
 
 import fastcf
@@ -97,3 +98,14 @@ def test_a_detector_with_another_lambda_refuses_the_result(client, paths):
     detector = fastcf.Detector(features=lambda image: fastcf.fhog(image) ** 2)
     with pytest.raises(ValueError, match="gave other channels"):
         detector.fit(paths[-1:], [(10, 10, 60, 70)], stats)
+
+
+def test_a_model_sent_as_a_task_outlives_its_workers(client):
+    files = Path(__file__).resolve().parent / "files" / "v1"
+    detector = fastcf.load(files / "detector.npz")
+    model = client.submit(lambda: detector, pure=False)
+    wait(model)
+    client.restart_workers(client.who_has([model])[model.key])
+    found = client.submit(fastcf.Detector.detect, model, files / "photo.png").result(timeout=120)
+    assert len(found) == 1
+    np.testing.assert_array_equal(found.boxes, detector.detect(files / "photo.png").boxes)
