@@ -9,6 +9,9 @@ CYTHON_TESTS := $(patsubst %,tests/test_%.py,correlate crop features filter_bank
 	responses transform)
 BASE ?= HEAD
 
+# The environments are installed without bytecode, so each process would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-avx2 test-arm64 test-bounds test-oldest sanitize
 .PHONY: bench bench-check compare experiments docs wheel check-wheel clean
 .DELETE_ON_ERROR:
@@ -45,7 +48,8 @@ bench-check: .venvs/bench/ready
 	FASTCF_BENCH_SMALLEST=1 .venvs/bench/bin/asv run --python=same --quick --show-stderr --launch-method=forkserver
 
 compare: .venvs/bench/ready
-	@.venvs/bench/bin/python -m tools.compare '$(BASE)' $(if $(BENCH),--bench '$(value BENCH)') $(if $(FACTOR),--factor $(FACTOR))
+	@.venvs/bench/bin/python -m tools.compare '$(BASE)' --builder .venvs/build/bin/python \
+		$(if $(BENCH),--bench '$(value BENCH)') $(if $(FACTOR),--factor $(FACTOR))
 
 experiments: .venvs/experiments/ready
 	.venvs/experiments/bin/python -m experiments
@@ -74,7 +78,7 @@ wheelhouse/.built: .venvs/wheel/installed $(PACKAGE)
 	touch $@
 
 # The kernels use the stable ABI, so they are compiled once, in place, for every environment.
-build/kernels: .venvs/build/installed $(KERNEL_SOURCES)
+build/kernels: $(KERNEL_SOURCES) | .venvs/build/installed
 	.venvs/build/bin/python setup.py -q build_ext --inplace
 	touch $@
 
@@ -85,7 +89,7 @@ BUILD_TOOLS = 'setuptools>=77' 'Cython>=3.1'
 .venvs/build/installed: NEEDS = $(BUILD_TOOLS)
 .venvs/sanitize/installed: NEEDS = $(BUILD_TOOLS) -e .
 # The default editable mode would give an old commit the modules that it lacks from the working tree.
-.venvs/bench/installed: NEEDS = $(BUILD_TOOLS) -e '.[bench]' --config-settings editable_mode=compat
+.venvs/bench/installed: NEEDS = -e '.[bench]' --config-settings editable_mode=compat
 .venvs/wheel/installed: NEEDS = build 'auditwheel>=6.3' patchelf
 .venvs/oldest/installed: NEEDS = -e '.[test]' $(FLOORS)
 

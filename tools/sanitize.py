@@ -18,7 +18,7 @@ EDITS = [
 ]
 
 
-def build(copy):
+def build(copy: Path) -> None:
     shutil.copytree(ROOT / "fastcf", copy / "fastcf", ignore=shutil.ignore_patterns("*.so"))
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
@@ -30,7 +30,7 @@ def build(copy):
     subprocess.run(command, cwd=copy, env=os.environ | {"CC": "gcc"}, check=True)
 
 
-def sweep(copy):
+def sweep(copy: Path) -> int:
     # Python is not instrumented, so the runtime must be preloaded.
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     settings = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0", "PYTHONPATH": str(copy)}

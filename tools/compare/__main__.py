@@ -39,7 +39,7 @@ def compare(job: Job, base: Side, working: Side, factor: float) -> str:
 
 def print_row(job: Job, outcome: str, before: Measurements, after: Measurements) -> None:
     ratio = after.best / before.best if before.best else math.nan
-    values = [human_value(side.best, job.unit) for side in (before, after)]
+    values = [format_value(side.best, job.unit) for side in (before, after)]
     print(ROW.format(outcome, *values, "" if math.isnan(ratio) else f"{ratio:.2f}", job.name))
     if outcome == FAILED:
         print(after.error)
@@ -47,11 +47,18 @@ def print_row(job: Job, outcome: str, before: Measurements, after: Measurements)
         print(ROW.format("", "", "", "", f"  base: {before.error.splitlines()[-1]}"))
 
 
+def format_value(value: float, unit: str) -> str:
+    if math.isnan(value) or unit in ("seconds", "bytes"):
+        return human_value(value, unit)
+    return f"{value:.3g}"
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("make compare", description=__doc__)
     parser.add_argument("base", help="a commit, branch or tag")
     parser.add_argument("--bench", help="a regular expression that chooses benchmarks")
     parser.add_argument("--factor", type=float, default=1.2, help="the smallest ratio that counts as a change")
+    parser.add_argument("--builder", type=Path, default=sys.executable, help="a Python with setuptools and Cython")
     return parser.parse_args()
 
 
@@ -63,7 +70,7 @@ def main() -> int:
     jobs = find_jobs(config, ROOT, arguments.bench)
     if not jobs:
         sys.exit(f"no benchmark matches {arguments.bench}")
-    base = Side(config, partial(commits.built_tree, ROOT, commit))
+    base = Side(config, partial(commits.built_tree, ROOT, commit, arguments.builder))
     working = Side(config, lambda: ROOT)
 
     print(f"The working tree against {arguments.base} ({commit[:8]}). Less is better.\n")

@@ -22,15 +22,21 @@ def resolve(repository: Path, name: str) -> str:
     return found.stdout.strip()
 
 
-def built_tree(repository: Path, commit: str) -> Path:
-    """A folder from which the commit's fastcf can be imported."""
+def built_tree(repository: Path, commit: str, builder: Path) -> Path:
+    """A folder from which the commit's fastcf can be imported.
+
+    `builder` is the Python that compiled the working tree: another install of Cython would start afresh.
+    """
     tree = repository / ".asv" / "commits" / commit
     if (tree / "built").exists():
         return tree
     donors = [repository, *(stamp.parent for stamp in tree.parent.glob("*/built"))]
     _export(repository, commit, tree)
     borrow_products(tree, donors)
-    subprocess.run([sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=tree, check=True)
+    command = [builder.absolute(), "setup.py", "build_ext", "--inplace"]
+    with (tree / "build.log").open("w") as log:
+        if subprocess.run(command, cwd=tree, stdout=log, stderr=log).returncode:
+            sys.exit(f"could not build {commit[:8]}: see {log.name}")
     (tree / "built").touch()
     return tree
 
