@@ -85,7 +85,8 @@ def solve_with_support(x, y, reg, side, rtol):
 def _rank_one_system(x, y, reg):
     spectra = fft.rfft2(x)
     conjugates = spectra.conj()
-    weights = 1 / (reg + 0.1 * (x**2).sum(axis=(1, 2), keepdims=True))
+    powers = np.sort(np.abs(spectra.reshape(len(x), -1)[:, ::19]) ** 2)
+    weights = 1 / (reg + 0.1 * powers[:, powers.shape[1] // 2, None, None])
     weighted = spectra * weights
     gains = 1 / (1 + (weighted * conjugates).real.sum(axis=0))
 

@@ -3,6 +3,7 @@
 import naive
 import numpy as np
 import pytest
+import skimage.data
 from numpy.testing import assert_array_equal
 from support import assert_channels_close, assert_close, image_channels, spoiled
 
@@ -39,7 +40,7 @@ def test_float32_on_real_channels(count, brightness):
     h = fastcf.solve_mccf(x, y, 0.1 * brightness, support=support)
     expected = naive.mccf(x, y, 0.1 * brightness, support=support)
     assert h.dtype == np.float32
-    assert_close(*(naive.correlate(x[0], each, "circular") for each in (h, expected)), 1e-2)
+    assert_close(h, expected, 1e-2)
 
 
 @pytest.mark.parametrize("count", [2, 12])
@@ -90,3 +91,36 @@ def test_blank_samples_or_targets_give_a_blank_filter(problem):
 def test_bad_arguments_are_explained(problem, name, value, message):
     with pytest.raises(ValueError, match=message):
         fastcf.solve_mccf(**problem | {name: value})
+
+
+PATCH = skimage.data.astronaut()[None, 100:116, 200:220].transpose(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("x", "tolerance"),
+    [
+        (PATCH, 1e-5),  # the condition number is 1e11, which leaves float64 no more digits
+        (PATCH.astype(np.float32), 2e-3),
+        (PATCH.astype(np.float32) / 255, 1e-3),
+        (fastcf.dense_hog(skimage.data.camera(), 4)[None, :, 100:116, 200:220], 1e-3),
+    ],
+    ids=["uint8", "float32", "float32 from 0 to 1", "dense_hog"],
+)
+@pytest.mark.parametrize("border", [0, 5])
+def test_a_strong_mean_does_not_hide_the_other_frequencies(x, tolerance, border):
+    y = fastcf.gaussian_response((16, 20), (0, 0))
+    support = np.pad(np.ones((16 - 2 * border, 20 - 2 * border), bool), border)
+    expected = naive.mccf(x, y, 0.01, support=support) if border else naive.mccf_by_frequency(x, y, 0.01)
+    assert_close(fastcf.solve_mccf(x, y, support=support), expected, tolerance)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e22])
+def test_float32_samples_of_extreme_sizes(problem, scale):
+    x, y = ((problem[name] * scale).astype(np.float32) for name in "xy")
+    for count, support in ((1, None), (4, problem["support"])):
+        h = fastcf.solve_mccf(x[:count], y[:count], 0.01 * scale**2, support=support)
+        assert_close(h, naive.mccf(x[:count], y[:count], 0.01 * scale**2, support=support), 1e-3)
+
+
+def test_a_hopeless_start_is_dropped(problem):
+    assert_close(fastcf.solve_mccf(**problem, x0=np.full((2, 7, 8), 1e200)), fastcf.solve_mccf(**problem))

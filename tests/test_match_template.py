@@ -80,3 +80,13 @@ def test_layout_is_irrelevant(rng, tmp_path):
 def test_bad_arguments_are_explained(image, template, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fastcf.match_template(image, template)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "level", "step", "corner"), [(np.uint16, 65535, 1, 0), (np.float32, 1e6, 1 / 16, 1e6)]
+)
+def test_the_least_possible_contrast_still_matches(dtype, level, step, corner):
+    image = np.full((130, 140), level, dtype)
+    image[65, 70] = level - step
+    image[0, 0] = corner
+    assert fastcf.match_template(image, image[5:125, 10:130])[5, 10] == pytest.approx(1, abs=1e-4)

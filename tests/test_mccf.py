@@ -233,6 +233,8 @@ def test_subtracting_a_fold_equals_leaving_it_out(x, y):
     assert_close((whole - fastcf.SpectralStats()).solve(0.1), naive.mccf(x, y, 0.1))
     with pytest.raises(ValueError, match="cannot take 7 samples out of 2"):
         fold - whole
+    with pytest.raises(ValueError, match="never added"):
+        fold - stats_of(x[2:4], y[2:4])
 
 
 @pytest.mark.parametrize("channels", [1, 4])

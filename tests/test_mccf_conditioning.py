@@ -84,7 +84,7 @@ def windows_of_real_channels(rng, count):
 
 
 @pytest.mark.parametrize("reg", [1e-3, 10])
-@pytest.mark.parametrize("kind", ["noise", "fhog", "dependent later", "tiny", "huge"])
+@pytest.mark.parametrize("kind", ["noise", "fhog", "dependent later", "chained", "tiny", "huge"])
 def test_float32_products_are_used_only_where_they_are_safe(rng, kind, reg):
     x = rng.normal(size=(600, 31, 8, 9)).astype(np.float32)
     y = rng.normal(size=(600, 8, 9)).astype(np.float32)
@@ -92,6 +92,8 @@ def test_float32_products_are_used_only_where_they_are_safe(rng, kind, reg):
         x = windows_of_real_channels(rng, 600)
     elif kind == "dependent later":
         x[200:] = x[200:] + 3000 * x[200:, :1]
+    elif kind == "chained":  # ill conditioned, though no pivot is small
+        x[:, :12] = np.einsum("kq,nqij->nkij", np.eye(12) - 0.8 * np.tri(12, k=-1), x[:, :12])
     elif kind != "noise":
         scale = 1e-24 if kind == "tiny" else 1e20
         x *= scale
@@ -99,3 +101,11 @@ def test_float32_products_are_used_only_where_they_are_safe(rng, kind, reg):
     h = fastcf.solve_mccf(x, y, reg)
     assert_close(h, by_statistics(x, y, reg), 2e-4)  # their products are always float64
     assert_close(h, naive.mccf_by_frequency(x, y, reg), 1e-2)  # both round their transforms to float32
+
+
+def test_few_samples_stay_solvable_without_reg(rng):
+    x, y = rng.normal(size=(2, 5, 6, 7)), rng.normal(size=(2, 6, 7))
+    stats = fastcf.SpectralStats().update(x, y)
+    pickle.dumps(stats + stats)
+    assert_close(stats.solve(0), naive.mccf_by_frequency(x, y, 0))
+    assert_close(fastcf.solve_mccf(x, y, 0, weights=[1, 0]), naive.mccf_by_frequency(x[:1], y[:1], 0))

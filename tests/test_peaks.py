@@ -73,3 +73,14 @@ def test_find_peaks_layout_is_irrelevant(rng, tmp_path):
 def test_find_peaks_refuses(simd, change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         find_peaks(**{"response": np.eye(4), **change})
+
+
+def test_peaks_print_in_one_line():
+    assert repr(fastcf.find_peaks([[0, 0, 0], [0, 2, 0], [0, 0, 0]], 1)) == "Peaks(1, the best 2 at (1.0, 1.0))"
+    assert repr(fastcf.find_peaks([[0, 1]], 5)) == "Peaks(none)"
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_psr_does_not_depend_on_scale(rng, scale):
+    response = rng.normal(size=(20, 30))
+    assert fastcf.psr(response * scale) == pytest.approx(naive_images.psr(response))

@@ -196,6 +196,8 @@ def test_subtracting_maps_equals_leaving_them_out(maps):
     assert (whole - whole).count == 0
     with pytest.raises(ValueError, match="cannot take"):
         stats_of(maps[:1]) - whole
+    with pytest.raises(ValueError, match="never added"):
+        whole - stats_of([50 * maps[1]])
 
 
 def test_a_long_stream_is_summed_in_parts(rng, monkeypatch):
@@ -214,3 +216,9 @@ def test_channels_of_unlike_scales(rng):
 def test_statistics_print_in_one_line(maps):
     assert repr(stats_of([])) == "StationaryStats(empty, max_shape=(3, 4))"
     assert repr(stats_of(maps)) == "StationaryStats(214 cells of 3 channels, float64, max_shape=(3, 4))"
+
+
+def test_long_lags_of_a_signal_take_no_more_memory_than_they_need(rng):
+    maps = [rng.normal(size=(48, 1, 30))]
+    g = stats_of(maps, (1, 4000)).covariance()
+    assert_close(g[..., 3970:4029], naive.stationary_covariance(maps, (1, 30)))

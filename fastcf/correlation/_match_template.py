@@ -1,5 +1,7 @@
 """Zero-mean normalised correlation of an image with a template."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,7 +25,7 @@ def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
     Parameters
     ----------
     image : array, (H, W) or (H, W, 1|3|4)
-        Of any real type. Alpha is ignored.
+        Of any real type, within +-1e12. Alpha is ignored.
     template : array, (m, n) or (m, n, 1|3|4)
         No larger than the image, and in colour if that is.
 
@@ -45,18 +47,23 @@ def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
     dtype = np.float64 if np.float64 in (pixels.dtype, pattern.dtype) else np.float32
     check_memory("matching in this image", 8 * pixels.size)
     weights = _unit_norm(pattern)
-    peak = max(float(pixels.max()), -float(pixels.min()))
+    low, high = float(pixels.min()), float(pixels.max())
+    offset = low if high <= 2 * low else 0  # within a factor of two, subtraction is exact
+    peak = max(high - offset, offset - low)
+    # Sums of whole numbers are exact; others gain a rounding error with each row.
+    rounding = math.ulp(1) * (4 if pixels.dtype.kind == "u" else weights.shape[1] + 8)
     if dtype is np.float32 and _FLOAT32_PEAKS[0] < peak < _FLOAT32_PEAKS[1]:
         planes = np.ascontiguousarray(pixels, np.float32)
-        response, faint_windows = _normalised(planes, weights.astype(np.float32), _LEAST_FLOAT32_NORM * peak)
+        if offset:
+            planes = planes - np.float32(offset)
+        response, faint_windows = _normalised(planes, weights.astype(np.float32), rounding, _LEAST_FLOAT32_NORM * peak)
         if not faint_windows:
             return response
     # An offset would cost digits. Unlike the mean, the median is not dragged away by a few bright pixels.
     centres = np.median(pixels[:, :: pixels.shape[1] // 32 + 1, :: pixels.shape[2] // 32 + 1], axis=(1, 2))
     planes = np.subtract(pixels, centres[:, None, None], dtype=np.float64, order="C")
-    if peak > 0:
-        planes /= peak
-    return _normalised(planes, weights, 0)[0].astype(dtype, copy=False)
+    np.ldexp(planes, -math.frexp(peak)[1], out=planes)
+    return _normalised(planes, weights, rounding, 0)[0].astype(dtype, copy=False)
 
 
 def _as_planes(name: str, value: ArrayLike) -> np.ndarray:
@@ -76,7 +83,7 @@ def _unit_norm(template: np.ndarray) -> np.ndarray:
     return centred / np.sqrt(np.einsum("cij,cij->", centred, centred))
 
 
-def _normalised(planes: np.ndarray, weights: np.ndarray, least_norm: float) -> tuple[np.ndarray, int]:
+def _normalised(planes: np.ndarray, weights: np.ndarray, rounding: float, least_norm: float) -> tuple[np.ndarray, int]:
     """The coefficients, and how many windows have a norm below `least_norm` without being flat."""
     response = correlate(planes, weights)
 
@@ -88,7 +95,8 @@ def _normalised(planes: np.ndarray, weights: np.ndarray, least_norm: float) -> t
         faint_windows = 0
         for strip in strips[start:stop]:
             pixels = planes[:, :, strip.start : strip.stop + margin]
-            faint_windows += correlate_kernels.normalise(pixels, response[:, strip.start : strip.stop], least_norm**2)
+            part = response[:, strip.start : strip.stop]
+            faint_windows += correlate_kernels.normalise(pixels, part, rounding, least_norm**2)
         return faint_windows
 
     return response, sum(run_ranges(divide, len(strips), planes.size))

@@ -1,7 +1,6 @@
 # Dividing a response by the norm of each window of the image, for `match_template`.
 # No sum is ever subtracted from, so a window's rounding errors depend on its own pixels alone.
 
-from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, sqrt, sqrtf
 
 
@@ -63,7 +62,7 @@ cdef inline int divide_row(real* response, const real* spread, index count, real
 
 
 cdef index normalise_rows(
-    View planes, View response, double faint, double* work, index pitch, real like
+    View planes, View response, double rounding, double faint, double* work, index pitch, real like
 ) noexcept nogil:
     # A window's columns are a suffix of one block of m rows and a prefix of the next (van Herk's scheme).
     cdef index m = planes.shape[1] - response.shape[0] + 1, count = response.shape[1], n = planes.shape[2] - count + 1
@@ -75,7 +74,7 @@ cdef index normalise_rows(
     cdef double* level = sums + pitch  # the part of the squares that the means explain
     cdef real* spread = <real*> runs  # the sum of squared differences from the window's mean
     cdef double remainder
-    cdef double tolerance = (m + 8) * DBL_EPSILON, inverse_area = 1.0 / (m * n)
+    cdef double inverse_area = 1.0 / (m * n)
     for y in range(response.shape[0]):
         if y % m == 0:
             for i in range(m - 1, -1, -1):
@@ -93,15 +92,16 @@ cdef index normalise_rows(
                 level[x] += sums[term * pitch + x] * sums[term * pitch + x]
         for x in range(count):
             remainder = sums[x] - level[x] * inverse_area
-            spread[x] = <real> (remainder if remainder > sums[x] * tolerance else INFINITY)  # so that flat gives 0
+            spread[x] = <real> (remainder if remainder > sums[x] * rounding else INFINITY)  # so that flat gives 0
         faint_count += divide_row(<real*> row_at(response, y, 0), spread, count, <real> faint)
     return faint_count
 
 
-def normalise(planes, response, double faint):
+def normalise(planes, response, double rounding, double faint):
     """Divide a valid response by the norm of each window of (C, H, W) `planes`, less its mean.
 
-    Flat windows give 0. Returns how many others have a squared norm below `faint`.
+    A window is flat, and gives 0, if its squared norm is within the fraction `rounding` of its sum of squares.
+    Returns how many others have a squared norm below `faint`.
     """
     cdef View image = view(planes), target = view(response)
     cdef index pitch = padded(2 * image.shape[2]) // 2, m = image.shape[1] - target.shape[0] + 1, faint_count
@@ -109,7 +109,7 @@ def normalise(planes, response, double faint):
     cdef double* work = <double*> scratch.take(2 * pitch * ((m + 3) * (image.shape[0] + 1) + 1))
     with nogil:
         if image.itemsize == 4:
-            faint_count = normalise_rows(image, target, faint, work, pitch, <float> 1)
+            faint_count = normalise_rows(image, target, rounding, faint, work, pitch, <float> 1)
         else:
-            faint_count = normalise_rows(image, target, faint, work, pitch, <double> 1)
+            faint_count = normalise_rows(image, target, rounding, faint, work, pitch, <double> 1)
     return faint_count

@@ -45,6 +45,12 @@ class Peaks(NamedTuple):
     points: np.ndarray
     values: np.ndarray
 
+    def __repr__(self) -> str:
+        if not len(self.values):
+            return "Peaks(none)"
+        x, y = self.points[0]
+        return f"Peaks({len(self.values)}, the best {self.values[0]:.3g} at ({x:.1f}, {y:.1f}))"
+
 
 def find_peaks(
     response: ArrayLike, threshold: float | None = None, max_peaks: int | None = None, circular: bool = False
@@ -76,7 +82,7 @@ def find_peaks(
     [[1.5, 1.0]]
     """
     plane = _as_plane(response)
-    least = -math.inf if threshold is None else number("threshold", threshold, least=-math.inf)
+    least = -math.inf if threshold is None or threshold == -math.inf else number("threshold", threshold, least=-math.inf)
     if max_peaks is not None:
         max_peaks = whole_number("max_peaks", max_peaks, least=0)
     circular = flag("circular", circular)
@@ -123,6 +129,8 @@ def psr(response: ArrayLike, exclude: int = 5) -> np.ndarray:
         raise ValueError(f"exclude={exclude} leaves no sidelobe in a response of size {responses.shape[-2:]}; lower it")
     stack = _as_floats(responses).reshape(-1, *responses.shape[-2:])
     check_finite("response", stack)
+    if stack.dtype == np.float64:  # so that squares stay in range; float32 is squared in float64
+        stack = np.ldexp(stack, -np.frexp(np.abs(stack).max(axis=(1, 2), keepdims=True))[1])
     noise = _ROUNDING_NOISE * float(np.finfo(stack.dtype).eps)
     ratios = finite_result(describe_peaks(stack, exclude, wrap=True, noise=noise)[:, 2], response=responses)
     return ratios.astype(stack.dtype).reshape(responses.shape[:-2])[()]

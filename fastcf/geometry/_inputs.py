@@ -10,6 +10,8 @@ def as_floats(name: str, value: object, wanted: str = "an array of numbers") -> 
     """A C-contiguous float64 copy."""
     refuse_masked(name, value)
     try:
+        if np.iscomplexobj(value):
+            raise TypeError("it is complex")
         return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be {wanted}: {error}") from None

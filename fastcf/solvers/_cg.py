@@ -18,6 +18,7 @@ LinearMap = Callable[[np.ndarray], np.ndarray]
 
 _DEFAULT_MAXITER = 2000
 _CHANNEL_SLACK = 4  # with it, channels of like scales converge when the whole residual does
+_WORST_START = 1e3  # a start with a larger relative residual costs more digits than it can save steps
 _LEAST_PROGRESS = 0.7  # a restart must shrink the residual to this fraction, or rounding has the last word
 
 
@@ -76,9 +77,9 @@ def as_start(x0: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndar
     """Check a starting point against the `shape` of `what`."""
     if x0 is None:
         return None
-    if np.shape(x0) != shape:
-        raise ValueError(f"x0 must have the shape of {what}, {shape}, got {np.shape(x0)}")
-    start = numeric("x0", x0, {len(shape): str(shape)})
+    start = numeric("x0", x0, dict.fromkeys(range(1, 5), str(shape)))
+    if start.shape != shape:
+        raise ValueError(f"x0 must have the shape of {what}, {shape}, got {start.shape}")
     check_finite("x0", start)
     return start
 
@@ -87,11 +88,7 @@ def conjugate_gradients(system: System, b: np.ndarray, x0: np.ndarray | None, st
     """Solve for each row of `b`."""
     b, norms = _unit_rows(b)  # so that residuals are relative, and their squares never underflow
     channel_scales = _channel_scales(system, b)
-    x = np.zeros_like(b)
-    r = b.copy()
-    if x0 is not None:
-        np.divide(x0.reshape(b.shape), norms, out=x, where=norms > 0)
-        r -= system.multiply(x)
+    x, r = _starting_point(system, b, norms, x0)
     goal = max(stopping.rtol, float(np.finfo(b.dtype).eps) / 8)
     errors = np.empty(len(b))
     _, error = measure_residuals(r, channel_scales, errors)
@@ -116,6 +113,22 @@ def conjugate_gradients(system: System, b: np.ndarray, x0: np.ndarray | None, st
         return SolveResult(x * norms, len(residuals), np.array(residuals), error <= stopping.rtol)
 
 
+def _starting_point(
+    system: System, b: np.ndarray, norms: np.ndarray, x0: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """x and its residual, for `b` scaled down by `norms`."""
+    x = np.zeros_like(b)
+    if x0 is None:
+        return x, b.copy()
+    with np.errstate(all="ignore"):
+        np.divide(x0.reshape(b.shape), norms, out=x, where=norms > 0)
+        r = b - system.multiply(x)
+        hopeless = ~(_channel_norms(r).max(axis=1) < _WORST_START)
+    x[hopeless] = 0
+    r[hopeless] = b[hopeless]
+    return x, r
+
+
 def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: int) -> None:
     if result.converged:
         return
@@ -124,7 +137,7 @@ def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: i
     else:
         advice = f"{result.x.dtype} can do no better; raise rtol or reg"
     residual = f", at a residual of {result.residuals[-1]:.2g}" if result.iterations else ""
-    message = f"the solve did not converge to rtol={stopping.rtol:g} in every channel"
+    message = "the solve had not converged"
     warnings.warn(
         f"{message} after {result.iterations} iterations{residual}; {advice}", ConvergenceWarning, stacklevel + 1
     )

@@ -1,5 +1,6 @@
 """Filters with a support mask or a spatial penalty, which couple the frequencies and so need conjugate gradients."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +16,29 @@ from fastcf.solvers._cg import (
     stopping_rule,
     warn_unless_converged,
 )
-from fastcf.solvers._normal_equations import DualEquations, NormalEquations
+from fastcf.solvers._normal_equations import DualEquations, NormalEquations, fits_float32
 from fastcf.solvers._round_trip import round_trip
 from fastcf.solvers._samples import Problem
 
-_DEFAULT_RTOL: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-11}
-# The preconditioner solves each frequency with a larger reg, by these fractions of a channel's variance.
-_DUAL_SHIFT = 0.1  # with fewer samples than channels, 1 / reg would swamp it in the null space
-_MOST_PENALTY_SHIFT = 0.3  # it stands in for the typical penalty, up to this
-_LEAST_SHIFT = 1e-6  # keeps dependent channels clear of rounding errors
+_DEFAULT_RTOL: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-10}
+# A small residual is not enough, since strong frequencies dominate it. By default the error is bounded too.
+_MOST_ERROR: dict[type, float] = {np.float32: 1e-3, np.float64: 1e-8}
+_LEAST_RTOL = 1e-15
+_FLOAT32_ITERATIONS = 200  # by then its rounding has slowed the iteration, and float64 takes over
+_FLOAT32_POWER_RANGE = 1e3  # from a channel's typical frequency to its strongest
+
+# The preconditioner solves each frequency with a larger reg, by these fractions of a channel's power.
+_DUAL_SHIFT = 0.1  # of the typical; with fewer samples than channels, 1 / reg would swamp it in the null space
+_MOST_PENALTY_SHIFT = 0.3  # of the mean; it stands in for the typical penalty, up to this
+_LEAST_SHIFT = 30  # rounding errors of the strongest frequency
+
+
+class _Power(NamedTuple):
+    """Of each channel, over the frequencies."""
+
+    mean: np.ndarray
+    typical: np.ndarray
+    peak: np.ndarray
 
 
 class Constraints(NamedTuple):
@@ -32,6 +47,7 @@ class Constraints(NamedTuple):
     support: np.ndarray  # (H, W) bool
     penalty: np.ndarray  # (H, W), squared
     stopping: Stopping
+    most_error: float | None  # relative, in the filter
     start: np.ndarray | None
 
 
@@ -54,7 +70,8 @@ def as_constraints(
         raise ValueError("support must be a boolean mask with at least one true value; pass soft weights as penalty")
     weights = np.zeros(problem.shape) if penalty is None else _as_plane("penalty", penalty, problem)
     check_values("penalty", weights)
-    return Constraints(mask.astype(bool), weights.astype(np.float64) ** 2, stopping, start)
+    most_error = _MOST_ERROR[dtype] if rtol is None else None
+    return Constraints(mask.astype(bool), weights.astype(np.float64) ** 2, stopping, most_error, start)
 
 
 def _as_plane(name: str, value: ArrayLike, problem: Problem) -> np.ndarray:
@@ -71,11 +88,11 @@ def solve_filters(equations: NormalEquations, reg: float, constraints: Constrain
         return problem.filters(equations.solve(reg))
     # The equations are circulant, so they hold for the support's bounding box wherever that lies.
     box = (..., _circular_span(constraints.support)[:, None], _circular_span(constraints.support.T))
-    b = problem.filters(equations.rhs())[box]
-    start = None if constraints.start is None else constraints.start[box]
-    cropped = Constraints(constraints.support[box], constraints.penalty[box], constraints.stopping, start)
-    result = _solve_in_float32(equations, b, reg, cropped) if equations.dtype is np.float32 else None
-    result = result or _iterate(equations, b, reg, cropped, np.float64)
+    support = constraints.support[box]
+    b = problem.filters(equations.rhs())[box] * support
+    start = None if constraints.start is None else constraints.start[box] * support
+    system = _ConstrainedSystem(equations, support, reg + constraints.penalty[box])
+    result = system.solve(b.reshape(problem.targets, problem.channels, -1), start, constraints)
     warn_unless_converged(result, constraints.stopping, stacklevel=3)
     filters: np.ndarray = np.zeros(problem.filter_shape, equations.dtype)
     with np.errstate(over="ignore"):
@@ -90,58 +107,92 @@ def _circular_span(mask: np.ndarray) -> np.ndarray:
     return (indices[gaps.argmax()] + np.arange(len(mask) - gaps.max() + 1)) % len(mask)
 
 
-def _solve_in_float32(
-    equations: NormalEquations, b: np.ndarray, reg: float, constraints: Constraints
-) -> SolveResult | None:
-    """None if rounding errors got in the way."""
-    try:
-        with np.errstate(all="ignore"):
-            result = _iterate(equations, b, reg, constraints, np.float32)
-    except np.linalg.LinAlgError:
-        return None
-    return result if result.converged or result.iterations >= constraints.stopping.maxiter else None
+class _ConstrainedSystem:
+    """A + diag(`diagonal`) on the cells of `support`. Vectors are (R, K, cells of its bounding box)."""
+
+    def __init__(self, equations: NormalEquations, support: np.ndarray, diagonal: np.ndarray) -> None:
+        self._equations = equations
+        self._shape = support.shape
+        self._inside = support.ravel()
+        self._diagonal = diagonal.ravel()
+        self._least_eigenvalue = float(self._diagonal[self._inside].min())  # a lower bound
+        powers = np.abs(equations.powers())
+        sampled = np.sort(powers[:, :: powers.shape[1] // 64 | 1], axis=1)
+        self._power = _Power(powers.mean(axis=1), sampled[:, sampled.shape[1] // 2], powers.max(axis=1))
+
+    def solve(self, b: np.ndarray, start: np.ndarray | None, constraints: Constraints) -> SolveResult:
+        """Reach `rtol`, in float32 if that can do it; then go on in float64 until the error is bounded."""
+        rtol, maxiter = constraints.stopping
+        result = self._try_float32(b, start, Stopping(rtol, min(maxiter, _FLOAT32_ITERATIONS)))
+        if result is None:
+            result = self._iterate(b, start, constraints.stopping, np.float64)
+        elif not result.converged and result.iterations < maxiter:
+            result = self._resume(b, result, Stopping(rtol, maxiter))
+        if not result.converged or constraints.most_error is None:
+            return result
+        # The error is at most the residual over the least eigenvalue.
+        gain = min(_norm(x) / _norm(rhs) if rhs.any() else np.inf for x, rhs in zip(result.x, b, strict=True))
+        needed = max(constraints.most_error * self._least_eigenvalue * gain, _LEAST_RTOL)
+        if not needed < rtol:
+            return result
+        result = self._resume(b, result, Stopping(needed, maxiter))
+        return replace(result, converged=result.converged or result.iterations < maxiter)  # or at float64's limit
+
+    def _try_float32(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping) -> SolveResult | None:
+        power = self._power
+        is_flat = (power.peak < _FLOAT32_POWER_RANGE * power.typical).all()
+        if self._equations.dtype is np.float64 or not is_flat or not fits_float32(power.peak, np.abs(b).max()):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                result = self._iterate(b, start, stopping, np.float32)
+        except np.linalg.LinAlgError:  # rounding made dependent channels look indefinite
+            return None
+        return result if np.isfinite(result.x).all() else None
+
+    def _resume(self, b: np.ndarray, earlier: SolveResult, stopping: Stopping) -> SolveResult:
+        remaining = Stopping(stopping.rtol, stopping.maxiter - earlier.iterations)
+        later = self._iterate(b, earlier.x, remaining, np.float64)
+        residuals = np.append(earlier.residuals, later.residuals)
+        return SolveResult(later.x, len(residuals), residuals, later.converged)
+
+    def _iterate(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping, dtype: type) -> SolveResult:
+        channels, shape, targets, _ = self._equations.problem
+        channel_scales, cell_scales = self._preconditioner_scales(dtype)
+        scales = (channel_scales[:, None] * cell_scales).astype(dtype)
+        mask: np.ndarray = self._inside.astype(dtype)
+        diagonal: np.ndarray = self._diagonal.astype(dtype)
+        planes = (targets * channels, *self._shape)
+        with (
+            round_trip(planes, shape, dtype, self._equations.multiplier(dtype)) as data_term,
+            round_trip(planes, shape, dtype, self._equations.inverse(channel_scales, dtype)) as solve_each_frequency,
+        ):
+
+            def multiply(h: np.ndarray) -> np.ndarray:
+                return mask * data_term(h) + diagonal * h
+
+            def precondition(r: np.ndarray) -> np.ndarray:
+                return scales * solve_each_frequency(scales * r)
+
+            system = System(multiply, precondition, self._power.mean, self._least_eigenvalue)
+            return conjugate_gradients(system, b.astype(dtype), start, stopping)
+
+    def _preconditioner_scales(self, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+        """The preconditioner is ``C (A + shifts)^-1 C``, where C damps the cells that the penalty weighs on.
+
+        Returns ``shifts ** -0.5``, (K,), and C, (K, cells).
+        """
+        power = self._power
+        excess = np.where(self._inside, self._diagonal - self._least_eigenvalue, 0)
+        shifts = self._least_eigenvalue + np.minimum(np.median(excess[self._inside]), _MOST_PENALTY_SHIFT * power.mean)
+        if isinstance(self._equations, DualEquations):
+            shifts += _DUAL_SHIFT * power.typical
+        shifts += _LEAST_SHIFT * len(shifts) * float(np.finfo(dtype).eps) * power.peak
+        shifts[shifts == 0] = 1  # a blank channel with no reg, whose filter stays 0
+        level = (power.mean + shifts)[:, None]
+        return shifts**-0.5, self._inside * np.sqrt(level / (level + excess))
 
 
-def _iterate(
-    equations: NormalEquations, b: np.ndarray, reg: float, constraints: Constraints, dtype: type
-) -> SolveResult:
-    channels, shape, targets, _ = equations.problem
-    inside = constraints.support.ravel()
-    mask: np.ndarray = inside.astype(dtype)
-    diagonal = reg + constraints.penalty.ravel()
-    variances = equations.variances()
-    channel_scales, cell_scales = _preconditioner_scales(equations, variances, diagonal, inside)
-    scales = (channel_scales[:, None] * cell_scales).astype(dtype)
-    weights = diagonal.astype(dtype)
-    planes = (targets * channels, *constraints.support.shape)
-    with (
-        round_trip(planes, shape, dtype, equations.multiplier(dtype)) as data_term,
-        round_trip(planes, shape, dtype, equations.inverse(channel_scales, dtype)) as solve_each_frequency,
-    ):
-
-        def multiply(h: np.ndarray) -> np.ndarray:
-            return mask * data_term(h) + weights * h
-
-        def precondition(r: np.ndarray) -> np.ndarray:
-            return scales * solve_each_frequency(scales * r)
-
-        system = System(multiply, precondition, variances, float(diagonal[inside].min()))
-        rhs = b.reshape(targets, channels, -1).astype(dtype) * mask
-        start = None if constraints.start is None else constraints.start.reshape(rhs.shape) * mask
-        return conjugate_gradients(system, rhs, start, constraints.stopping)
-
-
-def _preconditioner_scales(
-    equations: NormalEquations, variances: np.ndarray, diagonal: np.ndarray, inside: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The preconditioner is ``C (A + shifts)^-1 C``, where C damps the cells that the penalty weighs on.
-
-    Returns ``shifts ** -0.5``, (K,), and C, (K, cells).
-    """
-    least = diagonal[inside].min()
-    excess = np.where(inside, diagonal - least, 0)
-    fraction = _DUAL_SHIFT if isinstance(equations, DualEquations) else _LEAST_SHIFT
-    shifts = least + fraction * variances + np.minimum(np.median(excess[inside]), _MOST_PENALTY_SHIFT * variances)
-    shifts = np.where(shifts > 0, shifts, 1)  # a blank channel with no reg, whose filter stays 0
-    typical = (variances + shifts)[:, None]
-    return shifts**-0.5, inside * np.sqrt(np.abs(typical) / (np.abs(typical) + excess))
+def _norm(values: np.ndarray) -> float:
+    peak = float(np.abs(values).max())
+    return peak and peak * float(np.sqrt(np.square(values / peak, dtype=np.float64).sum()))

@@ -17,6 +17,7 @@ from fastcf._runtime import (
     Spectra,
     borrow_transform,
     ceil_div,
+    check_memory,
     fast_length,
     fast_rows,
     frequency_count,
@@ -59,10 +60,19 @@ def cut_into_pieces(channels: np.ndarray, max_shape: Shape) -> list[Piece]:
 def _windows(shape: tuple[int, ...], max_shape: Shape) -> list[tuple[tuple[slice, ...], int, Shape]]:
     largest = largest_transform(shape[0], max_shape)
     rows, columns = (_spans(*each) for each in zip(shape[1:], max_shape, largest, strict=True))
-    return [
+    windows: list[tuple[tuple[slice, ...], int, Shape]] = [
         ((slice(None), ys, xs), y_sign * x_sign, (fast_rows(height), fast_length(width)))
         for (ys, y_sign, height), (xs, x_sign, width) in product(rows, columns)
     ]
+    frequencies = max(frequency_count(size) for _, _, size in windows)
+    check_memory(f"statistics of this map for max_shape {max_shape}", 16 * triangle_size(shape[0]) * frequencies)
+    return windows
+
+
+def _transform_length(length: int, reach: int) -> int:
+    """Rounded up, so that maps of like sizes share a transform."""
+    needed = length + min(length - 1, reach)
+    return round_up(needed, _SIZE_STEP) if needed > 1 else 1
 
 
 def _spans(length: int, window: int, largest: int) -> list[tuple[slice, int, int]]:
@@ -75,10 +85,7 @@ def _spans(length: int, window: int, largest: int) -> list[tuple[slice, int, int
     cuts = [(length - reach) * i // count for i in range(count + 1)]
     runs = [(cuts[i], cuts[i + 1] + reach, 1) for i in range(count)]
     overlaps = [(cut, cut + reach, -1) for cut in cuts[1:-1] if reach]
-    return [
-        (slice(start, stop), sign, round_up(stop - start + min(stop - start - 1, reach), _SIZE_STEP))
-        for start, stop, sign in runs + overlaps
-    ]
+    return [(slice(start, stop), sign, _transform_length(stop - start, reach)) for start, stop, sign in runs + overlaps]
 
 
 def count_pairs(shapes: Sequence[Shape], max_shape: Shape) -> np.ndarray:

@@ -43,7 +43,8 @@ def solve_mccf(
         Spatial weights on the filter.
     rtol : float, optional
         A support or a penalty is solved by conjugate gradients, which stops at this relative residual.
-        The default is 1e-5 in float32 and 1e-11 in float64.
+        By default it goes on until the filter is right to 1e-3 in float32 and 1e-8 in float64, or as
+        nearly as float64 can tell.
     maxiter : int, optional
         The default is 2000.
     x0 : array shaped like the result, optional
@@ -56,7 +57,7 @@ def solve_mccf(
     Warns
     -----
     ConvergenceWarning
-        If `rtol` was not reached.
+        If `maxiter` or rounding stopped it short of that.
     """
     reg = number("reg", reg)
     problem, samples = as_samples(x, y, weights, single_ok=False)

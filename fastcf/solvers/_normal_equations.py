@@ -22,8 +22,7 @@ Operation = Callable[[Spectra], None]  # changes the spectra of filters in place
 
 # Below these pivot ratios, a float64 Cholesky solve keeps too few digits for a result of that type.
 _LEAST_PIVOT: dict[type, float] = {np.float32: 1e-10, np.float64: 1e-7}
-_LEAST_FLOAT32_PIVOT = 1e-3  # above it, float32 products leave a filter right to about 1e-4
-_LEAST_FLOAT32_VARIANCE = 1e-15  # so that float32 products do not underflow
+_MOST_FLOAT32_GROWTH = 1e3  # of rounding errors; float32 products then leave a filter right to about 1e-4
 _LEAST_MIXED_SIZE = 1 << 20  # values; a smaller job is over before probing pays
 _PROBE_SAMPLES = 2  # for each channel
 _CAREFUL_BATCH = 1 << 21  # entries of the matrices that are solved at once
@@ -43,8 +42,8 @@ class NormalEquations(ABC):
         """b, in float64."""
 
     @abstractmethod
-    def variances(self) -> np.ndarray:
-        """The mean over frequencies of the diagonal of A, (K,)."""
+    def powers(self) -> np.ndarray:
+        """The diagonal of A, (K, frequencies)."""
 
     @abstractmethod
     def multiplier(self, dtype: type) -> Operation:
@@ -73,6 +72,10 @@ class NormalEquations(ABC):
                 put_complex(filters, inexact[span], solutions.swapaxes(1, 2).reshape(len(span), -1))
         return filters
 
+    def _by_channel(self, blocks: np.ndarray) -> np.ndarray:
+        """From (blocks, K, BLOCK) to (K, frequencies)."""
+        return blocks.swapaxes(0, 1).reshape(self.problem.channels, -1)[:, : frequency_count(self.problem.shape)]
+
     def _new_filters(self, dtype: type) -> Spectra:
         return new_spectra(self.problem.shape, self.problem.targets * self.problem.channels, dtype)
 
@@ -95,19 +98,35 @@ def _mixed_precision_sums(problem: Problem, samples: Samples, reg: float) -> Spe
     if samples.dtype is np.float64 or problem.channels < 4 or count < 4 * probe or samples.x.size < _LEAST_MIXED_SIZE:
         return None
     first_sums = sum_samples(problem, samples.part(0, probe))
-    float32_from = _first_float32_block(problem, first_sums, reg * probe / count, 2 * _LEAST_FLOAT32_PIVOT)
+    float32_from = _first_float32_block(problem, first_sums, reg * probe / count, _MOST_FLOAT32_GROWTH / 2)
     sums = sum_samples(problem, samples.part(probe, count), first_sums, float32_from=float32_from)
-    return sums if _first_float32_block(problem, sums, reg, _LEAST_FLOAT32_PIVOT) <= float32_from else None
+    return sums if _first_float32_block(problem, sums, reg, _MOST_FLOAT32_GROWTH) <= float32_from else None
 
 
-def _first_float32_block(problem: Problem, sums: Spectra, reg: float, least_pivot: float) -> int:
+def _first_float32_block(problem: Problem, sums: Spectra, reg: float, most_growth: float) -> int:
     """From this block on, every system is well conditioned. Those that are not tend to be at low frequencies."""
-    equations = PrimalEquations(problem, sums, np.float32)
-    if not equations.variances().min() > _LEAST_FLOAT32_VARIANCE:
+    channels = problem.channels
+    triangle = triangle_size(channels)
+    diagonal = sums[:, _diagonal_planes(channels), :1]
+    if not fits_float32(diagonal.max(axis=(0, 2, 3)), np.abs(sums[:, triangle:]).max()):
         return len(sums)
-    _, ratios = equations.solve_by_cholesky(reg)
-    inexact = np.flatnonzero(~(ratios[: frequency_count(problem.shape)] > least_pivot))
+    # Rounding errors grow as the solution for an arbitrary right-hand side does, with each channel scaled to 1.
+    scales = np.sqrt(diagonal + reg)
+    arbitrary = np.random.default_rng(0).standard_normal((channels, 2, 1))
+    solutions = new_spectra(problem.shape, channels, np.float64)
+    solve_sums(np.concatenate([sums[:, :triangle], scales * arbitrary], axis=1), channels, reg, solutions)
+    growth = np.abs(solutions * scales).max(axis=(1, 2)).ravel()[: frequency_count(problem.shape)]
+    inexact = np.flatnonzero(~(growth < most_growth))
     return int(inexact[-1]) // BLOCK + 1 if len(inexact) else 0
+
+
+def fits_float32(*magnitudes: np.ndarray | float) -> bool:
+    """Whether values of these sizes are far from float32's overflow and underflow."""
+    return all(1e-18 < magnitude < 1e18 for each in magnitudes for magnitude in np.ravel(each).tolist())
+
+
+def _diagonal_planes(channels: int) -> np.ndarray:
+    return np.cumsum(np.arange(1, channels + 1)) - 1
 
 
 class PrimalEquations(NormalEquations):
@@ -120,12 +139,9 @@ class PrimalEquations(NormalEquations):
         self._triangle = triangle_size(problem.channels)
 
     def solve(self, reg: float) -> Spectra:
-        return self._repair(*self.solve_by_cholesky(reg), self.problem.channels, reg)
-
-    def solve_by_cholesky(self, reg: float) -> tuple[Spectra, np.ndarray]:
-        """The filters, and each system's smallest pivot ratio."""
         filters = self._new_filters(self.dtype)
-        return filters, solve_sums(self._sums, self.problem.channels, reg, filters)
+        ratios = solve_sums(self._sums, self.problem.channels, reg, filters)
+        return self._repair(filters, ratios, self.problem.channels, reg)
 
     def _solve_carefully(self, frequencies: np.ndarray, reg: float) -> np.ndarray:
         channels = self.problem.channels
@@ -137,9 +153,8 @@ class PrimalEquations(NormalEquations):
     def rhs(self) -> Spectra:
         return np.multiply(self._sums[:, self._triangle :], _CONJUGATE, out=self._new_filters(np.float64))
 
-    def variances(self) -> np.ndarray:
-        diagonal = np.cumsum(np.arange(1, self.problem.channels + 1)) - 1
-        return self._sums[:, diagonal, 0].sum(axis=(0, 2)) / frequency_count(self.problem.shape)
+    def powers(self) -> np.ndarray:
+        return self._by_channel(self._sums[:, _diagonal_planes(self.problem.channels), 0])
 
     def multiplier(self, dtype: type) -> Operation:
         return partial(multiply, _converted(self._sums[:, : self._triangle], dtype), self.problem.channels)
@@ -159,13 +174,16 @@ class DualEquations(NormalEquations):
     def __init__(self, problem: Problem, samples: Samples) -> None:
         self.problem = problem
         self.dtype = samples.dtype
+        is_weighted = samples.weights.tolist() != [1] * len(samples.x)
+        if is_weighted and samples.weights.any():
+            samples = samples.without_zero_weights()  # they would make the system singular
         self._count = len(samples.x)
         self._x = transformed("x", samples.x, self.dtype)
         by_target = samples.y.swapaxes(0, 1)
         if len(samples.y) < self._count:
             by_target = by_target.repeat(self._count, axis=1)
         self._y = transformed("y", by_target, self.dtype)  # R * N planes
-        if samples.weights.tolist() != [1] * self._count:
+        if is_weighted:
             roots = np.sqrt(samples.weights)[:, None, None]
             self._x = _converted(self._x, np.float64)
             self._x *= roots.repeat(problem.channels, axis=0)
@@ -176,7 +194,8 @@ class DualEquations(NormalEquations):
         np.multiply(self._y, _CONJUGATE, out=sums[:, triangle_size(self._count) :])
         coefficients = new_spectra(self.problem.shape, self._y.shape[1], np.float64)
         ratios = solve_sums(sums, self._count, reg, coefficients)
-        in_float32 = self._x.dtype == np.float32 and ratios.min() > _LEAST_FLOAT32_PIVOT
+        cancels_little = ratios.min() * _MOST_FLOAT32_GROWTH > 1
+        in_float32 = self._x.dtype == np.float32 and cancels_little and fits_float32(np.abs(coefficients).max())
         dtype = np.float32 if in_float32 else np.float64
         filters = self._combine(_converted(self._x, dtype), _converted(coefficients, dtype), self._new_filters(dtype))
         return filters if in_float32 else self._repair(_converted(filters, self.dtype), ratios, self._count, reg)
@@ -190,9 +209,9 @@ class DualEquations(NormalEquations):
         x = _converted(self._x, np.float64)
         return self._combine(x, _converted(self._y, np.float64), self._new_filters(np.float64))
 
-    def variances(self) -> np.ndarray:
-        x = self._x.reshape(-1, self.problem.channels, self._x[0, 0].size)
-        return np.einsum("nki,nki->k", x, x, dtype=np.float64) / frequency_count(self.problem.shape)
+    def powers(self) -> np.ndarray:
+        x = self._x.reshape(len(self._x), self._count, self.problem.channels, 2, BLOCK)
+        return self._by_channel(np.square(x, dtype=np.float64).sum(axis=(1, 3)))
 
     def multiplier(self, dtype: type) -> Operation:
         x = _converted(self._x, dtype)

@@ -83,6 +83,10 @@ class Samples(NamedTuple):
         y = self.y if len(self.y) == 1 else self.y[start:stop]
         return Samples(self.x[start:stop], y, self.weights[start:stop], self.y_spectra)
 
+    def without_zero_weights(self) -> "Samples":
+        kept = self.weights > 0
+        return Samples(self.x[kept], self.y if len(self.y) == 1 else self.y[kept], self.weights[kept])
+
 
 def as_samples(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, single_ok: bool) -> tuple[Problem, Samples]:
     """Check the shapes and the weights. The values of `x` and `y` are checked as they are transformed."""

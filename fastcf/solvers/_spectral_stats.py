@@ -30,6 +30,7 @@ from fastcf.solvers._statistics import Statistics
 
 _MOST_WAITING = 256  # samples, unless there are more channels than that
 _COUNT_ROUNDING = 1e-12
+_SUM_ROUNDING = 1e-5  # float32 transforms round differently in batches of other sizes
 
 
 class _State(NamedTuple):
@@ -51,6 +52,11 @@ class _State(NamedTuple):
         """Whether a decay came last. A tracker reads the statistics after each update, so nothing should wait."""
         return self.decay != 1 and self.sums is not None
 
+    @property
+    def has_few_samples(self) -> bool:
+        """Whether all samples are waiting, and are fewer than the channels."""
+        return self.sums is None and self.problem is not None and self.waiting_count < self.problem.channels
+
     def waiting_samples(self) -> Samples:
         if len(self.waiting) == 1:
             return self.waiting[0]
@@ -61,10 +67,12 @@ class _State(NamedTuple):
         ]
         return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
 
-    def plus(self, samples: Samples) -> "_State":
-        """With these samples in the sums, or waiting. The first three fields must count them already."""
-        problem, dtype, total_weight, sums, decay, waiting, waiting_count = self
-        assert problem is not None
+    def plus(self, problem: Problem, samples: Samples) -> "_State":
+        """With these samples in the sums, or waiting."""
+        _, dtype, total_weight, sums, decay, waiting, waiting_count = self
+        if samples.dtype is np.float64:
+            dtype = np.float64
+        total_weight += sum(samples.weights.tolist())
         count = len(samples.x)
         fewer_than_channels = sums is None and waiting_count + count < problem.channels
         if not fewer_than_channels and (self.is_online or 2 * count >= problem.batch):
@@ -104,7 +112,8 @@ class SpectralStats(Statistics):
     @property
     def count(self) -> float:
         """The number of samples, scaled by their weights and by any `decay`."""
-        return self._state.total_weight
+        weight = self._state.total_weight
+        return int(weight) if weight % 1 == 0 else weight
 
     def update(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
         """Add samples and their desired responses.
@@ -118,15 +127,12 @@ class SpectralStats(Statistics):
             Not negative. The default is 1 for each sample.
         """
         problem, samples = as_samples(x, y, weights, single_ok=True)
-        count = len(samples.x)
         with self._lock:
             state = self._state
             _check_matches(state.problem, problem)
-            dtype = np.float64 if samples.dtype is np.float64 else state.dtype
-            total_weight = state.total_weight + (count if weights is None else float(samples.weights.sum()))
             if state.is_online and len(samples.y) == 1:
                 samples = self._with_target_spectra(samples)
-            self._state = _State(problem, dtype, total_weight, *state[3:]).plus(samples)
+            self._state = state.plus(problem, samples)
         return self
 
     def decay(self, factor: float) -> Self:
@@ -210,14 +216,16 @@ class SpectralStats(Statistics):
 
     def _summed(self) -> _State:
         with self._lock:
-            self._state = self._state.summed()
-            return self._state
+            summed = self._state.summed()
+            if not self._state.has_few_samples:  # those solve better as they are
+                self._state = summed
+            return summed
 
     def _equations(self) -> NormalEquations:
         state = self._state
         if state.problem is None:
             raise ValueError("there are no samples to solve for; call update first")
-        if state.sums is None and state.waiting_count < state.problem.channels:
+        if state.has_few_samples:
             return DualEquations(state.problem, state.waiting_samples())
         state = self._summed()
         assert state.problem is not None and state.sums is not None
@@ -240,13 +248,13 @@ class SpectralStats(Statistics):
         total_weight = a.total_weight + sign * b.total_weight
         if total_weight < -_COUNT_ROUNDING * a.total_weight:
             raise ValueError(f"cannot take {b.total_weight:g} samples out of {a.total_weight:g}")
+        sums = b.sums
+        if a.sums is not None:
+            sums = (np.add if sign > 0 else np.subtract)(a.sums, b.sums, out=b.problem.new_sums())
         if sign < 0 and total_weight <= _COUNT_ROUNDING * a.total_weight:
+            if np.abs(sums).max() > _SUM_ROUNDING * np.abs(b.sums).max():
+                raise ValueError("cannot take out samples that were never added")
             return self._with_state(_State())
-        sums = (
-            b.sums
-            if a.sums is None
-            else (np.add if sign > 0 else np.subtract)(a.sums, b.sums, out=b.problem.new_sums())
-        )
         dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
         return self._with_state(_State(b.problem, dtype, total_weight, sums))
 

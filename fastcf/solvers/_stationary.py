@@ -10,7 +10,6 @@ from fastcf._runtime import (
     Shape,
     check_memory,
     check_values,
-    frequency_count,
     frozen,
     numeric,
     one_of,
@@ -27,7 +26,6 @@ from fastcf.solvers._lag_sums import (
     count_pairs,
     cut_into_pieces,
     group_by_size,
-    largest_transform,
     plus_lag_sums,
 )
 from fastcf.solvers._statistics import Statistics
@@ -156,7 +154,7 @@ class StationaryStats(Statistics):
         return _centred(state.lags, state.pairs, state.offset(), (state.pairs > 0) / divisors, state.dtype)
 
     def _check_size(self, channels: int) -> None:
-        size = 16 * triangle_size(channels + 1) * frequency_count(largest_transform(channels + 1, self.max_shape))
+        size = 32 * triangle_size(channels + 1) * self.max_shape[0] * self.max_shape[1]
         check_memory(f"statistics of {channels} channels for max_shape {self.max_shape}", size)
 
     def _first_state(self, x: np.ndarray) -> _State:
@@ -224,13 +222,21 @@ def _merged_states(a: _State, b: _State, sign: int) -> _State | None:
     if len(a.shift) != len(b.shift):
         raise ValueError(f"cannot merge statistics of {len(a.shift)} channels and of {len(b.shift)} channels")
     pairs = a.pairs + sign * b.pairs
-    if pairs.min() < 0:
+    lags = a.lags + sign * _reshifted(b.lags, b.pairs, a.shift - b.shift)
+    if sign < 0 and (pairs.min() < 0 or not _could_be_left(lags, a)):
         raise ValueError("cannot take out maps that were never added")
     if not pairs.any():
         return None
-    lags = a.lags + sign * _reshifted(b.lags, b.pairs, a.shift - b.shift)
     dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
     return _State(a.cells + sign * b.cells, dtype, a.shift, lags, pairs)
+
+
+def _could_be_left(lags: np.ndarray, whole: _State) -> bool:
+    """Whether each channel's sum of squares is at least 0, up to the rounding of the whole."""
+    _, rows, columns = lags.shape
+    diagonal = np.equal(*np.tril_indices(len(whole.shift) + 1))
+    squares, all_squares = (each[diagonal, rows // 2, columns // 2] for each in (lags, whole.lags))
+    return bool((squares >= -1e-4 * all_squares - 1e-10 * whole.cells * np.append(whole.shift, 1) ** 2).all())
 
 
 def _reshifted(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray) -> np.ndarray:
