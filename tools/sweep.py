@@ -1,7 +1,10 @@
 """Tiny and odd inputs through every Cython kernel. It checks only that results are finite: see `sanitize.py`."""
 
 import os
+from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,9 @@ from fastcf.features._hog import fill_fhog
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
 
+Results = Iterator[np.ndarray]
+
+DETECTOR_FILE = Path(__file__).resolve().parents[1] / "tests/files/v1/detector.npz"
 SIDES = [*range(1, 20), 23, 31, 32, 33, 47, 48, 49, 63, 64, 65, 81, 127, 129]
 STEPS = [0.01, 0.3, 0.5, 1, 1.2, 1.5, 1.999, 2, 2.001, 3.7, 4, 50]
 ORIGINS = [-300, -7.3, -0.5, 0, 0, 0.5, 9.9, 300]
@@ -25,11 +31,11 @@ FLOATS = [np.float32, np.float64]
 rng = np.random.default_rng(0)
 
 
-def pick(options):
+def pick(options: Sequence) -> Any:
     return options[rng.integers(len(options))]
 
 
-def image(height, width, count=None):
+def image(height: int, width: int, count: int | None = None) -> np.ndarray:
     """One, or a batch, of any type and layout. It fills its allocation, so that a read past either end is caught."""
     dtype = pick([np.uint8, np.uint16, *FLOATS])
     shape = (height, width, *pick([(), (1,), (3,), (4,)]))
@@ -41,14 +47,14 @@ def image(height, width, count=None):
     return values[tuple(slice(None, None, step) for step in steps)]
 
 
-def fhog():
+def fhog() -> Results:
     for cell, extra, _ in product([*range(1, 10), 16, 33], [0, *SIDES], range(3)):
         least = max(3, (5 * cell + 1) // 2)
         yield fastcf.fhog(image(least + pick([0, *SIDES[:20]]), least + extra), cell)
         yield fastcf.fhog(image(least + pick([0, 1, 5]), least + extra, pick([1, 2, 5, 19])), cell)
 
 
-def dense_hog():
+def dense_hog() -> Results:
     for height, width in product(SIDES, SIDES):
         cell = pick([1, 2, 3, 4, 5, 6, 7, 8, 16, 17, 40, 256])
         block = pick([1, 2, 3, 5, 16])
@@ -56,7 +62,7 @@ def dense_hog():
         yield fastcf.dense_hog(image(height, width, 3), 5, cell, block)
 
 
-def resampler():
+def resampler() -> Results:
     for width, columns in product(SIDES, SIDES):
         octaves = Octaves(as_image(image(pick(SIDES[:20]), width)))
         grid = Grid(pick(SIDES[:12]), columns, pick(ORIGINS), pick(ORIGINS), pick(STEPS), pick(STEPS))
@@ -67,7 +73,7 @@ def resampler():
         yield out
 
 
-def crop():
+def crop() -> Results:
     for width, columns, angle in product(SIDES, SIDES, [0, 0, 0, 30, 90]):
         rows = pick(SIDES[:12])
         corners = rng.choice(ORIGINS, (pick([1, 3]), 2))
@@ -75,7 +81,7 @@ def crop():
         yield fastcf.crop(image(pick(SIDES[:22]), width), np.hstack([corners, corners + sides]), (rows, columns), angle)
 
 
-def overlaps():
+def overlaps() -> Results:
     for count, spread in product([0, *SIDES, 1000], [1, 5, 300]):
         corners = rng.integers(spread, size=(count, 2))
         boxes = np.hstack([corners, corners + rng.integers(1, 20, (count, 2))])
@@ -85,14 +91,14 @@ def overlaps():
         yield fastcf.metrics.average_precision([(boxes, scores)], [[[0, 0, 9, 9], *boxes[::3]]], [boxes[1::5]])
 
 
-def transforms():
+def transforms() -> Results:
     for rows, columns, dtype in product([*SIDES, 36, 40], [*SIDES, 36, 40], FLOATS):
         planes = rng.random((pick([1, 2, 5]), rng.integers(1, rows + 1), rng.integers(1, columns + 1)), dtype)
         spectra = spectra_of(planes[:, :: pick([1, -1]), :: pick([1, 1, -1])], (rows, columns))
         yield inverse_fft(spectra, (rows, columns), np.empty_like(planes), pick([(0, 0), (rows // 2, columns // 2)]))
 
 
-def correlation():
+def correlation() -> Results:
     for width, dtype, _ in product(SIDES, FLOATS, range(5)):
         height = pick(SIDES)
         m, n = (pick([side for side in SIDES if side <= min(size, 65)]) for size in (height, width))
@@ -108,7 +114,7 @@ def correlation():
         yield fastcf.match_template(pixels, pixels[:m, :n])
 
 
-def psr():
+def psr() -> Results:
     for height, width, exclude in product(SIDES[:20], SIDES, [0, 1, 5]):
         if max(height, width) > 2 * exclude + 1:
             responses = rng.random((3, height, width), pick(FLOATS))
@@ -116,19 +122,17 @@ def psr():
             yield fastcf.psr(responses, exclude)
 
 
-def find_peaks():
+def find_peaks() -> Results:
     for height, width, circular in product(SIDES[:8], SIDES, [False, True]):
         response = rng.integers(pick([1, 3, 1000]), size=(height, width)).astype(pick(FLOATS))
         response[::2, ::2] += pick([0, 1000])  # as many peaks as there can be
         yield fastcf.find_peaks(response, pick([None, 1]), pick([None, 2]), circular).points
 
 
-def detect():
+def detect() -> Results:
     for shape, cell in [((3, 3), 2), ((4, 7), 5), ((9, 4), 3)]:
-        detector = fastcf.Detector(cell_size=cell)
+        detector = fastcf.load(DETECTOR_FILE)
         detector.template_ = rng.standard_normal((31, *shape), np.float32)
-        detector.mean_ = np.full(31, 0.1, np.float32)
-        detector.threshold_ = 1.0
         detector.box_shape_ = (shape[0] - 1.0, shape[1] - 1.0)
         detector.cell_size_ = cell
         detector.min_size_ = 8.0
