@@ -31,8 +31,10 @@ test: .venvs/check/ready
 test-avx2: .venvs/check/ready
 	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma .venvs/check/bin/python $(PYTEST) $(or $(TESTS),$(NUMBA_TESTS))
 
+# The one test left out is too slow under emulation.
 test-arm64: .venvs/build/installed
-	tools/arm64.sh .venvs/build/bin/python $(or $(TESTS),$(CYTHON_TESTS) $(NUMBA_TESTS) tests/test_model_files.py)
+	tools/arm64.sh .venvs/build/bin/python --deselect tests/test_constraints.py::test_float32_on_real_channels \
+		$(or $(TESTS),$(NUMBA_TESTS) tests/test_model_files.py $(CYTHON_TESTS))
 
 test-bounds: .venvs/check/ready
 	NUMBA_BOUNDSCHECK=1 .venvs/check/bin/python $(PYTEST) $(or $(TESTS),$(NUMBA_TESTS))
