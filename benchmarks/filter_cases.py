@@ -26,8 +26,9 @@ def solve_with_support(*shape, side):
     x, y = inputs.samples(*shape)
     support = np.zeros(shape[2:], bool)
     support[:side, :side] = True
-    ours = partial(fastcf.solve_mccf, x, y, REG, support=support, rtol=1e-4)
-    return Case(ours, {"NumPy PCG": partial(filter_baselines.solve_with_support, x, y, REG, side, 1e-4)}, 1e-2)
+    reg = 10.0  # with a small reg, equal residuals would not mean equal filters
+    ours = partial(fastcf.solve_mccf, x, y, reg, support=support, rtol=1e-4)
+    return Case(ours, {"NumPy PCG": partial(filter_baselines.solve_with_support, x, y, reg, side, 1e-4)}, 1e-2)
 
 
 def solve_asef(*shape):

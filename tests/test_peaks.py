@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from support import assert_close, assert_layout_is_irrelevant, spoiled
 
+import fastcf
 from fastcf import find_peaks, gaussian_response
 from fastcf.correlation import describe_peaks, local_maxima
 
