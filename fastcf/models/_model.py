@@ -92,6 +92,10 @@ class Model:
     def _from_version_1(state: dict[str, Any]) -> None:
         """Change the state in a file of format 1 to that of format 2, so that it gives the same results."""
 
+    @staticmethod
+    def _drop_training_state(learned: dict[str, Any]) -> None:
+        """Empty the entries of a learned state that only further training needs."""
+
     def __getstate__(self) -> dict[str, Any]:
         return {"settings": self._plain_settings(), "learned": vars(self._learned()) if self._fitted else {}}
 

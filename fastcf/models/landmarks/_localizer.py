@@ -1,34 +1,27 @@
-"""Locating named points on an object, with one correlation filter a point (Kiani et al. 2013, 5.1)."""
+"""Locating named points on an object: one correlation filter a point (Kiani et al. 2013, 5.1), then their shape."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import cached_property, number, numeric, one_of, whole_number
-from fastcf.correlation import FilterBank, describe_peaks
-from fastcf.features import check_channels
+from fastcf._runtime import cached_property, flag, number, one_of, whole_number
+from fastcf.correlation import FilterBank
 from fastcf.geometry import as_boxes, check_in_pixels, check_inside, whole_image
-from fastcf.models._inputs import Image, Images, listed, pixels_of
+from fastcf.models._inputs import Image, Images, pixels_of
 from fastcf.models._model import CacheSource, Model
-from fastcf.models._stored import check_array
-from fastcf.models.landmarks._crops import CROP, crop_of, offsets_in_boxes, span_needed
+from fastcf.models.landmarks._cascade import CASCADE
+from fastcf.models.landmarks._crops import CROP, coarse_size, offsets_in_boxes, span_needed
+from fastcf.models.landmarks._filters import PEAK, Options, Responses
+from fastcf.models.landmarks._learned import Learned, check_learned
 from fastcf.models.landmarks._methods import METHODS, METHODS_BY_NAME, Method
+from fastcf.models.landmarks._objects import as_points, check_reach, find_objects, is_labelled
+from fastcf.models.landmarks._refinement import Refinement
 from fastcf.models.landmarks._sums import SumsState
-from fastcf.models.landmarks._training import Learned, Options, find_objects, is_labelled, train
-
-
-@dataclass(frozen=True)
-class PeakSettings:
-    least_sigma: float = 0.1  # a narrower peak would fall between the pixels
-    # A peak is left out of its own sidelobe over a radius that grows with the crop, as the default sigma does.
-    radii_per_crop: int = 24
-    least_radius: int = 2
-
-
-PEAK = PeakSettings()
+from fastcf.models.landmarks._training import train
+from fastcf.models.landmarks._views import VIEW, view_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +33,7 @@ class Landmarks:
     points : array, (L, 2)
         ``(x, y)``, with the first pixel's centre at (0, 0).
     scores : array, (L,)
-        Each point's peak-to-sidelobe ratio; higher is surer.
+        The peak-to-sidelobe ratio of each point's filter, at that point; higher is surer.
     """
 
     points: np.ndarray
@@ -66,6 +59,7 @@ class LandmarkLocalizer(Model):
         single-channel filters that the paper compares with.
     size : int, optional
         Side of the crop in pixels, from 16 to 512. The default is 80 for ``"mccf"`` with boxes, else 128.
+        With `refine`, more than 14 points get a smaller one.
     span : float, optional
         Side of the crop in boxes. By default it is the method's own, widened if the points need more.
     sigma : float, optional
@@ -74,6 +68,11 @@ class LandmarkLocalizer(Model):
         For each sample.
     point_names : sequence of str, optional
         Kept with the model, for reports.
+    refine : bool
+        Follow the filters of ``"mccf"`` with a model of the shape and regressions, as far as held-out folds show
+        a gain. The papers' methods never do.
+    seed : int
+        For jittering the training boxes and shapes.
 
     Attributes
     ----------
@@ -83,6 +82,9 @@ class LandmarkLocalizer(Model):
         Side of the crop in boxes.
     counts_ : array, (L,)
         How many samples have shown each point.
+    report_ : dict or None
+        ``"errors"``: the mean held-out error, in box sides, of the filters and then of each regression; the
+        regressions up to the least are kept. ``"objects"``: how many had been seen then. None if none was tried.
     """
 
     _LEARNED = Learned
@@ -90,6 +92,10 @@ class LandmarkLocalizer(Model):
     span_: float
     counts_: np.ndarray
     sums_: SumsState
+    view_side_: int | None
+    examples_: dict[str, Any] | None
+    refinement_: dict[str, Any] | None
+    report_: dict[str, Any] | None
 
     def __init__(
         self,
@@ -100,6 +106,8 @@ class LandmarkLocalizer(Model):
         sigma: float | None = None,
         reg: float = 0.1,
         point_names: Iterable[str] | None = None,
+        refine: bool = True,
+        seed: int = 0,
     ) -> None:
         self.method = method
         self.size = size
@@ -109,6 +117,8 @@ class LandmarkLocalizer(Model):
         if isinstance(point_names, str):
             raise TypeError(f"point_names must be a sequence of names, got {point_names!r}; put it in a list")
         self.point_names = None if point_names is None else tuple(point_names)
+        self.refine = refine
+        self.seed = seed
 
     def fit(self, images: Iterable[Image], points: ArrayLike, boxes: Iterable[ArrayLike | None] | None = None) -> Self:
         """Learn from scratch.
@@ -117,7 +127,7 @@ class LandmarkLocalizer(Model):
         ----------
         images : sequence of arrays or paths
         points : array, (N, L, 2)
-            ``(x, y)`` for each object, in the order of the boxes. NaN marks a point that is missing.
+            ``(x, y)`` for each object, in the order of the boxes. NaN or a mask marks a point that is missing.
         boxes : (N, 4) array, or one (n, 4) array an image, optional
             By default each image shows one object, and the whole image is its box.
 
@@ -125,7 +135,7 @@ class LandmarkLocalizer(Model):
         -------
         self
         """
-        learned = self._train(Images(images), points, boxes, earlier=None)
+        learned = self._train(Images(images), points, boxes, earlier=None, more_to_come=False)
         _check_seen(learned.counts_)
         self._learn(learned)
         return self
@@ -134,6 +144,9 @@ class LandmarkLocalizer(Model):
         self, images: Iterable[Image], points: ArrayLike, boxes: Iterable[ArrayLike | None] | None = None
     ) -> Self:
         """Add samples. The first call fixes the crop's size and span.
+
+        Labels outside that crop bring a warning, or a ValueError if they are over 5% of a point's labels so far.
+        The filters learn at once, and the regressions whenever the samples have grown by a tenth.
 
         Parameters
         ----------
@@ -147,7 +160,7 @@ class LandmarkLocalizer(Model):
         earlier = self._learned() if self._fitted else None
         if earlier is not None and not earlier.sums_:
             raise ValueError("this model was stored without its sums, so it cannot learn more; call fit")
-        self._learn(self._train(Images(images), points, boxes, earlier))
+        self._learn(self._train(Images(images), points, boxes, earlier, more_to_come=True))
         return self
 
     def predict(self, image: Image, box: ArrayLike | None = None) -> Landmarks:
@@ -165,13 +178,14 @@ class LandmarkLocalizer(Model):
         """
         self._check_fitted()
         pixels = pixels_of(image)
-        _, n_channels, _, size = self.filters_.shape
-        crop = crop_of(_checked_box(box, pixels.shape), size, self.span_)
-        channels = self._method().windowed(pixels, crop)
-        check_channels(len(channels), n_channels)  # `method` may have been assigned since
-        responses = self._bank.correlate(channels, "circular")
-        x, y, scores = describe_peaks(responses, max(PEAK.least_radius, size // PEAK.radii_per_crop)).T
-        return Landmarks(np.column_stack([x, y]) * (crop.x_step, crop.y_step) + crop.first_centre, scores)
+        box = _checked_box(box, pixels.shape)
+        responses = Responses.of(self._bank, self._method(), pixels, box, self.span_)
+        points, scores = responses.peaks()
+        if self.refinement_ and self.view_side_:
+            view = view_of(pixels, box, self.span_, self.view_side_)
+            points = Refinement(**self.refinement_).refined(view, box, points)
+            scores = responses.scores_at(points)
+        return Landmarks(np.column_stack([points.real, points.imag]), scores)
 
     @cached_property
     def _bank(self) -> FilterBank:
@@ -181,60 +195,70 @@ class LandmarkLocalizer(Model):
     def _method(self) -> Method:
         return METHODS_BY_NAME[one_of("method", self.method, METHODS)]
 
-    def _train(self, images: Images, points: ArrayLike, boxes: Iterable | None, earlier: Learned | None) -> Learned:
+    def _train(
+        self, images: Images, points: ArrayLike, boxes: Iterable | None, earlier: Learned | None, *, more_to_come: bool
+    ) -> Learned:
         method = self._method()
-        reg = number("reg", self.reg)
         objects = find_objects(images, boxes)
-        points = self._checked_points(points, len(objects.boxes), earlier)
+        points = as_points(points, len(objects.boxes), len(earlier.counts_ if earlier else self.point_names or ()))
+        offsets = offsets_in_boxes(points, objects.boxes)
         if earlier is None:
-            labelled = is_labelled(points)
-            check_in_pixels(points[labelled], "points")
-            size = self._size(method, has_boxes=boxes is not None)
-            span = self._span(method, offsets_in_boxes(points, objects.boxes)[labelled])
+            check_in_pixels(points[is_labelled(points)], "points")
+            view_side = self._view_side(method, points.shape[1], has_boxes=boxes is not None)
+            is_coarse = view_side is not None and (more_to_come or len(points) >= CASCADE.folds)
+            size = self._size(method, points.shape[1], has_boxes=boxes is not None, is_coarse=is_coarse)
+            span = self._span(method, offsets)
         else:
+            view_side = earlier.view_side_
             size = earlier.filters_.shape[-1]
             span = earlier.span_
-        return train(objects, points, Options(method, size, span, self._sigma(method, size), reg), earlier)
+        sigma = self._sigma(method, size, is_refined=view_side is not None)
+        options = Options(
+            method, size, span, sigma, number("reg", self.reg), view_side, whole_number("seed", self.seed, 0)
+        )
+        check_reach(offsets, span, earlier.counts_ if earlier else None)
+        return train(objects, points, options, earlier)
 
-    def _checked_points(self, value: ArrayLike, n_objects: int, earlier: Learned | None) -> np.ndarray:
-        points = numeric("points", listed(value), {3: "(N, L, 2)"}).astype(np.float64)
-        n_points = len(self.point_names or points[0]) if earlier is None else len(earlier.counts_)
-        wanted = (n_objects, n_points, 2)
-        if points.shape != wanted:
-            raise ValueError(f"points must have shape {wanted}, a row for each object, got {points.shape}")
-        if np.isinf(points).any():
-            raise ValueError("points must be finite, or NaN where missing, but holds infinity")
-        return points
+    def _view_side(self, method: Method, n_points: int, has_boxes: bool) -> int | None:
+        if not flag("refine", self.refine) or not method.refines or n_points == 1:
+            return None
+        return VIEW.side if has_boxes else VIEW.side_without_boxes
 
-    def _size(self, method: Method, has_boxes: bool) -> int:
+    def _size(self, method: Method, n_points: int, has_boxes: bool, is_coarse: bool) -> int:
         if self.size is not None:
             return whole_number("size", self.size, *CROP.size_limits)
-        return method.size if has_boxes else CROP.size_without_boxes
+        size = method.size if has_boxes else CROP.size_without_boxes
+        return coarse_size(size, n_points) if is_coarse else size
 
     def _span(self, method: Method, offsets: np.ndarray) -> float:
         if self.span is not None:
             return number("span", self.span, *CROP.span_limits)
         return max(method.span, span_needed(offsets))
 
-    def _sigma(self, method: Method, size: int) -> float:
+    def _sigma(self, method: Method, size: int, is_refined: bool) -> float:
         if self.sigma is not None:
             return number("sigma", self.sigma, PEAK.least_sigma)
-        return method.sigma * size / method.size
+        sigma = method.sigma * size / method.size
+        return max(sigma, PEAK.coarse_sigma) if is_refined else sigma
 
     def _check_layout(self, learned: Learned) -> None:
-        method = self._method()
-        shape = check_array("filters_", learned.filters_, np.float32, (None, method.n_channels, None, None))
-        n_points, _, rows, columns = shape
-        if rows != whole_number("the size of filters_", columns, *CROP.size_limits):
-            raise ValueError(f"filters_ must be square, got shape {shape}")
-        check_array("counts_", learned.counts_, np.int64, (n_points,))
-        if self.point_names is not None and len(self.point_names) != n_points:
-            raise ValueError(f"point_names must name the {n_points} points, got {self.point_names}")
-        number("span_", learned.span_, *CROP.span_limits)
-        if learned.sums_:
-            counts = method.sums.checked_counts(learned.sums_, shape)
-            if isinstance(learned.counts_, np.ndarray) and counts != learned.counts_.tolist():
-                raise ValueError("sums_ does not fit counts_")
+        check_learned(learned, self._method(), self.point_names)
+
+    @staticmethod
+    def _from_version_1(state: dict[str, Any]) -> None:
+        state["settings"].update(refine=False, seed=0)
+        if state["learned"]:
+            state["learned"].update(view_side_=None, examples_=None, refinement_=None, report_=None)
+
+    @staticmethod
+    def _drop_training_state(learned: dict[str, Any]) -> None:
+        learned.update(sums_=[], examples_=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._fitted and not self.sums_:  # the examples are of no use without the sums
+            self._drop_training_state(state["learned"])
+        return state
 
 
 def _checked_box(box: ArrayLike | None, image_shape: tuple[int, ...]) -> np.ndarray:

@@ -24,6 +24,7 @@ class Method(NamedTuple):
     size: int
     span: float
     sigma: float  # at that size
+    refines: bool = False  # whether regressions may follow the filters; the published methods have none
 
     def windowed(self, pixels: np.ndarray, crop: Grid) -> np.ndarray:
         """The (K, size, size) channels of a crop, under the window."""
@@ -43,7 +44,15 @@ _PAPER = Method(
 METHODS_BY_NAME = {
     # A flat-topped window, because a sloping one drags peaks towards the centre.
     "mccf": Method(
-        signed_gradients, CHANNELS.directions + 1, margin=0, taper=0.5, sums=SharedSums, size=80, span=1.2, sigma=1.0
+        signed_gradients,
+        CHANNELS.directions + 1,
+        margin=0,
+        taper=0.5,
+        sums=SharedSums,
+        size=80,
+        span=1.2,
+        sigma=1.0,
+        refines=True,
     ),
     "paper": _PAPER,
     "mosse": _PAPER._replace(channels=intensity, n_channels=1),

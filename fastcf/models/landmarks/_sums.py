@@ -103,7 +103,7 @@ class AveragedSums:
         from fastcf.solvers import solve_asef
 
         # A missing point's target is zero, so it adds nothing.
-        totals = solve_asef(x, y * present[:, :, None, None], self._reg).astype(np.float64) * len(x)
+        totals = solve_asef(x, y, self._reg).astype(np.float64) * len(x)
         for entry, total, count in zip(self._sums, totals, present.sum(axis=0).tolist(), strict=True):
             entry["total"] = entry["total"] + total  # not in place: the model keeps its own if training fails
             entry["count"] += count
