@@ -9,7 +9,7 @@ from fastcf._runtime import batches, map_with_progress, single_threaded_blas, st
 from fastcf.correlation import FilterBank
 from fastcf.models.landmarks._filters import Options, Responses
 from fastcf.models.landmarks._refinement import Refinement
-from fastcf.models.landmarks._regression import Rows, learn_stage
+from fastcf.models.landmarks._regression import Rows, Starts, learn_stage
 from fastcf.models.landmarks._shape import (
     ShapeModel,
     coordinates,
@@ -33,6 +33,7 @@ class CascadeSettings:
     # Further rows start from an example's labels plus the error of some trial, which needs no filters.
     rows: int = 2400
     rows_per_example: int = 40
+    rows_per_frame: int = 4  # resampling a frame costs far more than reading patches from it
     # Half the trials have their boxes moved, as a detector would. These are standard deviations, in box sides.
     box_shift: float = 0.06
     box_scale: float = 0.1
@@ -156,20 +157,33 @@ def _rows(
     An example's own error tells the regression which example it is; a borrowed one must be read from the image.
     """
     n_examples, n_points = examples.shapes.shape
-    count = min(CASCADE.rows, CASCADE.rows_per_example * n_examples) - len(trials)
-    borrowers = np.arange(count) % n_examples
+    n_rows = min(CASCADE.rows, CASCADE.rows_per_example * n_examples) - len(trials)
+    borrowers = np.resize(rng.permutation(n_examples), n_rows // CASCADE.rows_per_frame)
+    layout = (len(borrowers), CASCADE.rows_per_frame)
     _, factors = poses(examples.shapes, reference)
     errors = (estimates - examples.shapes[trials]) / factors[trials]
-    borrowed = errors[rng.integers(len(trials), size=count)] * rng.choice([-1, 1], (count, 1))
+    borrowed = errors[rng.integers(len(trials), size=layout)] * rng.choice([-1, 1], (*layout, 1))
 
     def noise(deviation: float, width: int) -> np.ndarray:
-        return rng.normal(0, deviation / scale.radius, (count, 2 * width)).view(np.complex128)
+        return rng.normal(0, deviation / scale.radius, (*layout, 2 * width)).view(np.complex128)
 
     borrowed += noise(CASCADE.pose_noise, 1) + noise(CASCADE.pose_noise, 1) * reference
     borrowed += noise(CASCADE.point_noise, n_points)
-    starts = np.concatenate([estimates, examples.shapes[borrowers] + borrowed * factors[borrowers]])
-    indices = np.concatenate([trials, borrowers])
-    return Rows([examples.views[index] for index in indices], starts, examples.shapes[indices], examples.folds[indices])
+    # Rows that share a frame must be equally wrong in size and angle.
+    _, pose_errors = poses(borrowed, reference)
+    borrowed += (pose_errors[:, :1] - pose_errors) * reference
+    starts = examples.shapes[borrowers, None] + borrowed * factors[borrowers, None]
+
+    indices = np.concatenate([trials, borrowers.repeat(CASCADE.rows_per_frame)])
+    work = _batched(examples, trials, estimates[:, None]) + _batched(examples, borrowers, starts)
+    return Rows(work, examples.shapes[indices], examples.folds[indices])
+
+
+def _batched(examples: _Examples, indices: np.ndarray, starts: np.ndarray) -> list[Starts]:
+    return [
+        Starts([examples.views[index] for index in indices[batch]], starts[batch])
+        for batch in batches(len(indices), CASCADE.batch)
+    ]
 
 
 def _mean_error(examples: _Examples, trials: np.ndarray, estimates: np.ndarray) -> float:

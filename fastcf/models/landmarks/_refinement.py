@@ -28,7 +28,7 @@ class Refinement(NamedTuple):
         shapes = view.from_image(out_of_boxes(fitted, box[None]))
         stages = zip(STAGES.scales, self.projections, self.weights, self.intercepts, strict=False)
         for scale, projection, weights, intercept in stages:
-            patches = patches_at([view.pixels], shapes, self.reference, scale)
+            patches = patches_at([view.pixels], shapes[None], self.reference, scale)
             # Not BLAS, which would start threads of its own.
             shapes = patches.moved(np.einsum("nd,td->nt", patches.features(projection), weights) + intercept)
         return view.to_image(shapes[0])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import batches, map_with_progress, stream
+from fastcf._runtime import map_with_progress, stream
 from fastcf.models.landmarks._stages import Patches, Scale, patches_at
 
 
@@ -18,17 +18,25 @@ class RegressionSettings:
     least_variance: float = 1e-6  # blank patches must not be scaled up without bound
     reg: float = 0.15  # for features of variance 1, times the features for each example
     usual_errors: float = 3  # medians; rows that start further off lose weight, or least squares would chase them
-    batch: int = 16  # rows; their frames stay in the cache
+    local: float = 0
+    local_reg: float = 1
+    pca_gain: float = 1
 
 
 REGRESSION = RegressionSettings()
 
 
-class Rows(NamedTuple):
-    """Shapes to be corrected."""
+class Starts(NamedTuple):
+    """A batch of shapes to be corrected, as `patches_at` takes them."""
 
     views: list[np.ndarray]
-    starts: np.ndarray  # (N, L) complex
+    shapes: np.ndarray
+
+
+class Rows(NamedTuple):
+    """Batches of starts, and the true shape and the fold for each of their rows in turn."""
+
+    starts: list[Starts]
     truth: np.ndarray
     folds: np.ndarray
 
@@ -67,15 +75,15 @@ def learn_stage(
 def _described(rows: Rows, reference: np.ndarray, scale: Scale) -> tuple[np.ndarray, Patches, np.ndarray]:
     """The projection, the rows' patches without their bulky gradients, and their features."""
 
-    def describe(batch: range) -> Patches:
-        return patches_at(rows.views[batch.start : batch.stop], rows.starts[batch], reference, scale)
+    def describe(batch: int) -> Patches:
+        return patches_at(*rows.starts[batch], reference, scale)
 
-    every_batch = batches(len(rows.views), REGRESSION.batch)
-    sampled = every_batch[:: max(len(rows.views) // REGRESSION.projection_rows, 1)]
+    every_batch = range(len(rows.starts))
+    sampled = every_batch[:: max(len(rows.truth) // REGRESSION.projection_rows, 1)]
     sample = dict(zip(sampled, stream(describe, sampled), strict=True))
     projection = _principal_components(np.concatenate([patches.gradients for patches in sample.values()]))
 
-    def reduce(batch: range) -> tuple[Patches, np.ndarray]:
+    def reduce(batch: int) -> tuple[Patches, np.ndarray]:
         patches = sample.get(batch) or describe(batch)
         return patches._replace(gradients=np.empty(0)), patches.features(projection)
 

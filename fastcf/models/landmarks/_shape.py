@@ -101,5 +101,5 @@ def reference_shape(shapes: np.ndarray) -> np.ndarray:
 
 
 def poses(shapes: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, 1) centres and factors for which ``centre + factor * reference`` is nearest to each shape."""
-    return shapes.mean(axis=1, keepdims=True), (shapes * reference.conj()).mean(axis=1, keepdims=True)
+    """The (..., 1) centres and factors for which ``centre + factor * reference`` is nearest to each shape."""
+    return shapes.mean(axis=-1, keepdims=True), (shapes * reference.conj()).mean(axis=-1, keepdims=True)

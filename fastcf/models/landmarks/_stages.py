@@ -64,10 +64,11 @@ class Patches(NamedTuple):
 
 
 def patches_at(views: Sequence[np.ndarray], shapes: np.ndarray, reference: np.ndarray, scale: Scale) -> Patches:
-    """Describe each of (N, L) shapes in its view."""
-    centres, factors = poses(shapes, reference)
+    """Describe (V, G, L) shapes, as V * G rows. The G shapes in a view share the frame of the first, but for a shift."""
+    centres, factors = poses(shapes[:, 0], reference)
     steps = np.where(np.abs(factors) < STAGES.least_radius, STAGES.least_radius, factors) / scale.radius
-    anchors = np.round((shapes - centres) / steps)
+    in_frames = (shapes - centres[:, None]) / steps[:, None]
+    anchors = np.round(in_frames)
 
     margin = STAGES.slack * scale.radius + STAGES.cells * scale.cell_size / 2
     outline = coordinates(reference).reshape(-1, 2) * scale.radius
@@ -75,8 +76,17 @@ def patches_at(views: Sequence[np.ndarray], shapes: np.ndarray, reference: np.nd
     last = np.ceil(outline.max(axis=0) + margin).astype(np.intp)
     frames = _frames(views, centres[:, 0], steps[:, 0], first, last)
     histograms = dense_hog_of_each(frames[..., None], STAGES.directions, scale.cell_size, STAGES.block_size, True)
-    cells = _cells_around(histograms, anchors - complex(*first), scale.cell_size)
-    return Patches(centres, steps, anchors, anchors - scale.radius * reference, np.sqrt(cells, out=cells))
+    cells = _cells_around(histograms, anchors.reshape(len(views), -1) - complex(*first), scale.cell_size)
+
+    deformations = anchors - np.round(in_frames.mean(axis=2, keepdims=True)) - scale.radius * reference
+    _, per_view, n_points = shapes.shape
+    return Patches(
+        centres.repeat(per_view, axis=0),
+        steps.repeat(per_view, axis=0),
+        anchors.reshape(-1, n_points),
+        deformations.reshape(-1, n_points),
+        np.sqrt(cells, out=cells).reshape(-1, n_points, STAGES.patch_length),
+    )
 
 
 def _frames(
