@@ -32,7 +32,7 @@ class CascadeSettings:
     trials_per_example: int = 8
     # Further rows start from an example's labels plus the error of some trial, which needs no filters.
     rows: int = 2400
-    rows_per_example: int = 40
+    rows_per_example: int = 60
     rows_per_frame: int = 4  # resampling a frame costs far more than reading patches from it
     # Half the trials have their boxes moved, as a detector would. These are standard deviations, in box sides.
     box_shift: float = 0.06
@@ -40,7 +40,7 @@ class CascadeSettings:
     box_aspect: float = 0.05
     # Noise added to the borrowed errors, in pixels of the stage's frame.
     pose_noise: float = 0.5
-    point_noise: float = 0.4
+    point_noise: float = 1.0
     gross_error: float = 0.1  # box sides; beyond this a point is simply lost, and being nearer is no gain
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastcf._runtime import whole_number
 from fastcf.models._stored import check_array
 from fastcf.models.landmarks._shape import SHAPE, ShapeModel, into_boxes, out_of_boxes
-from fastcf.models.landmarks._stages import STAGES, patches_at
+from fastcf.models.landmarks._stages import STAGES, features, patches_at
 from fastcf.models.landmarks._views import View
 
 
@@ -29,8 +29,8 @@ class Refinement(NamedTuple):
         stages = zip(STAGES.scales, self.projections, self.weights, self.intercepts, strict=False)
         for scale, projection, weights, intercept in stages:
             patches = patches_at([view.pixels], shapes[None], self.reference, scale)
-            # Not BLAS, which would start threads of its own.
-            shapes = patches.moved(np.einsum("nd,td->nt", patches.features(projection), weights) + intercept)
+            x = features(patches.gradients, patches.deformations, projection)
+            shapes = patches.moved(np.einsum("nd,td->nt", x, weights) + intercept)  # BLAS would start its own threads
         return view.to_image(shapes[0])
 
 

@@ -16,7 +16,7 @@ class ShapeSettings:
     """Saved localisers rely on `spread_schedule`, so a change to it needs a new format version."""
 
     modes: int = 16  # only a start for the regressions; more would let wrong peaks bend the shape
-    spread_schedule: tuple[float, ...] = (4, 2, 1, 1, 1)  # wide at first, so that no peak is disbelieved too early
+    spread_schedule: tuple[float, ...] = (8, 4, 3, 2, 2)  # wide at first, so that no peak is disbelieved too early
     least_spread: float = 1e-3  # box sides; keeps the weights finite
     label_spread: float = 0.01  # box sides; how far labels lie from the model's shapes
     filling_rounds: int = 5  # the filled points hardly move after these

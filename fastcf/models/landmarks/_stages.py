@@ -24,8 +24,8 @@ class Scale(NamedTuple):
 class StageSettings:
     """Saved localisers rely on these, so a change needs a new format version."""
 
-    # Patches shrink from 0.8 of the shape's radius to a third of it.
-    scales: tuple[Scale, ...] = (Scale(24, 5), Scale(32, 5), Scale(40, 4), Scale(48, 4))
+    # Patches shrink from 0.9 of the shape's radius to a third of it.
+    scales: tuple[Scale, ...] = (Scale(18, 4), Scale(26, 4), Scale(34, 4), Scale(44, 4))
     cells: int = 4  # along each side of a patch
     directions: int = 8  # signed; 12 cost more and gain nothing
     block_size: int = 5  # a little wider than a patch
@@ -49,11 +49,6 @@ class Patches(NamedTuple):
     deformations: np.ndarray  # (N, L) complex: the anchors less the reference shape
     gradients: np.ndarray  # (N, L, patch_length)
 
-    def features(self, projection: np.ndarray) -> np.ndarray:
-        """(N, D): each patch under its own part of an (L, patch_length, P) projection, then the deformations."""
-        projected = (self.gradients.swapaxes(0, 1) @ projection).swapaxes(0, 1).reshape(len(self.anchors), -1)
-        return np.concatenate([projected, coordinates(self.deformations)], axis=1, dtype=np.float32)
-
     def moves_to(self, shapes: np.ndarray) -> np.ndarray:
         """(N, 2L) offsets in the frames, from the anchors to these shapes."""
         return coordinates((shapes - self.centres) / self.steps - self.anchors)
@@ -61,6 +56,17 @@ class Patches(NamedTuple):
     def moved(self, moves: np.ndarray) -> np.ndarray:
         """The inverse of `moves_to`."""
         return np.asarray(self.centres + self.steps * (self.anchors + as_shapes(moves)))
+
+
+def projected(gradients: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """(N, L, P): each of (N, L, K) patches under its own point's part of an (L, K, P) projection."""
+    return np.asarray(gradients.swapaxes(0, 1) @ projection).swapaxes(0, 1)
+
+
+def features(gradients: np.ndarray, deformations: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """(N, D) inputs of a regression: the projected patches, then the deformations."""
+    appearance = projected(gradients, projection).reshape(len(gradients), -1)
+    return np.concatenate([appearance, coordinates(deformations)], axis=1, dtype=np.float32)
 
 
 def patches_at(views: Sequence[np.ndarray], shapes: np.ndarray, reference: np.ndarray, scale: Scale) -> Patches:
