@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 import fastcf
-from fastcf._runtime import MAX_BYTES, check_memory, whole_number
+from fastcf._runtime import MAX_BYTES, check_memory, flag, whole_number
 from fastcf.features import extractor_name, fhog
 from fastcf.io import replacing
 from fastcf.models import Detector, Model, UnreadArray, check_spectral_state, check_stationary_state
@@ -49,7 +49,7 @@ _DAMAGE = (
 )
 
 
-def save(obj: object, path: str | os.PathLike[str]) -> None:
+def save(obj: object, path: str | os.PathLike[str], *, predict_only: bool = False) -> None:
     """Write a model or statistics to a file. If that fails, any earlier file is left whole.
 
     Parameters
@@ -59,6 +59,9 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
         ``load(path, features=...)``.
     path : str or path-like
         No suffix is added.
+    predict_only : bool
+        Leave out what only further training needs. A localiser's file is then far smaller, holds no part of its
+        training images, and refuses `partial_fit`. The model in memory does not change.
     """
     kind = type(obj).__name__
     if kind not in KINDS or type(obj) is not getattr(fastcf, kind):
@@ -71,7 +74,7 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     if kind == "StationaryStats":
         _check_plain(obj.features)  # type: ignore[attr-defined]
     arrays: dict[str, Any] = {}
-    state = _as_json(obj.__getstate__(), "state", arrays)
+    state = _as_json(_state_of(obj, flag("predict_only", predict_only)), "state", arrays)
     header = {"format": "fastcf", "version": FORMAT_VERSION, "written_by": fastcf.__version__, "kind": kind}
     text = json.dumps(header | {"state": state}, allow_nan=False).encode()
     if len(text) > _MOST_HEADER_BYTES:
@@ -79,6 +82,16 @@ def save(obj: object, path: str | os.PathLike[str]) -> None:
     check_memory("this file", sum(array.nbytes for array in arrays.values()))
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(text, np.uint8), **arrays)
+
+
+def _state_of(obj: Any, predict_only: bool) -> State:
+    state: State = obj.__getstate__()
+    if predict_only:
+        if not isinstance(obj, Model):
+            raise ValueError(f"predict_only is for models; a {type(obj).__name__} serves only for training")
+        if obj._fitted:
+            obj._drop_training_state(state["learned"])
+    return state
 
 
 def load(path: str | os.PathLike[str], features: Callable[[np.ndarray], np.ndarray] | None = None) -> Any:

@@ -39,6 +39,7 @@ _LANDMARK_SETTINGS = ("size", "span", "sigma")
 @click.option("--size", type=int, help="Landmarks: the crop's side, in pixels.")
 @click.option("--span", type=float, help="Landmarks: the crop's side, in boxes.")
 @click.option("--sigma", type=float, help="Landmarks: the desired peak's width, in pixels of the crop.")
+@click.option("--predict-only", is_flag=True, help="Leave out of the file what only further training needs.")
 def train(annotations: Path, output: Path, landmarks: bool, background: Path | None, **options: Any) -> None:
     """Train a detector or a landmark localiser.
 
@@ -62,7 +63,7 @@ def train(annotations: Path, output: Path, landmarks: bool, background: Path | N
     note_split(dataset)
     note(f"Training on {counted(boxes, 'box', 'boxes')} in {counted(len(dataset), 'image')}. A first run compiles.")
     model = _localizer(dataset, options) if landmarks else _detector(dataset, source, options)
-    fastcf.save(model, output)
+    fastcf.save(model, output, predict_only=options["predict_only"])
     click.echo(f"Wrote {output}")
 
 

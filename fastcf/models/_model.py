@@ -24,7 +24,7 @@ class Model:
         -------
         dict
         """
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in self._parameters()}
 
     def set_params(self, **settings: Any) -> Self:
         """Change settings. The model forgets what it learned under the old ones, and keeps other attributes.
@@ -38,6 +38,8 @@ class Model:
         -------
         self
         """
+        if not settings:
+            return self
         checked = type(self)(**self.get_params() | settings).get_params()
         for field in fields(self._LEARNED):
             if field.name in vars(self):
@@ -47,10 +49,33 @@ class Model:
         return self
 
     def __repr__(self) -> str:
-        parameters = inspect.signature(type(self)).parameters
+        parameters = self._parameters()
         settings = self._plain_settings()
         changed = [f"{name}={value!r}" for name, value in settings.items() if value != parameters[name].default]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    @classmethod
+    def _parameters(cls) -> dict[str, inspect.Parameter]:
+        """The constructor's parameters, with those of its bases if it passes ``**settings`` on to them."""
+        found: dict[str, inspect.Parameter] = {}
+        for owner in cls.__mro__:
+            if "__init__" not in vars(owner):
+                continue
+            _, *parameters = inspect.signature(vars(owner)["__init__"]).parameters.values()
+            for parameter in parameters:
+                if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                    found.setdefault(parameter.name, parameter)
+            if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+                break
+        return found
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags(None, TargetTags(required=True), input_tags=InputTags(two_d_array=False, three_d_array=True))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted
 
     def _plain_settings(self) -> dict[str, Any]:
         """The settings, with Python's numbers and tuples in place of NumPy's and of other sequences."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import batches, cached_property, map_with_progress, number, stream, whole_number
 from fastcf.correlation import FilterBank, cosine_window, describe_peaks, gaussian_response
 from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog
-from fastcf.metrics import as_positive, roc_curve
-from fastcf.models._inputs import Image, Images, listed
+from fastcf.metrics import roc_curve
+from fastcf.models._inputs import Image, Images
+from fastcf.models._labels import as_labels, check_classes, two_classes
 from fastcf.models._model import CacheSource, Model
 from fastcf.models._stored import check_array
 
@@ -45,6 +46,7 @@ class _Learned:
     filter_: np.ndarray
     mean_: np.ndarray
     threshold_: float
+    classes_: Any
 
 
 class PatchClassifier(Model):
@@ -72,12 +74,16 @@ class PatchClassifier(Model):
         The mean patch's channels.
     threshold_ : float
         The score from which `predict` says yes. It has the best balanced accuracy in cross-validation.
+    classes_ : array, (2,)
+        The two labels, sorted. The second is the object's.
     """
 
     _LEARNED = _Learned
     filter_ = CacheSource("_bank")
     mean_: np.ndarray
     threshold_: float
+    classes_: np.ndarray
+    _estimator_type = "classifier"  # for scikit-learn before 1.6
 
     def __init__(
         self,
@@ -104,7 +110,7 @@ class PatchClassifier(Model):
         patches : sequence of arrays or paths
             All of one size.
         labels : array, (N,)
-            1 or True for a patch that shows the object.
+            Two booleans, numbers or strings. The greater, such as 1 or True, marks the object.
 
         Returns
         -------
@@ -114,7 +120,7 @@ class PatchClassifier(Model):
         reg = number("reg", self.reg)
         sigma = number("sigma", self.sigma, *PATCHES.sigma_limits)
         rng = np.random.default_rng(whole_number("seed", self.seed, least=0))
-        positive = _checked_labels(labels, len(images))
+        classes, positive = two_classes(labels, len(images))
         shape = images.shape(0)
         if min(shape) < PATCHES.least_side:
             raise ValueError(f"patches must be at least {PATCHES.least_side} pixels a side, got {shape}")
@@ -131,7 +137,7 @@ class PatchClassifier(Model):
             held_out = np.intersect1d(fold, validation)
             scores[held_out] = _scores(channels_of, held_out, bank, mean, sigma)
         threshold = _best_threshold(scores[validation], positive[validation])
-        self._learn(_Learned(_solve(stats, reg), mean, threshold))
+        self._learn(_Learned(_solve(stats, reg), mean, threshold, classes))
         return self
 
     def decision_function(self, patches: Iterable[Image]) -> np.ndarray:
@@ -162,9 +168,56 @@ class PatchClassifier(Model):
 
         Returns
         -------
-        bool array, (N,)
+        array, (N,)
+            Labels from `classes_`.
         """
-        return self.decision_function(patches) >= self.threshold_
+        shows_object = self.decision_function(patches) >= self.threshold_
+        return self.classes_[shows_object.astype(np.intp)]
+
+    def score(self, patches: Iterable[Image], labels: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the fraction of patches that `predict` labels rightly.
+
+        Parameters
+        ----------
+        patches : sequence of arrays or paths
+        labels : array, (N,)
+        sample_weight : array, (N,), optional
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(patches)
+        truth = as_labels(labels, len(predicted))
+        if unknown := set(truth.tolist()) - set(self.classes_.tolist()):
+            raise ValueError(f"labels must be among {self.classes_.tolist()}, got {unknown.pop()!r}")
+        return float(
+            np.average(predicted == truth, weights=None if sample_weight is None else np.asarray(sample_weight))
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._fitted:
+            state["learned"]["classes_"] = tuple(np.asarray(self.classes_).tolist())
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._fitted:
+            self.classes_ = np.array(self.classes_)
+
+    @staticmethod
+    def _from_version_1(state: dict[str, Any]) -> None:
+        if state["learned"]:
+            state["learned"]["classes_"] = (False, True)
 
     def _training_channels(self, images: Images, shape: tuple[int, int]) -> ChannelsOf:
         if len(images) * shape[0] * shape[1] > PATCHES.kept_pixels:
@@ -195,19 +248,7 @@ class PatchClassifier(Model):
         whole_number("block_size", self.block_size, most=MAX_BLOCK_SIZE)
         number("sigma", self.sigma, *PATCHES.sigma_limits)
         number("threshold_", learned.threshold_, -np.inf)
-
-
-def _checked_labels(labels: ArrayLike, n_patches: int) -> np.ndarray:
-    positive = as_positive(listed(labels))
-    if positive.ndim != 1:
-        raise ValueError(f"labels must have shape (N,), got {positive.shape}")
-    n_positive, n_negative = map(len, _classes(positive))
-    if len(positive) != n_patches or min(n_positive, n_negative) < 2:
-        raise ValueError(
-            f"labels must have one entry for each of the {n_patches} patches, with at least two of each "
-            f"class; got {n_positive} positive and {n_negative} negative"
-        )
-    return positive
+        check_classes(learned.classes_)
 
 
 def _classes(positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
