@@ -25,11 +25,12 @@ from fastcf.solvers._constraints import as_constraints, solve_filters
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.checks import is_within
 from fastcf.solvers._normal_equations import DualEquations, NormalEquations, PrimalEquations
-from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transform_checked
+from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transformed
 from fastcf.solvers._statistics import Statistics
 
 _MOST_WAITING = 256  # samples, unless there are more channels than that
 _COUNT_ROUNDING = 1e-12
+_SUM_ROUNDING = 1e-5  # float32 transforms round differently in batches of other sizes
 
 
 class _State(NamedTuple):
@@ -46,24 +47,35 @@ class _State(NamedTuple):
     waiting: tuple[Samples, ...] = ()
     waiting_count: int = 0
 
+    @property
+    def is_online(self) -> bool:
+        """Whether a decay came last. A tracker reads the statistics after each update, so nothing should wait."""
+        return self.decay != 1 and self.sums is not None
+
+    @property
+    def has_few_samples(self) -> bool:
+        """Whether all samples are waiting, and are fewer than the channels."""
+        return self.sums is None and self.problem is not None and self.waiting_count < self.problem.channels
+
     def waiting_samples(self) -> Samples:
         if len(self.waiting) == 1:
             return self.waiting[0]
-        x, y, weights = zip(*self.waiting, strict=True)
+        x, y, weights, _ = zip(*self.waiting, strict=True)
         y = [
             each if len(each) == len(its_x) else each.repeat(len(its_x), axis=0)
             for its_x, each in zip(x, y, strict=True)
         ]
         return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
 
-    def plus(self, samples: Samples) -> "_State":
-        """With these samples in the sums, or waiting. The first three fields must count them already."""
-        problem, dtype, total_weight, sums, decay, waiting, waiting_count = self
-        assert problem is not None
+    def plus(self, problem: Problem, samples: Samples) -> "_State":
+        """With these samples in the sums, or waiting."""
+        _, dtype, total_weight, sums, decay, waiting, waiting_count = self
+        if samples.dtype is np.float64:
+            dtype = np.float64
+        total_weight += sum(samples.weights.tolist())
         count = len(samples.x)
         fewer_than_channels = sums is None and waiting_count + count < problem.channels
-        is_online = sums is not None and decay != 1  # a tracker reads the statistics after each update
-        if not fewer_than_channels and (is_online or 2 * count >= problem.batch):
+        if not fewer_than_channels and (self.is_online or 2 * count >= problem.batch):
             sums = sum_samples(problem, samples, sums, decay)
             return _State(problem, dtype, total_weight, sums, 1.0, waiting, waiting_count)
         check_memory("keeping these samples", 8 * (waiting_count + count) * (samples.x.size // count))
@@ -95,11 +107,13 @@ class SpectralStats(Statistics):
     def __init__(self) -> None:
         super().__init__()
         self._state = _State()
+        self._last_targets: tuple[object, Spectra | None] = (None, None)
 
     @property
     def count(self) -> float:
         """The number of samples, scaled by their weights and by any `decay`."""
-        return self._state.total_weight
+        weight = self._state.total_weight
+        return int(weight) if weight % 1 == 0 else weight
 
     def update(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
         """Add samples and their desired responses.
@@ -113,13 +127,12 @@ class SpectralStats(Statistics):
             Not negative. The default is 1 for each sample.
         """
         problem, samples = as_samples(x, y, weights, single_ok=True)
-        count = len(samples.x)
         with self._lock:
             state = self._state
             _check_matches(state.problem, problem)
-            dtype = np.float64 if samples.dtype is np.float64 else state.dtype
-            total_weight = state.total_weight + (count if weights is None else float(samples.weights.sum()))
-            self._state = _State(problem, dtype, total_weight, *state[3:]).plus(samples)
+            if state.is_online and len(samples.y) == 1:
+                samples = self._with_target_spectra(samples)
+            self._state = state.plus(problem, samples)
         return self
 
     def decay(self, factor: float) -> Self:
@@ -127,7 +140,7 @@ class SpectralStats(Statistics):
         factor = number("factor", factor, most=1)
         with self._lock:
             problem, dtype, total_weight, sums, decay, waiting, waiting_count = self._state
-            waiting = tuple([Samples(x, y, weights * factor) for x, y, weights in waiting])
+            waiting = tuple([Samples(x, y, weights * factor) for x, y, weights, _ in waiting])
             self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
         return self
 
@@ -186,24 +199,33 @@ class SpectralStats(Statistics):
             raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
         dtype = equations.dtype if precision(x) is np.float32 else np.float64
         count = len(x) if x.ndim == 4 else 1
-        spectra = new_spectra(problem.shape, count * channels, dtype)
-        transform_checked("x", x, spectra)
+        spectra = transformed("x", x, dtype)
         filters: Spectra = equations.solve(reg).astype(dtype, copy=False)
         products = new_spectra(problem.shape, count * targets, dtype)
         conjugate_products(spectra, filters, products, channels)
         responses = finite_result(inverse_fft(products, shape, np.empty((count * targets, *shape), dtype)))
         return responses.reshape(*x.shape[:-3], *((targets,) if bank else ()), *shape)
 
+    def _with_target_spectra(self, samples: Samples) -> Samples:
+        """A tracker passes the same targets with every frame, so the last ones' spectra are kept."""
+        x, y, weights, _ = samples
+        key = (x.dtype, y.dtype, y.tobytes())
+        if key != self._last_targets[0]:
+            self._last_targets = (key, transformed("y", y, samples.dtype))
+        return Samples(x, y, weights, self._last_targets[1])
+
     def _summed(self) -> _State:
         with self._lock:
-            self._state = self._state.summed()
-            return self._state
+            summed = self._state.summed()
+            if not self._state.has_few_samples:  # those solve better as they are
+                self._state = summed
+            return summed
 
     def _equations(self) -> NormalEquations:
         state = self._state
         if state.problem is None:
             raise ValueError("there are no samples to solve for; call update first")
-        if state.sums is None and state.waiting_count < state.problem.channels:
+        if state.has_few_samples:
             return DualEquations(state.problem, state.waiting_samples())
         state = self._summed()
         assert state.problem is not None and state.sums is not None
@@ -226,13 +248,13 @@ class SpectralStats(Statistics):
         total_weight = a.total_weight + sign * b.total_weight
         if total_weight < -_COUNT_ROUNDING * a.total_weight:
             raise ValueError(f"cannot take {b.total_weight:g} samples out of {a.total_weight:g}")
+        sums = b.sums
+        if a.sums is not None:
+            sums = (np.add if sign > 0 else np.subtract)(a.sums, b.sums, out=b.problem.new_sums())
         if sign < 0 and total_weight <= _COUNT_ROUNDING * a.total_weight:
+            if np.abs(sums).max() > _SUM_ROUNDING * np.abs(b.sums).max():
+                raise ValueError("cannot take out samples that were never added")
             return self._with_state(_State())
-        sums = (
-            b.sums
-            if a.sums is None
-            else (np.add if sign > 0 else np.subtract)(a.sums, b.sums, out=b.problem.new_sums())
-        )
         dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
         return self._with_state(_State(b.problem, dtype, total_weight, sums))
 
