@@ -79,9 +79,9 @@ class MinedSvmDetector(fastcf.Detector):
         return method._replace(solve=solve)
 
 
-def train_dlib_landmarks(images, points, boxes, threads=2):
+def train_dlib_landmarks(images, points, boxes, threads=2, oversampling=5):
     options = dlib.shape_predictor_training_options()
-    options.oversampling_amount = 5
+    options.oversampling_amount = oversampling
     options.num_threads = threads
     shapes = [
         [dlib.full_object_detection(_rectangle(box), [dlib.point(round(x), round(y)) for x, y in found])]

@@ -82,7 +82,9 @@ def find_peaks(
     [[1.5, 1.0]]
     """
     plane = _as_plane(response)
-    least = -math.inf if threshold is None or threshold == -math.inf else number("threshold", threshold, least=-math.inf)
+    least = (
+        -math.inf if threshold is None or threshold == -math.inf else number("threshold", threshold, least=-math.inf)
+    )
     if max_peaks is not None:
         max_peaks = whole_number("max_peaks", max_peaks, least=0)
     circular = flag("circular", circular)

@@ -31,7 +31,7 @@ class CascadeSettings:
     trials: int = 340
     trials_per_example: int = 8
     # Further rows start from an example's labels plus the error of some trial, which needs no filters.
-    rows: int = 2400
+    rows: int = 2100
     rows_per_example: int = 60
     rows_per_frame: int = 4  # resampling a frame costs far more than reading patches from it
     # Half the trials have their boxes moved, as a detector would. These are standard deviations, in box sides.

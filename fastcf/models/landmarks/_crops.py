@@ -20,7 +20,9 @@ class CropSettings:
     span_steps: int = 5  # a box; coarse, so that a first batch nearly always chooses what the whole set would
     # Where regressions follow, the filters need only be roughly right, so many points share a budget of pixels.
     coarse_sizes: tuple[int, ...] = (32, 36, 40, 48, 56, 64, 80, 96, 128)  # all quick to transform
-    full_size_points: int = 14  # so many get the full size; 68 then get filters of 4.6 MB
+    full_size_points: int = 12  # so many get the full size; 68 then get filters of 3.6 MB
+    largest_coarse_size: int = 56  # up to here the channels are pooled; saved localisers rely on it
+    coarse_points_fraction: float = 0.85  # a coarse crop has few pixels to spare for a margin
     most_lost: float = 0.05  # the fraction of a point's labels that `partial_fit` may find outside the crop
 
 
@@ -57,7 +59,7 @@ def in_crop(offsets: np.ndarray, span: float) -> np.ndarray:
     return np.asarray((np.abs(offsets) < span / 2).all(axis=2))
 
 
-def span_needed(offsets: np.ndarray) -> float:
+def span_needed(offsets: np.ndarray, is_coarse: bool) -> float:
     """The side of a crop, in boxes, that holds nearly all of these (N, L, 2) offsets, of which some may be NaN."""
     reaches = np.abs(offsets).max(axis=2)
     labelled = ~np.isnan(reaches)
@@ -68,5 +70,6 @@ def span_needed(offsets: np.ndarray) -> float:
     outermost = float(np.nanpercentile(reaches[:, labelled.any(axis=0)], CROP.points_percentile, axis=0).max())
     if reach > CROP.most_reach:
         raise ValueError(f"points must lie on or near their boxes, but reach {reach:.3g} box sides from the centre")
-    half_span = max(reach / CROP.points_fraction, min(outermost, CROP.most_reach) / CROP.outermost_fraction)
+    fraction = CROP.coarse_points_fraction if is_coarse else CROP.points_fraction
+    half_span = max(reach / fraction, min(outermost, CROP.most_reach) / CROP.outermost_fraction)
     return math.ceil(2 * half_span * CROP.span_steps) / CROP.span_steps

@@ -59,7 +59,7 @@ class LandmarkLocalizer(Model):
         single-channel filters that the paper compares with.
     size : int, optional
         Side of the crop in pixels, from 16 to 512. The default is 80 for ``"mccf"`` with boxes, else 128.
-        With `refine`, more than 14 points get a smaller one.
+        With `refine`, more than 12 points get a smaller one.
     span : float, optional
         Side of the crop in boxes. By default it is the method's own, widened if the points need more.
     sigma : float, optional
@@ -179,7 +179,8 @@ class LandmarkLocalizer(Model):
         self._check_fitted()
         pixels = pixels_of(image)
         box = _checked_box(box, pixels.shape)
-        responses = Responses.of(self._bank, self._method(), pixels, box, self.span_)
+        method = self._method_at(self.filters_.shape[-1], self.view_side_)
+        responses = Responses.of(self._bank, method, pixels, box, self.span_)
         points, scores = responses.peaks()
         if self.refinement_ and self.view_side_:
             view = view_of(pixels, box, self.span_, self.view_side_)
@@ -199,41 +200,45 @@ class LandmarkLocalizer(Model):
         self, images: Images, points: ArrayLike, boxes: Iterable | None, earlier: Learned | None, *, more_to_come: bool
     ) -> Learned:
         method = self._method()
+        reg = number("reg", self.reg)
+        seed = whole_number("seed", self.seed, least=0)
         objects = find_objects(images, boxes)
         points = as_points(points, len(objects.boxes), len(earlier.counts_ if earlier else self.point_names or ()))
         offsets = offsets_in_boxes(points, objects.boxes)
         if earlier is None:
             check_in_pixels(points[is_labelled(points)], "points")
-            view_side = self._view_side(method, points.shape[1], has_boxes=boxes is not None)
-            is_coarse = view_side is not None and (more_to_come or len(points) >= CASCADE.folds)
-            size = self._size(method, points.shape[1], has_boxes=boxes is not None, is_coarse=is_coarse)
-            span = self._span(method, offsets)
+            n_objects, n_points, _ = points.shape
+            view_side = self._view_side(method, n_points, has_boxes=boxes is not None)
+            may_be_coarse = view_side is not None and (more_to_come or n_objects >= CASCADE.folds)
+            size = self._size(method, n_points, has_boxes=boxes is not None, may_be_coarse=may_be_coarse)
+            span = self._span(method, offsets, is_coarse=may_be_coarse and size <= CROP.largest_coarse_size)
         else:
             view_side = earlier.view_side_
             size = earlier.filters_.shape[-1]
             span = earlier.span_
         sigma = self._sigma(method, size, is_refined=view_side is not None)
-        options = Options(
-            method, size, span, sigma, number("reg", self.reg), view_side, whole_number("seed", self.seed, 0)
-        )
         check_reach(offsets, span, earlier.counts_ if earlier else None)
+        options = Options(self._method_at(size, view_side), size, span, sigma, reg, view_side, seed)
         return train(objects, points, options, earlier)
+
+    def _method_at(self, size: int, view_side: int | None) -> Method:
+        return self._method() if view_side is None else self._method().before_regressions(size)
 
     def _view_side(self, method: Method, n_points: int, has_boxes: bool) -> int | None:
         if not flag("refine", self.refine) or not method.refines or n_points == 1:
             return None
         return VIEW.side if has_boxes else VIEW.side_without_boxes
 
-    def _size(self, method: Method, n_points: int, has_boxes: bool, is_coarse: bool) -> int:
+    def _size(self, method: Method, n_points: int, has_boxes: bool, may_be_coarse: bool) -> int:
         if self.size is not None:
             return whole_number("size", self.size, *CROP.size_limits)
         size = method.size if has_boxes else CROP.size_without_boxes
-        return coarse_size(size, n_points) if is_coarse else size
+        return coarse_size(size, n_points) if may_be_coarse else size
 
-    def _span(self, method: Method, offsets: np.ndarray) -> float:
+    def _span(self, method: Method, offsets: np.ndarray, is_coarse: bool) -> float:
         if self.span is not None:
             return number("span", self.span, *CROP.span_limits)
-        return max(method.span, span_needed(offsets))
+        return max(method.span, span_needed(offsets, is_coarse))
 
     def _sigma(self, method: Method, size: int, is_refined: bool) -> float:
         if self.sigma is not None:

@@ -10,6 +10,7 @@ from fastcf.correlation import cosine_window
 from fastcf.features import grey_crop
 from fastcf.geometry import Grid
 from fastcf.models.landmarks._channels import CHANNELS, intensity, paper_gradients, signed_gradients
+from fastcf.models.landmarks._crops import CROP
 from fastcf.models.landmarks._sums import AveragedSums, SharedSums
 
 
@@ -25,12 +26,25 @@ class Method(NamedTuple):
     span: float
     sigma: float  # at that size
     refines: bool = False  # whether regressions may follow the filters; the published methods have none
+    pools: bool = False  # whether the channels are computed at twice the crop's resolution, and averaged
 
     def windowed(self, pixels: np.ndarray, crop: Grid) -> np.ndarray:
         """The (K, size, size) channels of a crop, under the window."""
-        channels = self.channels(grey_crop(pixels, crop.grown(self.margin)))
+        if self.pools:
+            channels = _halved(self.channels(grey_crop(pixels, crop.divided(2).grown(self.margin))))
+        else:
+            channels = self.channels(grey_crop(pixels, crop.grown(self.margin)))
         channels *= _window(crop.rows, self.taper)
         return channels
+
+    def before_regressions(self, size: int) -> "Method":
+        """This method as it runs when regressions follow. A coarse crop would blur the gradients away."""
+        return self._replace(pools=size <= CROP.largest_coarse_size)
+
+
+def _halved(channels: np.ndarray) -> np.ndarray:
+    rows = channels[:, ::2] + channels[:, 1::2]
+    return np.asarray((rows[:, :, ::2] + rows[:, :, 1::2]) * np.float32(0.25))
 
 
 @lru_cache(8)

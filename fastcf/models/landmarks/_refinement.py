@@ -44,6 +44,6 @@ def check_refinement(state: dict[str, Any], n_points: int) -> None:
     check_array("reference", reference, np.complex128, (n_points,), limit=n_points**0.5)
     shape = check_array("projections", projections, np.float32, (None, n_points, STAGES.patch_length, None))
     n_stages = whole_number("the number of stages", shape[0], most=len(STAGES.scales))
-    n_components = whole_number("the number of components", shape[-1], most=STAGES.patch_length)
+    n_components = whole_number("the number of components", shape[-1], most=STAGES.patch_length + 2)
     check_array("weights", weights, np.float32, (n_stages, n_coordinates, n_points * n_components + n_coordinates))
     check_array("intercepts", intercepts, np.float32, (n_stages, n_coordinates))

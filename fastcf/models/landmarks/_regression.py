@@ -15,7 +15,7 @@ class RegressionSettings:
     local_features: int = 2000  # for the points' own regressions
     joint_features: int = 300  # the leading ones, for the joint regression, whose solve costs their cube
     least_components: int = 4
-    projection_rows: int = 512  # the patches that the components are taken from
+    projection_rows: int = 512  # roughly how many rows the components are taken from
     power_iterations: int = 4  # the components need only be roughly right, and settle quickly
     least_variance: float = 1e-6  # blank patches must not be scaled up without bound
     # Both are for features of variance 1, and are multiplied by the number of features for each example.
@@ -51,59 +51,66 @@ class Stage(NamedTuple):
     intercept: np.ndarray
 
 
-class _Table(NamedTuple):
-    """The rows, as the regressions take them."""
-
-    components: np.ndarray  # (N, L, K)
-    deformations: np.ndarray  # (N, L) complex
-    moves: np.ndarray  # (N, 2L)
-    weights: np.ndarray  # (N,)
-
-    def part(self, chosen: np.ndarray) -> "_Table":
-        return _Table(*(column[chosen] for column in self))
-
-
 def learn_stage(
     rows: Rows, n_trials: int, reference: np.ndarray, scale: Scale, n_examples: int
 ) -> tuple[Stage, np.ndarray]:
-    """The stage, and where the first `n_trials` rows move to when their own fold is left out of it."""
-    axes, patches = _described(rows, reference, scale)
-    moves = patches.moves_to(rows.truth)
-    table = _Table(patches.gradients, patches.deformations, moves, _row_weights(moves))
+    """The stage, and where the first `n_trials` rows move to when their own fold is left out of it.
 
-    folds = np.unique(rows.folds).tolist()
-    whole, *without_folds = stream(lambda fold: _solve(table.part(rows.folds != fold), n_examples), [None, *folds])
-
-    predicted = np.zeros_like(moves)
-    for fold, stage in zip(folds, without_folds, strict=True):
-        held_out = np.flatnonzero(rows.folds[:n_trials] == fold)
-        x = features(table.components[held_out], table.deformations[held_out], stage.projection)
-        predicted[held_out] = x @ stage.weights.T + stage.intercept
-    return whole._replace(projection=axes @ whole.projection), patches.moved(predicted)[:n_trials]
-
-
-def _solve(table: _Table, n_examples: int) -> Stage:
-    """A regression for each point alone, then one for all from their answers. Its projection takes components."""
+    Each point first gets a regression of its own, which few examples can teach. Their answers, the patches' leading
+    components and the shape are then the features of one regression for all the points.
+    """
     from fastcf.solvers import RidgeSums  # it imports Numba
 
-    _, n_points, n_components = table.components.shape
-    leading = np.eye(n_components, _components_each(REGRESSION.joint_features, n_points), dtype=np.float32)
-    local = REGRESSION.local_gain * _local_regressions(table, REGRESSION.local_reg * n_components / n_examples)
-    projection = np.concatenate([local, np.tile(leading, (n_points, 1, 1))], axis=2)
-    x = features(table.components, table.deformations, projection)
-    joint = RidgeSums.of(x, table.moves, table.weights).solve(REGRESSION.joint_reg * x.shape[1] / n_examples)
-    return Stage(projection, joint.weights.T, joint.intercept)
+    axes, patches = _described(rows, reference, scale)
+    moves = patches.moves_to(rows.truth)
+    weights = _row_weights(moves)
+    in_folds = [rows.folds == fold for fold in np.unique(rows.folds)]
+    components = patches.gradients - patches.gradients.mean(axis=0)
+    local_sums = [local_products(components[members], moves[members], weights[members]) for members in in_folds]
+
+    def solve(left_out: int | None) -> tuple[Stage, np.ndarray]:
+        used = [fold for fold in range(len(in_folds)) if fold != left_out]
+        training = np.any([in_folds[fold] for fold in used], axis=0)
+        projection = _projection(
+            np.sum([local_sums[fold] for fold in used], axis=0) / weights[training].sum(), n_examples
+        )
+        x = features(patches.gradients, patches.deformations, projection)
+        sums = RidgeSums.of(x[training], moves[training], weights[training])
+        joint = sums.solve(REGRESSION.joint_reg * x.shape[1] / n_examples)
+        return Stage(axes @ projection, joint.weights.T, joint.intercept), x[
+            :n_trials
+        ] @ joint.weights + joint.intercept
+
+    (stage, _), *without_folds = stream(solve, [None, *range(len(in_folds))])
+    held_out_moves = np.zeros_like(moves)
+    for members, (_, predicted) in zip(in_folds, without_folds, strict=True):
+        trials = np.flatnonzero(members[:n_trials])
+        held_out_moves[trials] = predicted[trials]
+    return stage, patches.moved(held_out_moves)[:n_trials]
 
 
-def _local_regressions(table: _Table, reg: float) -> np.ndarray:
-    """(L, K, 2) ridge weights from each point's patch to its own move, solved as one batch of small systems."""
-    n_rows, n_points, n_components = table.components.shape
-    weights = (table.weights / table.weights.sum()).astype(np.float32)
-    x = table.components - np.tensordot(weights, table.components, 1)
-    weighted = (x * weights[:, None, None]).transpose(1, 2, 0)
-    y = table.moves.astype(np.float32).reshape(n_rows, n_points, 2)
-    covariances = weighted @ x.swapaxes(0, 1) + reg * np.eye(n_components)
-    return np.linalg.solve(covariances, weighted @ y.swapaxes(0, 1)).astype(np.float32)
+def local_products(components: np.ndarray, moves: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(L, K, K + 2) weighted sums of each point's centred (N, L, K) components times themselves and its move.
+
+    They are one batch because a `RidgeSums` for each point and fold would cost more than the whole stage.
+    """
+    x_and_y = np.concatenate([components, moves.reshape(len(moves), -1, 2)], axis=2, dtype=np.float32)
+    weighted = components * weights.astype(np.float32)[:, None, None]
+    return np.asarray(weighted.transpose(1, 2, 0) @ x_and_y.swapaxes(0, 1), np.float64)
+
+
+def local_regressions(moments: np.ndarray, reg: float) -> np.ndarray:
+    """(L, K, 2) ridge weights, from `local_products` over the total weight."""
+    covariances, rhs = np.split(moments, [-2], axis=2)
+    return np.linalg.solve(covariances + reg * np.eye(moments.shape[1]), rhs)
+
+
+def _projection(moments: np.ndarray, n_examples: int) -> np.ndarray:
+    """(L, K, P): from each point's components to its own answer and its leading components."""
+    n_points, n_components, _ = moments.shape
+    local = local_regressions(moments, REGRESSION.local_reg * n_components / n_examples)
+    leading = np.eye(n_components, _components_each(REGRESSION.joint_features, n_points))
+    return np.concatenate([REGRESSION.local_gain * local, np.tile(leading, (n_points, 1, 1))], axis=2, dtype=np.float32)
 
 
 def _described(rows: Rows, reference: np.ndarray, scale: Scale) -> tuple[np.ndarray, Patches]:
