@@ -189,7 +189,7 @@ def psr(responses, exclude=5):
 
 
 def landmark_predictor(model):
-    """The default localiser's `predict`, with its filters' spectra prepared once."""
+    """`predict` of a localiser with `refine=False`, with its filters' spectra prepared once."""
     size, spectra = model.filters_.shape[-1], fft.rfft2(model.filters_).conj()
     window, each = fastcf.cosine_window((size, size), taper=0.5), np.arange(len(spectra))
 

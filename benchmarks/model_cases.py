@@ -43,7 +43,7 @@ def fit_landmarks(count):
 
 def predict_landmarks():
     images, points, boxes = inputs.landmark_samples(50)
-    model = fastcf.LandmarkLocalizer().fit(images, points, boxes)
+    model = fastcf.LandmarkLocalizer(refine=False).fit(images, points, boxes)  # the baseline has only the filters
     peer = baselines.landmark_predictor(model)
     peers_by_name = {"NumPy + OpenCV": lambda: peer(images[0], boxes[0])[0]}
     return Case(lambda: model.predict(images[0], boxes[0]).points, peers_by_name)

@@ -11,7 +11,13 @@ from fastcf import metrics, plot
 
 from .figures import panels
 
-METHODS = {"MCCF, default": "mccf", "MCCF, as in the paper": "paper", "MOSSE": "mosse", "ASEF": "asef"}
+METHODS = {
+    "MCCF and shape, default": {},
+    "MCCF alone": {"refine": False},
+    "MCCF, as in the paper": {"method": "paper"},
+    "MOSSE": {"method": "mosse"},
+    "ASEF": {"method": "asef"},
+}
 
 
 def faces(path):
@@ -35,8 +41,8 @@ def run(data):
         curves[name] = thresholds, rates
         print(f"{name}: {rates[10]:.3f} within 0.05, {rates[20]:.3f} within 0.1; {seconds:.2f} s")
 
-    for name, method in METHODS.items():
-        measure(name, fastcf.LandmarkLocalizer(method).fit, lambda model, *face: model.predict(*face).points)
+    for name, settings in METHODS.items():
+        measure(name, fastcf.LandmarkLocalizer(**settings).fit, lambda model, *face: model.predict(*face).points)
     measure("dlib", partial(peers.train_dlib_landmarks, threads=2), peers.dlib_landmarks)
     with panels("landmarks") as (axes,):
         plot.curves(curves, xlabel="error / distance between the eyes", ylabel="fraction of points", ax=axes)

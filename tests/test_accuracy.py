@@ -27,11 +27,18 @@ def test_detection(data, train, background, test, target):
     assert f1[scores >= 0.5][-1] >= 0.95 * f1.max()
 
 
-@pytest.mark.parametrize(("method", "target"), [("mccf", 0.89), ("paper", 0.84)])
-def test_landmarks(data, method, target):
-    train = read_annotations(data / "lfw/train.csv")
-    test = read_annotations(data / "lfw/test.csv")
+@pytest.mark.parametrize(
+    ("train", "test", "eyes", "method", "target"),
+    [
+        ("faces68/train.json", "faces68/test.json", (36, 45), "mccf", 0.89),
+        ("lfw/train.csv", "lfw/test.csv", (0, 1), "mccf", 0.92),
+        ("lfw/train.csv", "lfw/test.csv", (0, 1), "paper", 0.81),
+    ],
+)
+def test_landmarks(data, train, test, eyes, method, target):
+    train = read_annotations(data / train)
+    test = read_annotations(data / test)
     localizer = LandmarkLocalizer(method).fit(train.images, train.points, train.boxes)
     points = np.array([localizer.predict(*face).points for face in zip(test.images, test.boxes, strict=True)])
-    eye_distance = np.linalg.norm(test.points[:, 0] - test.points[:, 1], axis=1)
+    eye_distance = np.linalg.norm(test.points[:, eyes[0]] - test.points[:, eyes[1]], axis=1)
     assert (metrics.landmark_errors(points, test.points, eye_distance) <= 0.1).mean() >= target

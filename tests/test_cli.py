@@ -129,6 +129,8 @@ def test_landmarks_in_a_whole_image():
 
 
 def test_landmarks_are_matched_by_name():
+    run("train faces.csv --landmarks --predict-only -o lean.npz")
+    assert fastcf.load("eyes.npz").sums_ and not fastcf.load("lean.npz").sums_
     assert json.loads(run("evaluate eyes.npz faces.csv --json --plot rate.svg").stdout)["landmark_rate"] == 1
     text = Path("faces.csv").read_text(encoding="utf-8")
     swapped = text.replace("left", "@").replace("right", "left").replace("@", "right")

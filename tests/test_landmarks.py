@@ -15,7 +15,8 @@ POINTS = corners(BOXES)
 
 
 def small(method="mccf"):
-    return LandmarkLocalizer(method, size=32, span=1.5)
+    """Filters alone. test_landmark_shape.py has what follows them."""
+    return LandmarkLocalizer(method, size=32, span=1.5, refine=False)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -30,8 +31,8 @@ def test_every_method_follows_the_object_and_not_the_box(rng, method):
 
 
 def test_without_boxes_the_image_is_the_box():
-    localizer = LandmarkLocalizer(size=96).fit(IMAGES, POINTS)
-    boxed = LandmarkLocalizer(size=96).fit(IMAGES, POINTS, [(0, 0, 160, 120)] * 20)
+    localizer = LandmarkLocalizer(size=96, refine=False).fit(IMAGES, POINTS)
+    boxed = LandmarkLocalizer(size=96, refine=False).fit(IMAGES, POINTS, [(0, 0, 160, 120)] * 20)
     np.testing.assert_array_equal(localizer.filters_, boxed.filters_)
     images, boxes = flags(5, seed=1)
     assert np.median(np.abs([localizer.predict(image).points for image in images] - corners(boxes))) < 2
@@ -104,7 +105,16 @@ def test_bad_training_data_is_explained(points, boxes, words):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"method": "x"}, {"size": 8}, {"span": 1e300}, {"sigma": 0.01}, {"reg": -1}, {"point_names": "tip"}],
+    [
+        {"method": "x"},
+        {"size": 8},
+        {"span": 1e300},
+        {"sigma": 0.01},
+        {"reg": -1},
+        {"point_names": "tip"},
+        {"refine": "no"},
+        {"seed": -1},
+    ],
     ids=str,
 )
 def test_bad_settings_are_named(setting):

@@ -47,7 +47,7 @@ def test_a_subclass_keeps_what_its_constructor_made():
 
 
 def test_assigned_landmark_filters_are_used():
-    localizer = copy.copy(scenes.localizer())
+    localizer = LandmarkLocalizer(size=40, refine=False).fit(IMAGES, corners(BOXES), BOXES)
     before = localizer.predict(IMAGES[0], BOXES[0])
     localizer.filters_ = localizer.filters_[::-1]
     np.testing.assert_allclose(localizer.predict(IMAGES[0], BOXES[0]).points, before.points[::-1], atol=1e-4)

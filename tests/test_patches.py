@@ -41,7 +41,8 @@ def test_paths_generators_and_signed_labels(tmp_path):
     [
         (PATCHES, LABELS[1:], "one entry for each"),
         (PATCHES, LABELS[:, None], r"shape \(N,\)"),
-        (PATCHES, LABELS * 2, "both classes"),
+        (PATCHES, np.arange(40) % 3, "both classes"),
+        (PATCHES, np.where(LABELS, 1, np.nan), "finite"),
         (PATCHES[:3], LABELS[:3], "at least two"),
         (PATCHES[:, :7], LABELS, "at least 8"),
         ([*PATCHES[:-1], PATCHES[0, 1:]], LABELS, r"patches\[39\]"),

@@ -176,7 +176,7 @@ def _rows(
 
     indices = np.concatenate([trials, borrowers.repeat(CASCADE.rows_per_frame)])
     work = _batched(examples, trials, estimates[:, None]) + _batched(examples, borrowers, starts)
-    return Rows(work, examples.shapes[indices], examples.folds[indices])
+    return Rows(work, examples.shapes[indices], ~np.isnan(examples.labels[indices]), examples.folds[indices])
 
 
 def _batched(examples: _Examples, indices: np.ndarray, starts: np.ndarray) -> list[Starts]:

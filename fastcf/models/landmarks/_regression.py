@@ -1,12 +1,15 @@
 """Learning one stage: a ridge regression from the patches around a shape to the moves that correct it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastcf._runtime import map_with_progress, stream
 from fastcf.models.landmarks._stages import STAGES, Patches, Scale, features, patches_at, projected
+
+if TYPE_CHECKING:
+    from fastcf.solvers import RidgeSolution
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class RegressionSettings:
     local_reg: float = 0.15
     joint_reg: float = 1.0
     local_gain: float = 4  # the points' own answers are the best features, so the penalty spares them
+    # Moves to filled-in points are replaced by the regression's own answers, which in the limit leaves them out.
+    guessed_fraction: float = 0.1  # until the first guesses have this much say in any point
+    most_refits: int = 3
     usual_errors: float = 3  # medians; rows that start further off lose weight, or least squares would chase them
 
 
@@ -39,7 +45,8 @@ class Rows(NamedTuple):
     """Batches of starts, and the true shape and the fold for each of their rows in turn."""
 
     starts: list[Starts]
-    truth: np.ndarray
+    truth: np.ndarray  # (N, L) complex, filled in where not labelled
+    labelled: np.ndarray  # (N, L)
     folds: np.ndarray
 
 
@@ -59,27 +66,26 @@ def learn_stage(
     Each point first gets a regression of its own, which few examples can teach. Their answers, the patches' leading
     components and the shape are then the features of one regression for all the points.
     """
-    from fastcf.solvers import RidgeSums  # it imports Numba
-
     axes, patches = _described(rows, reference, scale)
     moves = patches.moves_to(rows.truth)
     weights = _row_weights(moves)
     in_folds = [rows.folds == fold for fold in np.unique(rows.folds)]
     components = patches.gradients - patches.gradients.mean(axis=0)
-    local_sums = [local_products(components[members], moves[members], weights[members]) for members in in_folds]
+    point_weights = weights[:, None] * rows.labelled
+    local_sums = [local_products(components[members], moves[members], point_weights[members]) for members in in_folds]
 
     def solve(left_out: int | None) -> tuple[Stage, np.ndarray]:
         used = [fold for fold in range(len(in_folds)) if fold != left_out]
         training = np.any([in_folds[fold] for fold in used], axis=0)
+        totals = np.maximum(point_weights[training].sum(axis=0), 1)  # a point may be labelled in one fold only
         projection = _projection(
-            np.sum([local_sums[fold] for fold in used], axis=0) / weights[training].sum(), n_examples
+            np.sum([local_sums[fold] for fold in used], axis=0) / totals[:, None, None], n_examples
         )
         x = features(patches.gradients, patches.deformations, projection)
-        sums = RidgeSums.of(x[training], moves[training], weights[training])
-        joint = sums.solve(REGRESSION.joint_reg * x.shape[1] / n_examples)
-        return Stage(axes @ projection, joint.weights.T, joint.intercept), x[
-            :n_trials
-        ] @ joint.weights + joint.intercept
+        reg = REGRESSION.joint_reg * x.shape[1] / n_examples
+        joint = _joint_regression(x[training], moves[training], weights[training], rows.labelled[training], reg)
+        stage = Stage(axes @ projection, joint.weights.T, joint.intercept)
+        return stage, x[:n_trials] @ joint.weights + joint.intercept
 
     (stage, _), *without_folds = stream(solve, [None, *range(len(in_folds))])
     held_out_moves = np.zeros_like(moves)
@@ -89,13 +95,28 @@ def learn_stage(
     return stage, patches.moved(held_out_moves)[:n_trials]
 
 
+def _joint_regression(
+    x: np.ndarray, moves: np.ndarray, weights: np.ndarray, labelled: np.ndarray, reg: float
+) -> "RidgeSolution":
+    from fastcf.solvers import RidgeSums  # it imports Numba
+
+    solution = RidgeSums.of(x, moves, weights).solve(reg)
+    most_missing = 1 - labelled.mean(axis=0).min()
+    for refits in range(REGRESSION.most_refits):
+        if most_missing ** (refits + 1) <= REGRESSION.guessed_fraction:
+            break
+        targets = np.where(labelled.repeat(2, axis=1), moves, x @ solution.weights + solution.intercept)
+        solution = RidgeSums.of(x, targets, weights).solve(reg)
+    return solution
+
+
 def local_products(components: np.ndarray, moves: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(L, K, K + 2) weighted sums of each point's centred (N, L, K) components times themselves and its move.
 
-    They are one batch because a `RidgeSums` for each point and fold would cost more than the whole stage.
+    `weights` is (N, L). They are one batch because a `RidgeSums` for each point and fold would be slow.
     """
     x_and_y = np.concatenate([components, moves.reshape(len(moves), -1, 2)], axis=2, dtype=np.float32)
-    weighted = components * weights.astype(np.float32)[:, None, None]
+    weighted = components * weights.astype(np.float32)[:, :, None]
     return np.asarray(weighted.transpose(1, 2, 0) @ x_and_y.swapaxes(0, 1), np.float64)
 
 
@@ -137,7 +158,7 @@ def _components_each(total: int, n_points: int) -> int:
 
 
 def _principal_axes(gradients: np.ndarray) -> np.ndarray:
-    """(L, patch_length, K) axes for (N, L, patch_length) patches, leading ones first, scaled to a mean variance of 1."""
+    """(L, patch_length, K) axes for (N, L, patch_length) patches, leading first, scaled to a mean variance of 1."""
     n_rows, n_points, length = gradients.shape
     n_components = _components_each(REGRESSION.local_features, n_points)
     centred = (gradients - gradients.mean(axis=0)).swapaxes(0, 1)

@@ -70,7 +70,7 @@ def features(gradients: np.ndarray, deformations: np.ndarray, projection: np.nda
 
 
 def patches_at(views: Sequence[np.ndarray], shapes: np.ndarray, reference: np.ndarray, scale: Scale) -> Patches:
-    """Describe (V, G, L) shapes, as V * G rows. The G shapes in a view share the frame of the first, but for a shift."""
+    """Describe (V, G, L) shapes, as V * G rows. The G shapes in a view take the size and angle of the first."""
     centres, factors = poses(shapes[:, 0], reference)
     steps = np.where(np.abs(factors) < STAGES.least_radius, STAGES.least_radius, factors) / scale.radius
     in_frames = (shapes - centres[:, None]) / steps[:, None]
