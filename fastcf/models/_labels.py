@@ -1,4 +1,4 @@
-"""The labels of two classes."""
+"""The labels of two classes: checking them, sampling by them, and the threshold that parts them."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import refuse_masked
+from fastcf.metrics import roc_curve
 from fastcf.models._inputs import listed
 
 
@@ -43,3 +44,29 @@ def check_classes(classes: Any) -> None:
     """Raise ValueError unless these could be what `two_classes` found."""
     if len(np.unique(as_labels(classes, 2))) != 2:
         raise ValueError(f"classes_ must be two different labels, got {classes!r}")
+
+
+def class_indices(positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the positives, and of the negatives."""
+    return np.flatnonzero(positive), np.flatnonzero(~positive)
+
+
+def balanced_sample(rng: np.random.Generator, positive: np.ndarray, count: int) -> np.ndarray:
+    """Sorted indices of up to half of `count` from each class."""
+    return np.sort(np.concatenate([rng.permutation(indices)[: count // 2] for indices in class_indices(positive)]))
+
+
+def stratified_folds(positive: np.ndarray, count: int) -> list[np.ndarray]:
+    """Runs of each class, not a shuffle, so that copies of one image that lie together stay together."""
+    runs = [np.array_split(indices, count) for indices in class_indices(positive)]
+    folds = [np.sort(np.concatenate(pair)) for pair in zip(*runs, strict=True)]
+    return [fold for fold in folds if len(fold)]
+
+
+def best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
+    """Half-way between the last score accepted and the first refused, at the best balanced accuracy."""
+    curve = roc_curve(scores, positive)
+    best = curve.thresholds[np.argmax(curve.true_positive_rate - curve.false_positive_rate)]
+    last_accepted = min(best, scores.max())
+    first_refused = scores[scores < last_accepted].max(initial=min(scores.min(), last_accepted))
+    return float(last_accepted + first_refused) / 2

@@ -12,9 +12,16 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import batches, cached_property, map_with_progress, number, stream, whole_number
 from fastcf.correlation import FilterBank, cosine_window, describe_peaks, gaussian_response
 from fastcf.features import MAX_BLOCK_SIZE, MAX_CELL_SIZE, dense_hog
-from fastcf.metrics import roc_curve
 from fastcf.models._inputs import Image, Images
-from fastcf.models._labels import as_labels, check_classes, two_classes
+from fastcf.models._labels import (
+    as_labels,
+    balanced_sample,
+    best_threshold,
+    check_classes,
+    class_indices,
+    stratified_folds,
+    two_classes,
+)
 from fastcf.models._model import CacheSource, Model
 from fastcf.models._stored import check_array
 
@@ -126,17 +133,17 @@ class PatchClassifier(Model):
             raise ValueError(f"patches must be at least {PATCHES.least_side} pixels a side, got {shape}")
 
         channels_of = self._training_channels(images, shape)
-        mean = _mean_channels(channels_of, _balanced_sample(rng, positive, PATCHES.mean_patches), shape)
-        folds = _folds(positive)
+        mean = _mean_channels(channels_of, balanced_sample(rng, positive, PATCHES.mean_patches), shape)
+        folds = stratified_folds(positive, PATCHES.folds)
         stats = [_fold_stats(channels_of, fold, positive, mean, sigma) for fold in folds]
 
-        validation = _balanced_sample(rng, positive, PATCHES.validation_patches)
+        validation = balanced_sample(rng, positive, PATCHES.validation_patches)
         scores = np.empty(len(images))
         for position, fold in enumerate(folds):
             bank = _centred_filter(_solve(stats[:position] + stats[position + 1 :], reg))
             held_out = np.intersect1d(fold, validation)
             scores[held_out] = _scores(channels_of, held_out, bank, mean, sigma)
-        threshold = _best_threshold(scores[validation], positive[validation])
+        threshold = best_threshold(scores[validation], positive[validation])
         self._learn(_Learned(_solve(stats, reg), mean, threshold, classes))
         return self
 
@@ -251,22 +258,6 @@ class PatchClassifier(Model):
         check_classes(learned.classes_)
 
 
-def _classes(positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the positives, and of the negatives."""
-    return np.flatnonzero(positive), np.flatnonzero(~positive)
-
-
-def _balanced_sample(rng: np.random.Generator, positive: np.ndarray, count: int) -> np.ndarray:
-    return np.sort(np.concatenate([rng.permutation(indices)[: count // 2] for indices in _classes(positive)]))
-
-
-def _folds(positive: np.ndarray) -> list[np.ndarray]:
-    """Runs of each class, not a shuffle, so that copies of one image that lie together stay together."""
-    runs = [np.array_split(indices, PATCHES.folds) for indices in _classes(positive)]
-    folds = [np.sort(np.concatenate(pair)) for pair in zip(*runs, strict=True)]
-    return [fold for fold in folds if len(fold)]
-
-
 def _batched(indices: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
     batch_size = max(1, PATCHES.batch_pixels // (shape[0] * shape[1]))
     return [indices[span] for span in batches(len(indices), batch_size)]
@@ -285,7 +276,7 @@ def _fold_stats(
     window = cosine_window(shape, taper=PATCHES.taper)
     peak = gaussian_response(shape, (0, 0), sigma)
     # Negatives get a trough, of a depth that makes all the targets sum to 0.
-    n_positive, n_negative = map(len, _classes(positive))
+    n_positive, n_negative = map(len, class_indices(positive))
     heights = np.where(positive, 1, -n_positive / n_negative).astype(np.float32)
 
     def prepare(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -330,12 +321,3 @@ def _scores(
         return ratios
 
     return np.concatenate([np.empty(0), *stream(score, _batched(indices, (rows, columns)))])
-
-
-def _best_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
-    """Half-way between the last score accepted and the first refused, at the best balanced accuracy."""
-    curve = roc_curve(scores, positive)
-    best = curve.thresholds[np.argmax(curve.true_positive_rate - curve.false_positive_rate)]
-    last_accepted = min(best, scores.max())
-    first_refused = scores[scores < last_accepted].max(initial=min(scores.min(), last_accepted))
-    return float(last_accepted + first_refused) / 2

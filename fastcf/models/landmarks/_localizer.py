@@ -93,7 +93,6 @@ class LandmarkLocalizer(Model):
     counts_: np.ndarray
     sums_: SumsState
     view_side_: int | None
-    examples_: dict[str, Any] | None
     refinement_: dict[str, Any] | None
     report_: dict[str, Any] | None
 

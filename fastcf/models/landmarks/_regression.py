@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RegressionSettings:
-    # Principal components of the patches, in all. They are shared among the points, which get 4 at least.
+    # Principal components of the patches, in all. They are shared among the points.
     local_features: int = 2000  # for the points' own regressions
     joint_features: int = 300  # the leading ones, for the joint regression, whose solve costs their cube
     least_components: int = 4
