@@ -27,7 +27,7 @@ from fastcf.models.landmarks._views import Example
 class CascadeSettings:
     folds: int = 4  # and so the fewest examples; each costs a solve for the filters and one for each stage
     batch: int = 16  # examples; enough to spread the cost of a pass over the filters' sums
-    # A trial runs the whole localiser on a held-out example. Each example has one at least.
+    # A trial runs the whole localiser on a held-out example.
     trials: int = 340
     trials_per_example: int = 8
     # Further rows start from an example's labels plus the error of some trial, which needs no filters.
@@ -100,8 +100,8 @@ def _gathered(examples: list[Example]) -> _Examples:
 def _trials(examples: _Examples, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each trial's example, and its box."""
     n_examples = len(examples.views)
-    count = max(n_examples, min(CASCADE.trials, CASCADE.trials_per_example * n_examples))
-    trials = np.sort(np.arange(count) % n_examples)
+    count = min(CASCADE.trials, CASCADE.trials_per_example * n_examples)
+    trials = np.arange(count) * n_examples // count
     top_left, bottom_right = np.split(examples.boxes[trials], 2, axis=1)
     sides = bottom_right - top_left
     is_moved = np.arange(count)[:, None] % 2
