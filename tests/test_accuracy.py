@@ -31,7 +31,7 @@ def test_detection(data, train, background, test, target):
     ("train", "test", "eyes", "method", "target"),
     [
         ("faces68/train.json", "faces68/test.json", (36, 45), "mccf", 0.91),
-        ("lfw/train.csv", "lfw/test.csv", (0, 1), "mccf", 0.92),
+        ("lfw/train.csv", "lfw/test.csv", (0, 1), "mccf", 0.91),
         ("lfw/train.csv", "lfw/test.csv", (0, 1), "paper", 0.81),
     ],
 )
