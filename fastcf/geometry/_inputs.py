@@ -10,7 +10,7 @@ def as_floats(name: str, value: object, wanted: str = "an array of numbers") -> 
     """A C-contiguous float64 copy."""
     refuse_masked(name, value)
     try:
-        if np.iscomplexobj(value):
+        if np.asarray(value).dtype.kind == "c":
             raise TypeError("it is complex")
         return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
