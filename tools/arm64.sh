@@ -38,11 +38,11 @@ install_dependencies() {
 }
 
 cross_build() {
-    rm -rf "$work/tests"
+    rm -rf "$work/tests" "$work/docs"
     find "$work" -name '*.py' -delete 2>/dev/null || true  # a deleted module must not linger; compiled kernels may
     _PYTHON_HOST_PLATFORM=linux-aarch64 CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
         CFLAGS="-DNDEBUG -I$prefix/include/python3.11" "$host_python" setup.py -q build --build-lib "$work"
-    cp -r tests pyproject.toml "$work"
+    cp -r tests docs pyproject.toml "$work"
 }
 
 require_programs
