@@ -11,6 +11,7 @@ from setuptools.command.build_ext import build_ext
 
 PLAIN_MODULES = ["_runtime/_cpu", "geometry/_overlaps"]
 SIMD_MODULES = ["_hog", "_runtime/_transform", "features/_warp", "correlation/_peaks", "correlation/_correlate"]
+SIMD_MODULES += ["models/detector/_refine"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
 # On macOS, ARCHFLAGS overrides the architectures that Python itself was built for.

@@ -40,6 +40,7 @@ class Extractor:
     """A user's function from an image to (K, rows, columns) channels, one value every `cell_size` pixels."""
 
     is_fhog = False
+    border = _BORDER_CELLS  # that a crop needs round the cells that are wanted
 
     def __init__(self, function: Callable[[np.ndarray], np.ndarray], cell_size: int) -> None:
         self.function = function
@@ -78,14 +79,21 @@ class Extractor:
             )
         return channels
 
-    def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:
+    def of_crops(self, crops: np.ndarray, shape: tuple[int, int], mean: np.ndarray) -> np.ndarray:
+        """The float32 channels, less `mean`, of the middle `shape` cells of (n, H, W, 1 or 3) crops."""
+        channels = _middle(self._of_batch(crops), *shape)
+        check_channels(channels.shape[1], len(mean))
+        return np.subtract(channels, mean[:, None, None], dtype=np.float32)
+
+    def _of_batch(self, crops: np.ndarray) -> np.ndarray:
+        return np.stack([self.of_image(pixels) for pixels in crops])
+
+    def on_grid(self, image: Octaves, cells: Grid) -> np.ndarray:
         """Float32 channels with one value for each of `cells`."""
         seen = cells.grown(_BORDER_CELLS)
         check_memory("this pyramid level", 12 * seen.rows * seen.columns * self.cell_size**2)
         pixels = image.sample(seen.divided(self.cell_size))
-        channels = self.of_image(pixels[:, ::-1] if mirrored else pixels)
-        top, left = (channels.shape[1] - cells.rows) // 2, (channels.shape[2] - cells.columns) // 2
-        return channels[:, top : top + cells.rows, left : left + cells.columns].astype(np.float32)
+        return _middle(self.of_image(pixels), cells.rows, cells.columns).astype(np.float32)
 
     def fill(self, image: Octaves, cells: Grid, out: np.ndarray) -> None:
         """Write `on_grid` into `out`, whose rows are contiguous."""
@@ -93,22 +101,31 @@ class Extractor:
 
 
 class _Fhog(Extractor):
-    """FHOG resamples as it reads, and mirrors without being computed again."""
+    """FHOG resamples as it reads, and takes a batch at once."""
 
     is_fhog = True
 
     def of_image(self, pixels: np.ndarray) -> np.ndarray:
         return fhog(pixels, self.cell_size)
 
-    def on_grid(self, image: Octaves, cells: Grid, *, mirrored: bool = False) -> np.ndarray:
+    def _of_batch(self, crops: np.ndarray) -> np.ndarray:
+        return fhog(crops, self.cell_size)
+
+    def on_grid(self, image: Octaves, cells: Grid) -> np.ndarray:
         check_memory("this pyramid level", 4 * FHOG_CHANNELS * cells.rows * cells.columns)
         channels = np.empty((FHOG_CHANNELS, cells.rows, cells.columns), np.float32)
         self.fill(image, cells, channels)
-        return mirror_fhog(channels) if mirrored else channels
+        return channels
 
     def fill(self, image: Octaves, cells: Grid, out: np.ndarray) -> None:
         check_channels(FHOG_CHANNELS, len(out))
         fill_fhog(*image.source(cells.grown(1).divided(self.cell_size)), self.cell_size, out)
+
+
+def _middle(channels: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    top = (channels.shape[-2] - rows) // 2
+    left = (channels.shape[-1] - columns) // 2
+    return channels[..., top : top + rows, left : left + columns]
 
 
 def check_channels(given: int, wanted: int) -> None:

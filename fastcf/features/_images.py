@@ -67,10 +67,22 @@ def to_readable(pixels: np.ndarray) -> np.ndarray:
 
 def checked_values(pixels: np.ndarray, name: str) -> np.ndarray:
     """`to_readable`, refusing values that are not finite or whose squares would overflow."""
+    if pixels.dtype.kind == "u" and pixels.itemsize > 2 and pixels.size:
+        _check_range_is_used(pixels, name)
     pixels = to_readable(pixels)
     if pixels.dtype.kind == "f" and pixels.size:
         check_magnitude(name, max(float(pixels.max()), -float(pixels.min())))
     return pixels
+
+
+def _check_range_is_used(pixels: np.ndarray, name: str) -> None:
+    """Small values in a wide type would all be taken for black."""
+    white = np.iinfo(pixels.dtype).max
+    if 0 < (brightest := int(pixels.max())) <= white >> 16:
+        raise ValueError(
+            f"{name} is {pixels.dtype}, in which white is {white:,}, but reaches only {brightest:,}; "
+            "convert it to uint8 or uint16, or divide it by its own white"
+        )
 
 
 def _shape_error(shape: tuple[int, ...], name: str, batch_ok: bool) -> str:

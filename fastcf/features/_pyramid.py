@@ -79,8 +79,8 @@ class Pyramid:
     ) -> None:
         self.extractor = as_extractor(features, cell_size)
         self.scale_step = number("scale_step", scale_step, 1.01, 4)
-        self._pixels = as_image(image)
-        self.octaves = Octaves(self._pixels)
+        self.pixels = as_image(image)
+        self.octaves = Octaves(self.pixels)
         self._levels: dict[int, Level] = {}
         self._locks: dict[int, threading.Lock] = {}
 
@@ -101,7 +101,7 @@ class Pyramid:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Locks do not pickle, so the constructor makes new ones.
-        arguments = (self._pixels, self.extractor.function, self.extractor.cell_size, self.scale_step)
+        arguments = (self.pixels, self.extractor.function, self.extractor.cell_size, self.scale_step)
         return type(self), arguments, {"_levels": self._levels.copy()}
 
     def level(self, index: int) -> Level:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastcf._runtime import map_with_progress
-from fastcf.features import Extractor, Features, as_extractor
+from fastcf.features import CELL_SIZE, Extractor, Features, as_extractor
 from fastcf.models._inputs import Image, Images
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def background_stats(
     images: Iterable[Image],
     max_shape: tuple[int, int] = (26, 26),
     features: Features = "fhog",
-    cell_size: int = 8,
+    cell_size: int = CELL_SIZE,
     *,
     on_error: OnError | None = None,
 ) -> "StationaryStats":

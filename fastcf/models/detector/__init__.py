@@ -1,6 +1,6 @@
 """The sliding-window detector.
 
-Detection is `_scanning`, `_decoding` and `_suppression` of a `_template`. `_training` lists the steps of `fit`.
+`_cascade` lists the steps of `detect`, and `_training` those of `fit`.
 """
 
 from fastcf.models.detector._detections import Detections

@@ -1,12 +1,18 @@
-"""Planning a scan: which levels of a pyramid it covers, cut into bands of rows for threads to take."""
+"""Planning a scan: which templates each level of a pyramid needs, cut into bands of rows for threads to take."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from fastcf._runtime import ceil_div, threads_for
 from fastcf.features import Pyramid
 from fastcf.geometry import Grid
+from fastcf.models.detector._bank import Bank
 from fastcf.models.detector._template import SCORING, Template
 
 
@@ -21,53 +27,77 @@ BANDS = BandSettings()
 
 
 class Band(NamedTuple):
-    """Rows `start:stop` of the response to one padded level."""
+    """Rows `start:stop` of a bank's responses to one padded level."""
 
     level: int
     grid: Grid  # the whole level's cells
+    bank: Bank
     start: int
     stop: int
 
-
-class _LevelSize(NamedTuple):
-    level: int
-    grid: Grid
-    rows: int  # of the response
-    columns: int  # of the padded channels
+    @property
+    def cells(self) -> int:
+        return (self.stop - self.start) * (self.grid.columns + 2 * self.bank.column_padding)
 
 
-def plan_bands(template: Template, pyramid: Pyramid, smallest: float, largest: float) -> tuple[list[Band], float]:
-    """The bands that hold boxes from `smallest` to `largest` pixels tall, and roughly their nanoseconds."""
-    levels = _levels(template, pyramid, smallest, largest)
-    cells = sum(level.rows * level.columns for level in levels)
-    if cells > BANDS.most_cells:
-        raise ValueError(
-            f"finding objects {smallest:.3g} pixels tall in this image would need {cells:,} cells "
-            f"({4 * cells * len(template.weights) / 2**30:,.0f} GiB of channels); the limit is {BANDS.most_cells:,}. "
-            "Raise min_size"
-        )
-    nanoseconds = cells * (pyramid.extractor.cell_size**2 + BANDS.weight_nanoseconds * template.weights.size)
-    # A user's function may depend on all that it sees, so its bands must not vary with the threads.
-    threads = threads_for(nanoseconds) if pyramid.extractor.is_fhog else 1
-    band_cells = min(BANDS.band_cells, max(cells // threads, 1))
-    bands = []
-    for level, grid, rows, columns in levels:
-        most_bands = rows // (2 * template.window.rows)  # neighbours overlap by the window's height
-        n_bands = max(1, min(ceil_div(rows * columns, band_cells), most_bands))
-        cuts = [rows * part // n_bands for part in range(n_bands + 1)]
-        bands += [Band(level, grid, start, stop) for start, stop in pairwise(cuts)]
-    return bands, nanoseconds
+class Planner:
+    """Plans the scans of any number of images, and keeps the banks that it makes for them."""
+
+    def __init__(self, templates: Sequence[Template], mean: np.ndarray) -> None:
+        self._templates = templates
+        self._mean = mean
+        self._banks: dict[tuple[int, ...], Bank] = {}
+
+    def bands(self, pyramid: Pyramid, top: float, bottom: float) -> tuple[list[Band], float]:
+        """The bands that hold the boxes centred from `top` to `bottom`, and roughly their nanoseconds."""
+        levels = list(self._levels(pyramid, top, bottom))
+        cells = sum(level.cells for level in levels)
+        if cells > BANDS.most_cells:
+            smallest = min(template.min_size for template in self._templates)
+            raise ValueError(
+                f"finding objects {smallest:.3g} pixels tall in this image would need {cells:,} cells "
+                f"({4 * cells * len(self._mean) / 2**30:,.0f} GiB of channels); the limit is {BANDS.most_cells:,}. "
+                "Raise min_size"
+            )
+        pixels = pyramid.extractor.cell_size**2
+        nanoseconds = sum(level.cells * (pixels + BANDS.weight_nanoseconds * level.bank.size) for level in levels)
+        # A user's function may depend on all that it sees, so its bands must not vary with the threads.
+        threads = threads_for(nanoseconds) if pyramid.extractor.is_fhog else 1
+        band_cells = min(BANDS.band_cells, max(cells // threads, 1))
+        bands = []
+        for level in levels:
+            rows = level.stop - level.start
+            most_bands = rows // (2 * level.bank.rows)  # neighbours overlap by the window's height
+            n_bands = max(1, min(ceil_div(level.cells, band_cells), most_bands))
+            cuts = [level.start + rows * part // n_bands for part in range(n_bands + 1)]
+            bands += [level._replace(start=start, stop=stop) for start, stop in pairwise(cuts)]
+        return bands, nanoseconds
+
+    def _levels(self, pyramid: Pyramid, top: float, bottom: float) -> Iterator[Band]:
+        """One band a level, finest first."""
+        members = defaultdict(list)
+        for index, template in enumerate(self._templates):
+            for level in _level_range(template, pyramid):
+                members[level].append(index)
+        for level in sorted(members):
+            bank = self._bank(tuple(members[level]))
+            grid = pyramid.grid(level)
+            rows = grid.rows + 2 * bank.row_padding - bank.rows + 1
+            first_centre = grid.y + (bank.rows / 2 - bank.row_padding) * grid.y_step
+            # A peak lies within a cell of its box's centre.
+            start = math.floor(min(max((top - first_centre) / grid.y_step - 1, 0), rows))
+            stop = math.ceil(min(max((bottom - first_centre) / grid.y_step + 1, 0), rows))
+            if start < stop and grid.columns + 2 * bank.column_padding >= bank.columns:
+                yield Band(level, grid, bank, start, stop)
+
+    def _bank(self, members: tuple[int, ...]) -> Bank:
+        if members not in self._banks:
+            self._banks[members] = Bank(self._templates, members, self._mean)
+        return self._banks[members]
 
 
-def _levels(template: Template, pyramid: Pyramid, smallest: float, largest: float) -> list[_LevelSize]:
-    window = template.window
-    image = pyramid.octaves
-    coarsest_cell = min(image.height / window.box_height, image.width / window.box_width) / (1 - SCORING.overhang)
-    levels = []
-    for index in pyramid.indices(smallest / window.box_height, min(largest / window.box_height, coarsest_cell)):
-        grid = pyramid.grid(index)
-        rows = grid.rows + 2 * template.row_padding - window.rows + 1
-        columns = grid.columns + 2 * template.column_padding
-        if rows > 0 and columns >= window.columns:
-            levels.append(_LevelSize(index, grid, rows, columns))
-    return levels
+def _level_range(template: Template, pyramid: Pyramid) -> range:
+    height, width = template.window.upright_box
+    coarsest_cell = min(pyramid.octaves.height / height, pyramid.octaves.width / width) / (1 - SCORING.overhang)
+    box_height, _ = template.box_shape
+    return pyramid.indices(template.min_size / box_height, min(template.max_size / box_height, coarsest_cell))

@@ -1,64 +1,115 @@
-"""Choosing the score that becomes 0.5, and mapping scores to the range 0 to 1."""
+"""Mapping raw scores to estimates of precision, by a logistic curve fitted to held-out detections."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastcf.models.detector._candidates import Table
+
 
 @dataclass(frozen=True)
 class CalibrationSettings:
-    """Raw scores are in standard deviations of the response to background."""
+    """The priors matter only while there are few detections to learn from."""
 
-    slope: float = 2.5  # of the logistic map; saved detectors rely on it
-    candidates: int = 400  # thresholds tried, which leaves steps far finer than `blur`
-    blur: float = 0.3  # smooths the counts, which puts the threshold mid-way when the classes are apart
-    clutter_score: float = 3.5  # what clutter reaches, even if the training images have none
-    clutter_per_object: float = 0.2  # the false detections that are assumed to lie at that score
-    false_gain: float = 1.4  # detection scans smaller sizes than training does, and so meets more false windows
-    weak_f1: float = 0.3  # below it the class was not learned, and few detections are better than many
-    search_gain: float = 0.15  # a scan takes the best of several windows near an object, which beats a random one
-    # Other objects reach about these fractions of the score of the only example.
-    least_own_fraction: float = 0.35
-    most_own_fraction: float = 0.7
+    usual_slope: float = 1.5
+    slope_spread: float = 0.7
+    least_slope: float = 0.5  # keeps the order of the scores even if nothing was learned
+    class_spread: float = 1.0  # of a class's log odds about those of all classes
+    detections_per_object: float = 3  # weaker ones lie far from any useful threshold, and would bend the curve
+    spare_detections: int = 10
+    least_precision: float = 0.3  # at the threshold; for a class that was not learned, few boxes are better than many
+    newton_steps: int = 30
 
 
 CALIBRATION = CalibrationSettings()
 
 
-def best_threshold(true_scores: np.ndarray, objects: int, false_scores: np.ndarray, coverage: float) -> float:
-    """The threshold with the best F1, from held-out scores. False ones come from a fraction of the images."""
-    true_scores = true_scores + CALIBRATION.search_gain
-    thresholds = np.linspace(0, max(true_scores.max(), CALIBRATION.clutter_score), CALIBRATION.candidates)
+@dataclass(frozen=True)
+class Calibration:
+    """A class's score is ``1 / (1 + exp(slope * (threshold - raw)))``."""
 
-    def count_above(scores: np.ndarray) -> np.ndarray:
-        return (0.5 + 0.5 * np.tanh((scores - thresholds[:, None]) / CALIBRATION.blur)).sum(axis=1)
+    thresholds: tuple[float, ...]  # one a class
+    slope: float
 
-    hits = count_above(true_scores) * objects / len(true_scores)
-    seen_false = CALIBRATION.false_gain * count_above(false_scores) / coverage
-    assumed_false = CALIBRATION.clutter_per_object * objects * count_above(np.array([CALIBRATION.clutter_score]))
-    f1 = 2 * hits / (objects + hits + (seen_false + assumed_false))
-    if f1.max() < CALIBRATION.weak_f1:
-        # Only each image's best false detections are counted, which flatters low thresholds.
-        f1[thresholds < CALIBRATION.clutter_score] = -1
-    return float(thresholds[np.argmax(f1)])
+    def to_unit(self, raw: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return _logistic(self.slope * (raw - np.take(self.thresholds, classes)))
+
+    def from_unit(self, score: float) -> np.ndarray:
+        """Each class's raw score that is reported as `score`."""
+        with np.errstate(divide="ignore"):
+            return np.add(self.thresholds, (np.log(score) - np.log1p(-score)) / self.slope)
 
 
-def single_example_threshold(own_score: float) -> float:
-    """With nothing to hold out: a fraction of the score of the object that the template was made from."""
-    above_clutter = max(CALIBRATION.clutter_score, CALIBRATION.least_own_fraction * own_score)
-    return min(above_clutter, CALIBRATION.most_own_fraction * own_score)
+@dataclass(frozen=True)
+class Outcomes(Table):
+    """Held-out detections."""
+
+    classes: np.ndarray
+    scores: np.ndarray
+    hits: np.ndarray
+    weights: np.ndarray  # how many detections each stands for, where only some of the images were scanned
+
+    def ranked(self, class_index: int) -> "Outcomes":
+        """Those of one class, best first."""
+        rows = np.flatnonzero(self.classes == class_index)
+        return self[rows[np.argsort(-self.scores[rows], kind="stable")]]
 
 
-def to_unit(scores: np.ndarray, threshold: float) -> np.ndarray:
-    """Map raw scores to the range 0 to 1, with `threshold` at 0.5."""
-    return np.exp(-np.logaddexp(0, CALIBRATION.slope * (threshold - scores)))
+def calibrate(outcomes: Outcomes, objects: np.ndarray) -> Calibration:
+    """Fit the curve, and put 0.5 where F1 is expected to be best. `objects` is each class's weighted count."""
+    by_class = [outcomes.ranked(index) for index in range(len(objects))]
+    strongest = [_strongest(ranked, count) for ranked, count in zip(by_class, objects, strict=True)]
+    slope, intercepts = fit_logistic(Outcomes.joined(strongest), len(objects))
+    thresholds = []
+    for ranked, count, intercept in zip(strongest, objects, intercepts, strict=True):
+        # One more detection raises F1 just when its chance of being right is above half of F1.
+        chance = max(_best_f1(ranked, count) / 2, CALIBRATION.least_precision) if count else 0.5
+        thresholds.append(float((np.log(chance / (1 - chance)) - intercept) / slope))
+    return Calibration(tuple(thresholds), slope)
 
 
-def from_unit(score: float, threshold: float) -> float:
-    """The inverse of `to_unit`."""
-    if score <= 0:
-        return -math.inf
-    if score >= 1:
-        return math.inf
-    return threshold + math.log(score / (1 - score)) / CALIBRATION.slope
+def _strongest(ranked: Outcomes, objects: float) -> Outcomes:
+    if not objects:
+        return ranked[:0]
+    count = np.searchsorted(np.cumsum(ranked.weights), CALIBRATION.detections_per_object * objects)
+    return ranked[: count + CALIBRATION.spare_detections]
+
+
+def _best_f1(ranked: Outcomes, objects: float) -> float:
+    f1 = 2 * np.cumsum(ranked.weights * ranked.hits) / (objects + np.cumsum(ranked.weights))
+    return float(f1.max(initial=0))
+
+
+def fit_logistic(outcomes: Outcomes, n_classes: int) -> tuple[float, np.ndarray]:
+    """One slope, and each class's intercept: Platt's scaling, by iteratively reweighted least squares."""
+    n_hits = np.count_nonzero(outcomes.hits)
+    # Platt's targets stop short of 0 and 1, so that a few detections never claim certainty.
+    targets = np.where(outcomes.hits, (n_hits + 1) / (n_hits + 2), 1 / (len(outcomes) - n_hits + 2))
+    weights = outcomes.weights / outcomes.weights.mean()
+    centre = float(np.average(outcomes.scores, weights=weights))
+    design = np.column_stack([outcomes.scores - centre, np.ones(len(outcomes)), np.eye(n_classes)[outcomes.classes]])
+    prior_mean = np.array([CALIBRATION.usual_slope, 0, *[0] * n_classes])
+    prior_precision = np.array([CALIBRATION.slope_spread**-2, 1e-3, *[CALIBRATION.class_spread**-2] * n_classes])
+
+    def loss(parameters: np.ndarray) -> float:
+        logits = design @ parameters
+        misfit = weights @ (np.logaddexp(0, logits) - targets * logits)
+        return float(misfit + prior_precision @ (parameters - prior_mean) ** 2 / 2)
+
+    parameters = np.zeros(len(prior_mean))
+    for _ in range(CALIBRATION.newton_steps):
+        chances = _logistic(design @ parameters)
+        gradient = design.T @ (weights * (chances - targets)) + prior_precision * (parameters - prior_mean)
+        hessian = (design.T * (weights * chances * (1 - chances))) @ design + np.diag(prior_precision)
+        step = np.linalg.solve(hessian, gradient)
+        if np.abs(step).max() < 1e-6:
+            break
+        while loss(parameters - step) > loss(parameters) + 1e-9:
+            step /= 2
+        parameters -= step
+    slope = max(float(parameters[0]), CALIBRATION.least_slope)
+    return slope, parameters[1] + parameters[2:] - slope * centre
+
+
+def _logistic(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))

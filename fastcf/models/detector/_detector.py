@@ -1,120 +1,135 @@
-"""A linear detector: one template, slid over a pyramid."""
+"""The detector's public face: its settings, `fit`, `detect` and `score`."""
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import MAX_VALUE, flag, number, one_of, plane_shape, same_features, whole_number
-from fastcf.features import (
-    CELL_SIZE,
-    FHOG_CHANNELS,
-    SCALE_STEP,
-    Extractor,
-    Features,
-    Pyramid,
-    TransientPyramid,
-    as_extractor,
-)
-from fastcf.geometry import LEAST_SIDE, MOST_SIDE, check_in_pixels
-from fastcf.models._inputs import Image, Images, is_path, pixels_of
+from fastcf._runtime import number, one_of, plane_shape, same_features, whole_number
+from fastcf.features import Features, Pyramid, TransientPyramid, as_extractor
+from fastcf.geometry import MOST_SIDE, as_boxes, check_inside
+from fastcf.models._inputs import Image, is_path, pixels_of
 from fastcf.models._model import Model
-from fastcf.models._stored import check_array
-from fastcf.models.detector._calibration import from_unit, to_unit
-from fastcf.models.detector._decoding import decode_boxes
+from fastcf.models.detector._calibration import Calibration
+from fastcf.models.detector._cascade import Cascade
 from fastcf.models.detector._detections import Detections
-from fastcf.models.detector._examples import all_boxes, label_images
+from fastcf.models.detector._examples import training_set
 from fastcf.models.detector._methods import METHODS, METHODS_BY_NAME, Method
-from fastcf.models.detector._scanning import scan
-from fastcf.models.detector._suppression import SUPPRESSION, suppress_overlaps
+from fastcf.models.detector._options import MAX_ROTATIONS, Options, auto_flag, extractor_for
+from fastcf.models.detector._poses import signed_angles
+from fastcf.models.detector._refiner import Refiner
+from fastcf.models.detector._state import Learned, check_layout, from_plain, from_version_1, to_plain
 from fastcf.models.detector._template import Template
-from fastcf.models.detector._window import MAX_SIDE, Sizes, Window
+from fastcf.models.detector._window import MAX_SIDE
 
 if TYPE_CHECKING:
     from fastcf.solvers import StationaryStats
 
 
-@dataclass(frozen=True)
-class _Learned:
-    """The attributes that `Detector` documents."""
+def _of_first_template(field: str) -> Any:
+    """An attribute that reads and replaces one field of the first template."""
 
-    template_: np.ndarray
-    mean_: np.ndarray
-    threshold_: float
-    box_shape_: tuple[float, float]
-    cell_size_: int
-    min_size_: float
-    typical_size_: float
-    preferred_size_: float
-    fingerprint_: tuple[float, ...] | None
+    def read(detector: "Detector") -> Any:
+        return getattr(detector.templates_[0], field)
+
+    def write(detector: "Detector", value: Any) -> None:
+        detector.templates_ = (replace(detector.templates_[0], **{field: value}), *detector.templates_[1:])
+
+    return property(read, write)
 
 
 class Detector(Model):
-    """Learns what an object looks like from boxes, and finds it at any position and size.
+    """Learns what objects look like from boxes, and finds them at any position.
+
+    Linear templates scan a pyramid. A second stage then scores their best windows for every class, and moves them.
 
     Parameters
     ----------
     method : {"mined", "toeplitz", "circulant", "circulant-crop", "mccf"}
-        ``"mined"`` adds the covariances of the positives and of hard negatives to the stationary one, and is
-        the most accurate. The others are as published; they learn from no negatives, so they suit partly
-        labelled images.
+        How templates are learned. ``"mined"`` adds the covariances of the positives and of hard negatives to
+        the stationary one, and is the most accurate. The others are as published, and learn from no negatives.
     shape : (rows, columns), optional
-        The template in cells, context included, at most 128 a side. By default it follows the boxes.
-    mirror : bool
-        Also learn from mirrored images. Turn it off where left and right must differ, as for letters.
+        One template a class, of this many cells, context included, at most 128 a side. By default the boxes
+        decide how many templates there are, and their shapes.
+    mirror : bool or "auto"
+        Also learn from mirrored images. ``"auto"`` does so for the classes whose held-out results it improves.
     reg : float, optional
-        The default is 0.01 for FHOG, and the channels' mean variance for other features.
+        For the templates. The default is 0.01 for FHOG, and the channels' mean variance for other features.
     features : "fhog" or callable
-        A function from a float32 image, (H, W) or (H, W, 3) from 0 to 1, to (K, rows, columns) channels with
-        one value every `cell_size` pixels. It may drop up to two cells on each side. It sees crops, and
-        is called from several threads at once, so it should be local and keep no state.
+        The templates' channels: a function from a float32 image, (H, W) or (H, W, 3) from 0 to 1, to
+        (K, rows, columns), with one value every `cell_size` pixels. It may drop up to two cells on each side.
+        It sees crops, and is called from several threads at once, so it should be local and keep no state.
     cell_size : int, optional
         Pixels a cell, once an image is resampled. The default is that of the `background` statistics, else 5.
     seed : int
         For sampling images and jittering boxes.
+    refine : bool or "auto"
+        Whether to add the second stage. ``"auto"`` tries it for ``"mined"``, and keeps it if held-out results gain.
+    partial : bool or "auto"
+        Whether images with boxes may hold unlabelled objects too. ``"auto"`` allows for that when the boxes
+        lie in at most three images.
+    rotations : int
+        The number of angles to search, evenly spaced round the circle. The examples should share one pose.
 
     Attributes
     ----------
+    classes_ : list of str
+        In sorted order.
+    report_ : dict
+        For each class, a dict of its held-out ``"precision"`` and ``"recall"`` at a threshold of 0.5, its
+        ``"average_precision"`` at IoU 0.5, and its number of ``"boxes"``. What cannot be measured is None.
+    templates_ : tuple
+        Each has `weights`, `box_shape`, `angle`, `class_index`, and the box heights `min_size` to `max_size`.
     template_ : array, (K, rows, columns)
-        The filter. Its response to background has a standard deviation of 1.
+        The first template's weights. Their response to background has a standard deviation of 1.
+    box_shape_, min_size_, max_size_, typical_size_, preferred_size_
+        Its box in cells, (height, width), and its box heights in pixels.
     mean_ : array, (K,)
         The channels' mean, which scores 0.
     threshold_ : float
-        The response that is reported as 0.5.
-    box_shape_ : (height, width)
-        The object's box, in cells, centred on the template.
-    cell_size_ : int
-    min_size_, typical_size_, preferred_size_ : float
-        Box heights in pixels: the smallest scanned by default, the median in training, and the one up to
-        which larger windows are favoured.
+        The first class's raw score that is reported as 0.5.
+    refiner_ : object or None
+        The second stage, if it was kept.
+    cell_size_, scale_step_
+        Those of the default pyramid.
     fingerprint_ : tuple of float, or None
         A summary of what your own `features` gave for fixed images, by which `load` refuses another function.
     """
 
-    _LEARNED = _Learned
-    template_: np.ndarray
+    _LEARNED = Learned
+    templates_: tuple[Template, ...]
     mean_: np.ndarray
-    threshold_: float
-    box_shape_: tuple[float, float]
     cell_size_: int
-    min_size_: float
-    typical_size_: float
-    preferred_size_: float
+    scale_step_: float
+    classes_: list[str]
+    calibration_: Calibration
+    refiner_: Refiner | None
+    report_: dict[str, dict[str, Any]]
     fingerprint_: tuple[float, ...] | None = None
+
+    template_ = _of_first_template("weights")
+    box_shape_ = _of_first_template("box_shape")
+    min_size_ = _of_first_template("min_size")
+    max_size_ = _of_first_template("max_size")
+    typical_size_ = _of_first_template("typical_size")
+    preferred_size_ = _of_first_template("preferred_size")
 
     def __init__(
         self,
         method: str = "mined",
         *,
         shape: tuple[int, int] | None = None,
-        mirror: bool = True,
+        mirror: bool | str = "auto",
         reg: float | None = None,
         features: Features = "fhog",
         cell_size: int | None = None,
         seed: int = 0,
+        refine: bool | str = "auto",
+        partial: bool | str = "auto",
+        rotations: int = 1,
     ) -> None:
         self.method = method
         self.shape = shape
@@ -123,6 +138,13 @@ class Detector(Model):
         self.features = features
         self.cell_size = cell_size
         self.seed = seed
+        self.refine = refine
+        self.partial = partial
+        self.rotations = rotations
+
+    @property
+    def threshold_(self) -> float:
+        return self.calibration_.thresholds[0]
 
     def fit(
         self,
@@ -130,8 +152,9 @@ class Detector(Model):
         boxes: Iterable[ArrayLike | None],
         background: "Iterable[Image] | StationaryStats | None" = None,
         ignore: Iterable[ArrayLike | None] | None = None,
+        labels: Iterable[Iterable[str] | None] | None = None,
     ) -> Self:
-        """Learn from images and the boxes of the objects in them.
+        """Learn from images and the boxes of the objects in them. It warns if held-out results are poor.
 
         Parameters
         ----------
@@ -140,37 +163,37 @@ class Detector(Model):
         boxes : one (n, 4) array an image
             ``(x0, y0, x1, y1)``. An image with none serves as a negative.
         background : sequence of arrays or paths, or StationaryStats, optional
-            Images without the object, or their statistics. By default the training images stand in.
+            Images without objects, or their statistics. Tight crops need them.
         ignore : one (n, 4) array an image, optional
             Regions from which no negatives are taken.
+        labels : one list of n names an image, optional
+            Each box's class, as in `Dataset.labels`. By default all are ``"object"``.
 
         Returns
         -------
         self
         """
         # Training may compile and inference may not, so these stay off the import path.
-        from fastcf.models.detector._training import BackgroundSource, Options, train
+        from fastcf.models.detector._training import train
         from fastcf.solvers import StationaryStats
 
         stats = background if isinstance(background, StationaryStats) else None
-        options = Options(
-            method=self._method(),
-            extractor=self._extractor(stats),
-            shape=None if self.shape is None else plane_shape("shape", self.shape, MAX_SIDE),
-            mirror=flag("mirror", self.mirror),
-            reg=None if self.reg is None else number("reg", self.reg),
-            seed=whole_number("seed", self.seed, least=0),
+        options = self._options(stats)
+        data = training_set(images, boxes, ignore, labels, background if stats is None else None)
+        cascade, reports = train(data, stats, options)
+        self._learn(
+            Learned(
+                templates_=tuple(cascade.templates),
+                mean_=cascade.mean,
+                cell_size_=options.extractor.cell_size,
+                scale_step_=cascade.scale_step,
+                classes_=list(data.classes),
+                calibration_=cascade.calibration,
+                refiner_=cascade.refiner,
+                report_=dict(zip(data.classes, map(vars, reports), strict=True)),
+                fingerprint_=options.extractor.fingerprint,
+            )
         )
-        labelled = label_images(Images(images), boxes, ignore)
-        every_box, _ = all_boxes(labelled)
-        if not len(every_box):
-            raise ValueError("boxes must hold at least one box, but every image has none")
-        check_in_pixels(every_box)
-        source: BackgroundSource = stats
-        if background is not None and not isinstance(background, StationaryStats):
-            source = label_images(Images(background, "background"))
-        template, threshold = train(labelled, source, options)
-        self._learn(_as_learned(template, threshold, options.extractor))
         return self
 
     def detect(
@@ -180,9 +203,9 @@ class Detector(Model):
         min_size: float | None = None,
         max_size: float | None = None,
         scale_step: float | None = None,
-        max_detections: int = 100,
+        max_detections: int | None = None,
     ) -> Detections:
-        """Find the object in one image.
+        """Find the objects of every class in one image.
 
         Parameters
         ----------
@@ -191,54 +214,74 @@ class Detector(Model):
         threshold : float
             The lowest score to report, from 0 to 1. Training aims the best F1 at 0.5; use 0 to measure AP.
         min_size, max_size : float, optional
-            Box heights in pixels, rounded to the nearest level. The default runs from `min_size_`, about half
-            the smallest training box, to the whole image. Time falls with the square of `min_size`.
+            Box heights in pixels, rounded to the nearest level. By default each class is sought at the sizes that
+            training saw, and a little beyond. `min_size` alone searches up to the whole image. Time falls with
+            its square.
         scale_step : float, optional
-            The ratio between the sizes tried. The default is 1.2, or that of the pyramid.
-        max_detections : int
+            The ratio between the sizes tried. The default is `scale_step_`, or that of the pyramid.
+        max_detections : int, optional
+            By default there is no limit.
 
         Returns
         -------
         Detections
         """
         self._check_fitted()
-        least_score = from_unit(number("threshold", threshold, most=1), self.threshold_)
-        smallest, largest = self._size_range(min_size, max_size)
-        most = whole_number("max_detections", max_detections)
-        pyramid = self._pyramid(image, scale_step)
-        template = self._template()
+        threshold = number("threshold", threshold, most=1)
+        most = None if max_detections is None else whole_number("max_detections", max_detections)
+        cascade = self._cascade(_resized(self.templates_, min_size, max_size))
+        found = cascade.detect(self._pyramid(image, scale_step), threshold)[:most]
+        return Detections(
+            found.boxes, found.scores, np.array(self.classes_)[found.classes], signed_angles(found.angles)
+        )
 
-        peaks = scan(template, pyramid, smallest, largest, least_score - SUPPRESSION.voting_reach)
-        boxes = decode_boxes(template, peaks)
-        boxes, scores = suppress_overlaps(boxes, peaks, least_score, most)
+    def score(self, image: Image, boxes: ArrayLike) -> np.ndarray:
+        """Score given boxes for every class, as `detect` would if it ended at them. Use it to explain a miss.
 
-        boxes = np.minimum(np.maximum(boxes, 0), (pyramid.octaves.width, pyramid.octaves.height) * 2)
-        x0, y0, x1, y1 = boxes.T
-        visible = (x1 > x0) & (y1 > y0)
-        scores = to_unit(scores[visible], self.threshold_)
-        return Detections(boxes[visible], np.maximum(scores, threshold))  # rounding must not put a score under it
+        Parameters
+        ----------
+        image : array or path
+        boxes : array, (n, 4)
+            Upright ``(x0, y0, x1, y1)``, of any size. With `rotations`, each is tried at every angle.
+
+        Returns
+        -------
+        array, (n, classes)
+            From 0 to 1, with the columns in the order of `classes_`.
+        """
+        self._check_fitted()
+        pixels = pixels_of(image)
+        boxes = as_boxes(boxes, "boxes")
+        check_inside(boxes, pixels.shape, "the image")
+        if not len(boxes):
+            return np.empty((0, len(self.classes_)))
+        return self._cascade(self.templates_).score(pixels, boxes, as_extractor(self.features, self.cell_size_))
 
     def _method(self) -> Method:
         """How the weights are learned. Override this to try another learner in the same pipeline."""
         return METHODS_BY_NAME[one_of("method", self.method, METHODS)]
 
-    def _template(self) -> Template:
-        """Made for each call, so that it follows any change to the learned attributes."""
-        _, rows, columns = self.template_.shape
-        sizes = Sizes(self.min_size_, self.typical_size_, self.preferred_size_)
-        return Template(self.template_, self.mean_, Window(rows, columns, *self.box_shape_), sizes)
+    def _options(self, stats: "StationaryStats | None") -> Options:
+        return Options(
+            method=self._method(),
+            extractor=extractor_for(self.features, self.cell_size, stats),
+            shape=None if self.shape is None else plane_shape("shape", self.shape, MAX_SIDE),
+            reg=None if self.reg is None else number("reg", self.reg),
+            refine=auto_flag("refine", self.refine),
+            mirror=auto_flag("mirror", self.mirror),
+            partial=auto_flag("partial", self.partial),
+            rotations=whole_number("rotations", self.rotations, most=MAX_ROTATIONS),
+            seed=whole_number("seed", self.seed, least=0),
+        )
 
-    def _size_range(self, min_size: float | None, max_size: float | None) -> tuple[float, float]:
-        largest = math.inf if max_size is None or max_size == math.inf else number("max_size", max_size, 1)
-        smallest = min(self.min_size_, largest) if min_size is None else number("min_size", min_size, 1)
-        if smallest > largest:
-            raise ValueError(f"min_size must not exceed max_size, got {min_size} and {max_size}")
-        return smallest, largest
+    def _cascade(self, templates: tuple[Template, ...]) -> Cascade:
+        """Made for each call, so that it follows any change to the learned attributes."""
+        return Cascade(templates, self.mean_, self.scale_step_, self.calibration_, self.refiner_)
 
     def _pyramid(self, image: Image | Pyramid, scale_step: float | None) -> Pyramid:
         if not isinstance(image, Pyramid):
             pixels: Any = pixels_of(image) if is_path(image) else image
-            step = SCALE_STEP if scale_step is None else scale_step
+            step = self.scale_step_ if scale_step is None else scale_step
             return TransientPyramid(pixels, self.features, self.cell_size_, step)
         given = image.extractor
         wanted = as_extractor(self.features, self.cell_size_)
@@ -251,17 +294,6 @@ class Detector(Model):
             raise ValueError(f"scale_step is {scale_step}, but the pyramid was made with {image.scale_step}")
         return image
 
-    def _extractor(self, stats: "StationaryStats | None") -> Extractor:
-        """The extractor to train with, which must be the one that made any background statistics."""
-        cell_size = self.cell_size
-        if cell_size is None:
-            recorded = stats.features if stats is not None else None
-            cell_size = (recorded or {}).get("cell_size", CELL_SIZE)
-        extractor = as_extractor(self.features, cell_size)
-        if stats is not None:
-            _check_background(stats, extractor)
-        return extractor
-
     def _features_changed(self) -> bool:
         """Whether `features` is known to give other channels than it gave in training."""
         if self.fingerprint_ is None:
@@ -269,55 +301,34 @@ class Detector(Model):
         now = as_extractor(self.features, self.cell_size_).fingerprint
         return now is None or not same_features({"fingerprint": now}, {"fingerprint": self.fingerprint_})
 
-    @staticmethod
-    def _from_version_1(state: dict[str, Any]) -> None:
-        if state["learned"]:
-            state["learned"]["fingerprint_"] = None  # the extractor was known only by name
+    _from_version_1 = staticmethod(from_version_1)
 
-    def _check_layout(self, learned: _Learned) -> None:
-        is_fhog = as_extractor(self.features, learned.cell_size_).is_fhog
-        (n_channels,) = check_array("mean_", learned.mean_, np.float32, (FHOG_CHANNELS if is_fhog else None,))
-        _, rows, columns = check_array("template_", learned.template_, np.float32, (n_channels, None, None))
-        plane_shape("the shape of template_", (rows, columns), MAX_SIDE)
-        height, width = learned.box_shape_
-        for side in (height, width):
-            number("box_shape_", side, 1e-4, MAX_SIDE)
-        for name in ("min_size_", "typical_size_", "preferred_size_"):
-            number(name, getattr(learned, name), LEAST_SIDE**2, MOST_SIDE**2)
-        number("threshold_", learned.threshold_, -MAX_VALUE, MAX_VALUE)
-        if learned.fingerprint_ is not None:
-            for entry in learned.fingerprint_:
-                number("fingerprint_", entry, -MAX_VALUE, MAX_VALUE)
+    def _check_layout(self, learned: Learned) -> None:
+        check_layout(learned, as_extractor(self.features, learned.cell_size_).is_fhog)
+
+    @classmethod
+    def _check_stored(cls, state: dict[str, Any]) -> None:
+        super()._check_stored(_with_objects(state))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"learned": to_plain(self._learned()) if self._fitted else {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_with_objects(state))
 
 
-def _as_learned(template: Template, threshold: float, extractor: Extractor) -> _Learned:
-    return _Learned(
-        template_=template.weights,
-        mean_=template.mean,
-        threshold_=threshold,
-        box_shape_=(template.window.box_height, template.window.box_width),
-        cell_size_=extractor.cell_size,
-        min_size_=template.sizes.smallest,
-        typical_size_=template.sizes.typical,
-        preferred_size_=template.sizes.preferred,
-        fingerprint_=extractor.fingerprint,
-    )
+def _with_objects(state: dict[str, Any]) -> dict[str, Any]:
+    return state | {"learned": state["learned"] and vars(from_plain(state["learned"]))}
 
 
-def _check_background(stats: "StationaryStats", extractor: Extractor) -> None:
-    if not stats.count:
-        raise ValueError("background holds empty statistics; call update first")
-    if stats.features is not None and not same_features(stats.features, extractor.settings):
-        theirs, ours = _without_fingerprint(stats.features), _without_fingerprint(extractor.settings)
-        if theirs == ours:
-            raise ValueError(
-                f"background was made with other features: its {ours['name']!r} has the same name as this "
-                "detector's, but gave other channels"
-            )
-        raise ValueError(f"background has the features {theirs}, but this detector uses {ours}")
-    if extractor.is_fhog and len(stats.mean) != FHOG_CHANNELS:
-        raise ValueError(f"background must have the {FHOG_CHANNELS} channels of FHOG, got {len(stats.mean)}")
-
-
-def _without_fingerprint(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name != "fingerprint"}
+def _resized(templates: tuple[Template, ...], min_size: float | None, max_size: float | None) -> tuple[Template, ...]:
+    """The templates, set to scan the sizes that the user asked for."""
+    if min_size is None and max_size is None:
+        return templates
+    largest = MOST_SIDE if max_size is None or max_size == math.inf else number("max_size", max_size, 1)
+    if min_size is None:
+        return tuple(replace(each, min_size=min(each.min_size, largest), max_size=largest) for each in templates)
+    smallest = number("min_size", min_size, 1)
+    if smallest > largest and max_size is not None:
+        raise ValueError(f"min_size must not exceed max_size, got {min_size} and {max_size}")
+    return tuple(replace(each, min_size=smallest, max_size=largest) for each in templates)

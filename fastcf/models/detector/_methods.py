@@ -30,6 +30,7 @@ class Background(NamedTuple):
 
     g: np.ndarray  # the stationary covariance
     reg: float
+    mean: np.ndarray  # of each channel
 
 
 class Method(NamedTuple):

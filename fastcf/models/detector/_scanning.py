@@ -1,6 +1,7 @@
-"""Step 1 of detection: sliding a template over a pyramid, to find the peaks of its score."""
+"""The first stage of detection: sliding templates over a pyramid, to find the peaks of their scores."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,101 +9,96 @@ import numpy as np
 from fastcf._runtime import ceil_div, check_memory, run_each
 from fastcf.correlation import local_maxima
 from fastcf.features import Pyramid
-from fastcf.models.detector._bands import Band, plan_bands
-from fastcf.models.detector._template import SCORING, Template
+from fastcf.geometry import best_first
+from fastcf.models.detector._bands import Band, Planner
+from fastcf.models.detector._candidates import Candidates
+from fastcf.models.detector._poses import boxes_around
+from fastcf.models.detector._template import Template, filling, gain_and_prior
 
-# A row that `local_maxima` writes: the refined (x, y), the response, and the whole (row, column).
-_MAXIMUM = np.dtype([("point", np.float64, 2), ("response", np.float64), ("corner", np.float64, 2)])
-_MAXIMUM_FLOATS = _MAXIMUM.itemsize // 8
-
-
-class Peaks(NamedTuple):
-    """The n local maxima of one scan, best first, and the bands in which they lie."""
-
-    points: np.ndarray  # (n, 2): the window's corner (x, y) in its padded level, to a fraction of a cell
-    scores: np.ndarray
-    evidence: np.ndarray  # the scores before the prior on size
-    band_indices: np.ndarray
-    corners: np.ndarray  # (n, 2): the window's whole (row, column) in its band's channels
-    bands: list[Band]
-    channels: list[np.ndarray]  # of each band, if they were kept
+_MAXIMUM_FLOATS = 5  # in a row that `local_maxima` writes: the refined (x, y), the response, and the whole place
 
 
-def scan(
-    template: Template,
-    pyramid: Pyramid,
-    smallest: float,
-    largest: float,
-    least_score: float,
-    *,
-    keep_channels: bool = False,
-) -> Peaks:
-    """Find the peaks of at least `least_score`, for boxes from `smallest` to `largest` pixels tall."""
-    bands, nanoseconds = plan_bands(template, pyramid, smallest, largest)
-    cells = np.array([band.grid.x_step for band in bands])
-    filling = template.filling(cells, pyramid.octaves.height, pyramid.octaves.width)
-    gains = 1 + SCORING.filling_gain * filling
-    priors = template.size_prior(cells * template.window.box_height)
-    priors = np.minimum(priors, priors * (1 - filling))  # filling the image earns a gain, but not a bonus too
-    least_responses = (least_score - priors) / gains + template.mean_response
+class _Source(NamedTuple):
+    """What turns the peaks of one template in one band into scored boxes."""
 
-    def scan_band(index: int) -> tuple[np.ndarray, np.ndarray | None]:
-        channels, top = _padded_channels(template, pyramid, bands[index], float(filling[index]))
-        response = template.bank.correlate(channels)
-        maxima = _band_maxima(response, bands[index], top, least_responses[index])
-        return maxima, channels if keep_channels else None
-
-    results = run_each(scan_band, list(range(len(bands))), nanoseconds)
-    rows = np.concatenate([np.empty((0, _MAXIMUM_FLOATS)), *(maxima for maxima, _ in results)])
-    band_indices = np.repeat(np.arange(len(bands)), [len(maxima) for maxima, _ in results])
-    evidence = (_named(rows)["response"] - template.mean_response) * gains[band_indices]
-    scores = evidence + priors[band_indices]
-    order = np.argsort(-scores, kind="stable")
-    ranked = _named(rows[order])
-    kept = [channels for _, channels in results if channels is not None]
-    return Peaks(ranked["point"], scores[order], evidence[order], band_indices[order], ranked["corner"], bands, kept)
+    template: float
+    x: float  # the centre, in pixels, of a box whose peak is at (0, 0)
+    y: float
+    cell: float
+    mean_response: float
+    gain: float
+    prior: float
 
 
-def windows_at(template: Template, peaks: Peaks, chosen: np.ndarray) -> np.ndarray:
-    """The channels under the chosen peaks, of a scan that kept them."""
-    rows, columns = template.window.shape
-    windows = np.empty((len(chosen), *template.weights.shape), np.float32)
-    corners = peaks.corners[chosen].astype(np.intp).tolist()
-    for window, band, (top, left) in zip(windows, peaks.band_indices[chosen].tolist(), corners, strict=True):
-        window[...] = peaks.channels[band][:, top : top + rows, left : left + columns]
-    return windows
+class Scanner:
+    """Templates that share a pyramid. With `credit_filling`, an object that fills its image scores more."""
 
+    def __init__(self, templates: Sequence[Template], mean: np.ndarray, credit_filling: bool = True) -> None:
+        self._templates = templates
+        self._mean = mean
+        self._credit_filling = credit_filling
+        self._planner = Planner(templates, mean)
+        self._box_sides = np.array([template.box_shape[::-1] for template in templates])
+        self._angles = np.array([template.angle for template in templates], float)
+        self._classes = np.array([template.class_index for template in templates])
 
-def _padded_channels(template: Template, pyramid: Pyramid, band: Band, filling: float) -> tuple[np.ndarray, int]:
-    """The channels that a band's responses need, and the row of the padded level at which they start."""
-    grid = band.grid
-    row_padding, column_padding = template.row_padding, template.column_padding
-    # Peaks need the rows beside them, and those need one more to be normalised as in the whole level.
-    top = max(band.start - 2, 0)
-    bottom = min(band.stop + template.window.rows + 1, grid.rows + 2 * row_padding)
-    shape = (len(template.weights), bottom - top, grid.columns + 2 * column_padding)
-    check_memory("one band of this scan", 4 * math.prod(shape))
-    channels = np.empty(shape, np.float32)
-    # Past the border lies something between blank and average, which counts mildly against a window.
-    channels.reshape(len(channels), -1)[...] = template.mean[:, None] * ((1 + filling) / 2)
-    first = max(top, row_padding)
-    last = min(bottom, row_padding + grid.rows)
-    inside = channels[:, first - top : last - top, column_padding : column_padding + grid.columns]
-    pyramid.fill_rows(band.level, first - row_padding, inside)
-    return channels, top
+    def scan(self, pyramid: Pyramid, least: float, top: float = -math.inf, bottom: float = math.inf) -> Candidates:
+        """The peaks that score at least `least`, best first. All those centred from `top` to `bottom` are there."""
+        bands, nanoseconds = self._planner.bands(pyramid, top, bottom)
+        by_band = run_each(lambda band: self._scan_band(pyramid, band, least), bands, nanoseconds)
+        return self._decoded([pair for pairs in by_band for pair in pairs])
 
+    def _scan_band(self, pyramid: Pyramid, band: Band, least: float) -> list[tuple[_Source, np.ndarray]]:
+        bank, grid = band.bank, band.grid
+        cell = grid.x_step
+        image = pyramid.octaves
+        fillings = [filling(h * cell, w * cell, image.height, image.width) for h, w in bank.upright_boxes]
+        channels, top = self._padded_channels(pyramid, band, max(fillings))
+        responses = bank.filters.correlate(channels)
+        most = ceil_div(responses.shape[1], 2) * ceil_div(responses.shape[2], 2)  # no two peaks are neighbours
+        maxima = np.empty((most, _MAXIMUM_FLOATS))
+        found = []
+        for member, index in enumerate(bank.members):
+            template = self._templates[index]
+            gain, prior = gain_and_prior(template, cell * template.box_shape[0], fillings[member])
+            gain = gain if self._credit_filling else 1
+            x, y = bank.centres[member]
+            mean_response = bank.mean_responses[member]
+            source = _Source(index, grid.x + x * cell, grid.y + (y + top) * cell, cell, mean_response, gain, prior)
+            least_response = (least - prior) / gain + mean_response
+            count = local_maxima(responses[member], least_response, band.start - top, band.stop - top, maxima)
+            found.append((source, maxima[:count, :3].copy()))
+        return found
 
-def _band_maxima(response: np.ndarray, band: Band, top: int, least_response: float) -> np.ndarray:
-    """Rows of `_MAXIMUM`, from a response that starts at row `top` of the level's."""
-    most = ceil_div(response.shape[0], 2) * ceil_div(response.shape[1], 2)  # no two peaks are neighbours
-    rows = np.empty((most, _MAXIMUM_FLOATS))
-    count = local_maxima(response, least_response, band.start - top, band.stop - top, rows)
-    rows = rows[:count].copy()
-    if top:
-        _named(rows)["point"] += (0, top)
-    return rows
+    def _padded_channels(self, pyramid: Pyramid, band: Band, filled: float) -> tuple[np.ndarray, int]:
+        """The channels that a band's responses need, and the row of the padded level at which they start."""
+        grid = band.grid
+        row_padding, column_padding = band.bank.row_padding, band.bank.column_padding
+        # Peaks need the rows beside them, and those need one more to be normalised as in the whole level.
+        top = max(band.start - 2, 0)
+        bottom = min(band.stop + band.bank.rows + 1, grid.rows + 2 * row_padding)
+        shape = (len(self._mean), bottom - top, grid.columns + 2 * column_padding)
+        check_memory("one band of this scan", 4 * math.prod(shape))
+        channels = np.empty(shape, np.float32)
+        # Past the border lies something between blank and average, which counts mildly against a window.
+        channels.reshape(len(channels), -1)[...] = self._mean[:, None] * ((1 + filled) / 2)
+        first = max(top, row_padding)
+        last = min(bottom, row_padding + grid.rows)
+        if first < last:
+            inside = channels[:, first - top : last - top, column_padding : column_padding + grid.columns]
+            pyramid.fill_rows(band.level, first - row_padding, inside)
+        return channels, top
 
-
-def _named(rows: np.ndarray) -> np.ndarray:
-    """A view with the fields of `_MAXIMUM`. Plain rows are quicker to join and sort."""
-    return rows.reshape(-1).view(_MAXIMUM)
+    def _decoded(self, found: list[tuple[_Source, np.ndarray]]) -> Candidates:
+        """From peaks in the cells of each band to boxes in the image's pixels."""
+        sources = np.array([source for source, _ in found]).reshape(-1, len(_Source._fields))
+        source = _Source(*np.repeat(sources.T, [len(maxima) for _, maxima in found], axis=1))
+        x, y, responses = np.concatenate([np.empty((0, 3)), *(maxima for _, maxima in found)]).T
+        evidence = (responses - source.mean_response) * source.gain
+        scores = evidence + source.prior
+        order = best_first(scores)
+        templates = np.take(source.template, order).astype(np.intp)
+        centres = np.column_stack([source.x + x * source.cell, source.y + y * source.cell])[order]
+        boxes = boxes_around(centres, self._box_sides[templates] * np.take(source.cell, order)[:, None])
+        angles = self._angles[templates]
+        return Candidates(boxes, angles, self._classes[templates], templates, scores[order], evidence[order])

@@ -1,32 +1,47 @@
-"""Step 3 of detection: thinning overlapping boxes to one for each object."""
+"""Thinning overlapping candidates to one for each object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastcf.geometry import suppress
-from fastcf.models.detector._scanning import Peaks
+from fastcf.geometry import best_first, nms, suppress
+from fastcf.models.detector._candidates import Candidates
 
 
 @dataclass(frozen=True)
 class SuppressionSettings:
-    """Scores are in standard deviations of the template's response to background."""
+    """Scores are raw. Saved detectors rely on these."""
 
     iou: float = 0.4  # boxes that overlap more show one object
     inside: float = 0.75  # a weaker box with this fraction inside a stronger one shows a part of its object
     lead: float = 0.5  # unless its evidence is higher by this, and only the prior on size held it back
     voting_reach: float = 1.5  # boxes this near a survivor's score help to place it, so scans go this much lower
+    rival_iou: float = 0.6  # boxes of different classes that overlap more are rival names for one object
 
 
 SUPPRESSION = SuppressionSettings()
-_SURVIVOR = np.dtype([("box", np.float64, 4), ("score", np.float64)])  # a row that `suppress` writes
 
 
-def suppress_overlaps(boxes: np.ndarray, peaks: Peaks, least_score: float, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes and scores that remain when each has absorbed the weaker ones around it."""
-    rows = np.empty((min(most, len(boxes)), _SURVIVOR.itemsize // 8))
-    removed = np.zeros(len(boxes), np.uint8)
+def suppress_overlaps(found: Candidates, least_scores: np.ndarray) -> Candidates:
+    """What remains when each candidate has absorbed the weaker ones of its class. The boxes come back upright."""
+    found = replace(found, boxes=found.upright)
     rules = (SUPPRESSION.iou, SUPPRESSION.inside, SUPPRESSION.lead, SUPPRESSION.voting_reach)
-    count = suppress(boxes, peaks.scores, peaks.evidence, least_score, *rules, removed, rows)
-    survivors = rows[:count].reshape(-1).view(_SURVIVOR)
-    return survivors["box"], survivors["score"]
+    order = best_first(found.scores)
+    survivors = []
+    boxes = []
+    for class_index, least in enumerate(least_scores.tolist()):
+        rows = order[found.classes[order] == class_index]
+        out = np.empty((len(rows), 5))  # a box and its score
+        removed = np.zeros(len(rows), np.uint8)
+        count = suppress(found.boxes[rows], found.scores[rows], found.evidence[rows], least, *rules, removed, out)
+        survivors.append(rows[removed == 0][:count])
+        boxes.append(out[:count, :4])
+    return replace(found[np.concatenate(survivors)], boxes=np.concatenate(boxes))
+
+
+def demote_rivals(boxes: np.ndarray, unit_scores: np.ndarray) -> np.ndarray:
+    """Halve the score of each box that a better one explains, so that an object has one class from 0.5 up."""
+    scores = unit_scores / 2
+    winners = nms(boxes, unit_scores, SUPPRESSION.rival_iou)
+    scores[winners] = unit_scores[winners]
+    return scores

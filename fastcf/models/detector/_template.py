@@ -8,9 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcf.correlation import FilterBank
-from fastcf.geometry import iou
-from fastcf.models.detector._window import Sizes, Window
+from fastcf.models.detector._window import Window
 
 
 @dataclass(frozen=True)
@@ -27,40 +25,50 @@ class ScoringSettings:
 SCORING = ScoringSettings()
 
 
+@dataclass(frozen=True, eq=False)
 class Template:
-    """Weights for the channels of a window, with all that is needed to turn their responses into scored boxes.
+    """One view of one class.
 
-    Parameters
+    Attributes
     ----------
-    weights : array, (K, rows, columns)
-    mean : array, (K,)
-        The channels that score 0.
-    window : Window
-    sizes : Sizes
+    weights : float32 array, (K, rows, columns)
+    box_shape : (height, width)
+        The object's box, in cells, centred on the template and before it is turned.
+    angle : float
+    class_index : int
+    min_size, max_size, typical_size, preferred_size : float
+        Box heights in pixels: the range scanned by default, the median in training, and the one up to which
+        larger windows are favoured.
     """
 
-    def __init__(self, weights: np.ndarray, mean: np.ndarray, window: Window, sizes: Sizes) -> None:
-        self.weights = np.ascontiguousarray(weights, np.float32)
-        self.bank = FilterBank(self.weights, "direct")  # so that detection needs no FFTW, and no plans
-        self.mean = mean.astype(np.float32)
-        self.window = window
-        self.sizes = sizes
-        self.mean_response = float(weights.sum(axis=(1, 2), dtype=np.float64) @ mean)
-        self.row_padding = _padding(window.rows, window.box_height)
-        self.column_padding = _padding(window.columns, window.box_width)
+    weights: np.ndarray
+    box_shape: tuple[float, float]
+    angle: float
+    class_index: int
+    min_size: float
+    max_size: float
+    typical_size: float
+    preferred_size: float
 
-    def size_prior(self, heights: np.ndarray) -> np.ndarray:
-        """What boxes of these heights add to their scores."""
-        return SCORING.size_prior * np.log2(np.minimum(heights, self.sizes.preferred) / self.sizes.typical)
-
-    def filling(self, cells: np.ndarray, height: int, width: int) -> np.ndarray:
-        """How far a centred box fills the image, from 0 to 1, at each of these cell sizes."""
-        boxes = self.window.boxes_at(np.zeros(2), cells)
-        image = np.array([[-width / 2, -height / 2, width / 2, height / 2]])
-        ramp = (iou(boxes, image).ravel() - SCORING.filling_iou) / SCORING.filling_ramp
-        return np.minimum(np.maximum(ramp, 0), 1)
+    @property
+    def window(self) -> Window:
+        _, rows, columns = self.weights.shape
+        return Window(rows, columns, *self.box_shape, self.angle)
 
 
-def _padding(window_side: int, box_side: float) -> int:
-    """The cells to add beyond the image, so that the window's context and part of its box may lie there."""
-    return max(0, math.ceil((window_side - box_side) / 2 + SCORING.overhang * box_side))
+def size_prior(template: Template, height: float) -> float:
+    """What a box of this height adds to its score."""
+    return SCORING.size_prior * math.log2(min(height, template.preferred_size) / template.typical_size)
+
+
+def filling(height: float, width: float, image_height: int, image_width: int) -> float:
+    """How far a centred box fills the image, from 0 to 1."""
+    common = min(height, image_height) * min(width, image_width)
+    overlap = common / (height * width + image_height * image_width - common)
+    return min(max((overlap - SCORING.filling_iou) / SCORING.filling_ramp, 0), 1)
+
+
+def gain_and_prior(template: Template, height: float, filled: float) -> tuple[float, float]:
+    """A window's score is ``gain * response + prior``. Filling the image earns a gain, but not a bonus too."""
+    prior = size_prior(template, height)
+    return 1 + SCORING.filling_gain * filled, min(prior, prior * (1 - filled))

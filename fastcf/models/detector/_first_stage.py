@@ -1,0 +1,128 @@
+"""Training the scan, and what its held-out templates find in the training images."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcf.features import TransientPyramid
+from fastcf.models.detector._candidates import Candidates
+from fastcf.models.detector._examples import TrainingSet
+from fastcf.models.detector._layout import Resolution, are_crops, choose_views
+from fastcf.models.detector._learner import Learner, Negatives
+from fastcf.models.detector._options import Options
+from fastcf.models.detector._refiner import REFINER, propose
+from fastcf.models.detector._regions import Region, map_regions, sample_regions
+from fastcf.models.detector._scanning import Scanner
+from fastcf.models.detector._statistics import largest_template, learn_background
+from fastcf.models.detector._suppression import suppress_overlaps
+from fastcf.models.detector._template import Template
+from fastcf.solvers import StationaryStats
+
+
+@dataclass(frozen=True)
+class FirstStageSettings:
+    mining_effort: float = 0.15  # of the held-out scan's; the first negatives need only be plausible
+    lone_effort: float = 0.3  # of a held-out scan that no second stage will learn from
+    proposals_per_image: int = 60  # on average, unless the images are crowded
+    proposals_per_object: int = 6  # of a crowded image
+    crowded_percentile: float = 90
+    spare_proposals: float = 2  # a strip keeps this many times the average, since some have more to offer
+
+
+FIRST_STAGE = FirstStageSettings()
+
+
+class Scanned(NamedTuple):
+    """What templates that had not seen a strip found there."""
+
+    detections: Candidates
+    proposals: Candidates
+
+
+class ScanTrainer:
+    """The steps that make a first stage. `held_out_scan` may follow `mine`, and `templates` either."""
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        given: StationaryStats | None,
+        resolution: Resolution,
+        options: Options,
+        rng: np.random.Generator,
+    ) -> None:
+        self._data = data
+        self._options = options
+        self._rng = rng
+        self._crops = are_crops(data)
+        self.scale_step = resolution.scale_step
+        self.views = choose_views(data, resolution, options.shape, largest_template(given, options), options.rotations)
+        background = learn_background(data, given, self.views, options, rng)
+        self.mean = background.mean
+        self.learner = Learner(data, self.views, background, options, rng)
+        counts = [len(image.boxes) for image in data.images if len(image.boxes)]
+        crowd = np.percentile(counts, FIRST_STAGE.crowded_percentile)
+        self._wanted = max(FIRST_STAGE.proposals_per_image, FIRST_STAGE.proposals_per_object * crowd)
+
+    def templates(self) -> tuple[Template, ...]:
+        """Solve with all the windows so far."""
+        return tuple(self.learner.templates().values())
+
+    def regions(self, effort: float) -> list[Region]:
+        return sample_regions(self._data, self.views, effort, self._rng)
+
+    def scanner(self, held_out: int | None) -> "StripScanner":
+        templates = self.learner.templates(held_out if self._data.n_folds > 1 else None)
+        # Crops fill their images, but the scenes that the scores are meant for do not.
+        scanner = Scanner(list(templates.values()), self.mean, credit_filling=not self._crops)
+        return StripScanner(scanner, np.array(list(templates)), self._options, self.scale_step)
+
+    def mine(self, regions: list[Region]) -> None:
+        """Add the false windows that today's templates like best in these strips."""
+        if not (self._options.method.uses_negatives and regions):
+            return
+        scanner = self.scanner(None)
+
+        def visit(index: int, pixels: np.ndarray) -> dict[int, Negatives]:
+            return self.learner.offer(scanner.peaks(regions[index], pixels), regions[index], pixels, len(regions))
+
+        self.learner.keep(list(map_regions(visit, regions, "negatives")))
+
+    def held_out_scan(self, regions: list[Region]) -> list[Scanned]:
+        """Scan each strip with the templates of the other folds, and add the negatives that they find."""
+        scanners = [self.scanner(fold) for fold in range(self._data.n_folds)]
+        least_scores = np.full(len(self._data.classes), REFINER.least_margin)
+
+        def visit(index: int, pixels: np.ndarray) -> tuple[Scanned, dict[int, Negatives]]:
+            region = regions[index]
+            most = math.ceil(FIRST_STAGE.spare_proposals * self._wanted * region.fraction)
+            most += FIRST_STAGE.proposals_per_object * len(region.objects)
+            peaks = scanners[region.fold].peaks(region, pixels)[: REFINER.peaks_per_proposal * most]
+            detections = region.own(suppress_overlaps(peaks, least_scores))
+            proposals = region.own(propose(peaks, math.inf, most))
+            return Scanned(detections, proposals), self.learner.offer(region.own(peaks), region, pixels, len(regions))
+
+        results = list(map_regions(visit, regions, "scanning"))
+        self.learner.keep([offer for _, offer in results])
+        return [scanned for scanned, _ in results]
+
+    def proposal_score(self, regions: list[Region], scanned: list[Scanned]) -> float:
+        """The score above which these strips have the wanted number of proposals."""
+        scores = np.sort(np.concatenate([each.proposals.scores for each in scanned]))[::-1]
+        count = round(self._wanted * sum(region.fraction for region in regions))
+        return float(scores[: count + 1].min(initial=math.inf if len(scores) else REFINER.least_margin))
+
+
+class StripScanner(NamedTuple):
+    scanner: Scanner
+    slots: np.ndarray  # of the scanner's templates
+    options: Options
+    scale_step: float
+
+    def peaks(self, region: Region, pixels: np.ndarray) -> Candidates:
+        """The peaks in and around a strip, best first, with slots for their `templates`."""
+        extractor = self.options.extractor
+        pyramid = TransientPyramid(pixels, extractor.function, extractor.cell_size, self.scale_step)
+        peaks = self.scanner.scan(pyramid, REFINER.least_margin, *region.span)
+        return replace(peaks, templates=self.slots[peaks.templates])

@@ -1,0 +1,110 @@
+"""Comparing held-out detections with the labels, to calibrate the scores and to report on each class."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastcf.geometry import best_first, match_boxes
+from fastcf.models.detector._calibration import Calibration, Outcomes, calibrate
+from fastcf.models.detector._candidates import Candidates
+from fastcf.models.detector._cascade import clipped
+from fastcf.models.detector._examples import TrainingSet
+from fastcf.models.detector._layout import are_crops
+from fastcf.models.detector._regions import Region
+from fastcf.models.detector._state import ClassReport
+
+
+@dataclass(frozen=True)
+class HeldOutSettings:
+    hit_iou: float = 0.5  # as in the usual AP
+    lone_discount: float = 0.55  # with one example nothing is held out, and other objects reach this much of its score
+    clutter_score: float = 4.0  # what clutter reaches in a scene; assumed when training shows none
+
+
+HELD_OUT = HeldOutSettings()
+
+
+class Evaluation:
+    """Detections in a sample of strips, against their labels. With `given_only`, against the user's alone."""
+
+    def __init__(
+        self, data: TrainingSet, regions: list[Region], detections: list[Candidates], given_only: bool = False
+    ) -> None:
+        self._data = data
+        self._objects = np.zeros(len(data.classes))
+        parts = []
+        for region, found in zip(regions, detections, strict=True):
+            objects = region.objects
+            objects = objects[objects < region.image.n_given] if given_only else objects
+            self._objects += region.weight * np.bincount(region.image.classes[objects], minlength=len(data.classes))
+            parts.append(_outcomes(region, objects, found))
+        self._outcomes = Outcomes.joined(parts)
+        # A class that lies in one fold was never learned and tested apart.
+        folds = [np.unique(data.objects.folds[data.objects.classes == index]) for index in range(len(data.classes))]
+        self.measured = np.array([len(each) > 1 for each in folds]) & (self._objects > 0)
+        scenes = sum(region.weight * region.fraction for region in regions if not len(region.image.boxes))
+        self._scenes = scenes if are_crops(data) else None
+
+    def calibration(self) -> Calibration:
+        outcomes = self._outcomes
+        if self._data.n_folds == 1:
+            outcomes = replace(outcomes, scores=np.where(outcomes.hits, HELD_OUT.lone_discount, 1) * outcomes.scores)
+        if self._scenes:  # the number of crops says nothing of how common objects are; assume one a scene
+            gain = max(self._objects.sum() / self._scenes, 1)
+            outcomes = replace(outcomes, weights=np.where(outcomes.hits, 1, gain) * outcomes.weights)
+        n_classes = len(self._objects)
+        # One false detection a class at the level of clutter keeps a threshold above it; for crops alone, one each.
+        weights = self._objects + 1 if self._scenes == 0 else np.ones(n_classes)
+        scores = np.full(n_classes, HELD_OUT.clutter_score)
+        clutter = Outcomes(np.arange(n_classes), scores, np.zeros(n_classes, bool), weights)
+        known = self.measured | (not self.measured.any())
+        return calibrate(Outcomes.joined([outcomes, clutter]), np.where(known, np.maximum(self._objects, 1), 0))
+
+    def mean_average_precision(self) -> float:
+        """Over the classes that could be measured, or 0."""
+        values = [self._average_precision(index) for index in np.flatnonzero(self.measured)]
+        return float(np.mean(values)) if values else 0
+
+    def report(self, calibration: Calibration, complete: bool = True) -> tuple[ClassReport, ...]:
+        """Precision and AP can be known only if the labels are `complete`."""
+        given = np.concatenate([image.classes[: image.n_given] for image in self._data.images])
+        reports = []
+        for index, count in enumerate(np.bincount(given, minlength=len(self._objects)).tolist()):
+            report = ClassReport(None, None, None, count)
+            if self.measured[index]:
+                ranked = self._outcomes.ranked(index)
+                kept = ranked[ranked.scores >= calibration.thresholds[index]]
+                hits = float(kept.weights @ kept.hits)
+                report = replace(report, recall=min(hits / float(self._objects[index]), 1.0))
+                if complete:
+                    precision = min(hits / float(kept.weights.sum()), 1.0) if len(kept) else 0.0
+                    report = replace(report, precision=precision, average_precision=self._average_precision(index))
+            reports.append(report)
+        return tuple(reports)
+
+    def look_alikes(self, class_index: int) -> float:
+        """The unlabelled detections for each labelled one, among those above the median object. 0 if that is missed."""
+        ranked = self._outcomes.ranked(class_index)
+        hits = np.cumsum(ranked.weights * ranked.hits)
+        rank = np.searchsorted(hits, self._objects[class_index] / 2)
+        return float(ranked.weights[: rank + 1].sum() / hits[rank] - 1) if rank < len(hits) else 0
+
+    def _average_precision(self, class_index: int) -> float:
+        """The area under the interpolated curve, in which each detection counts as its weight."""
+        ranked = self._outcomes.ranked(class_index)
+        hits = ranked.weights * ranked.hits
+        precision = np.cumsum(hits) / np.cumsum(ranked.weights)
+        return min(float(np.maximum.accumulate(precision[::-1])[::-1] @ hits / self._objects[class_index]), 1.0)
+
+
+def _outcomes(region: Region, objects: np.ndarray, found: Candidates) -> Outcomes:
+    image = region.image
+    found = clipped(found, image.shape)
+    found = found[best_first(found.scores)]
+    truth = np.clip(image.boxes[objects], 0, image.shape[::-1] * 2)
+    hits = np.zeros(len(found), bool)
+    for class_index in np.unique(image.classes[objects]):
+        rows = found.classes == class_index
+        hits[rows] = match_boxes(found.boxes[rows], truth[image.classes[objects] == class_index], HELD_OUT.hit_iou)
+    outcomes = Outcomes(found.classes, found.scores, hits, np.full(len(found), region.weight))
+    return outcomes[hits | ~image.is_ignored(found.boxes)]

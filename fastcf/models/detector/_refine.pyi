@@ -1,0 +1,6 @@
+import numpy as np
+
+PANEL: int
+
+def multiply(x: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None: ...
+def describe(crops: np.ndarray, hog: np.ndarray, out: np.ndarray) -> None: ...

@@ -1,0 +1,175 @@
+"""Training the second stage, and what its held-out heads make of the proposals."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcf._runtime import stream
+from fastcf.models.detector._candidates import Candidates
+from fastcf.models.detector._descriptor import GREY_CHANNELS, Embedding, mirrored
+from fastcf.models.detector._examples import TrainingSet
+from fastcf.models.detector._heads import HEADS, HeadFitter, held_out_outputs
+from fastcf.models.detector._layout import are_crops
+from fastcf.models.detector._lessons import Lessons, first_lessons, lessons_for
+from fastcf.models.detector._options import Options
+from fastcf.models.detector._poses import OFFSETS, box_sizes
+from fastcf.models.detector._projection import PROJECTION, learn_embedding
+from fastcf.models.detector._refiner import Head, follow, in_batches, is_promising, rescored
+from fastcf.models.detector._regions import Region, map_regions
+from fastcf.models.detector._suppression import suppress_overlaps
+
+
+@dataclass(frozen=True)
+class SecondStageSettings:
+    context: float = 1.4  # a window's side over its box's
+    least_context: float = 0.8  # for tight crops, whose padding must stay out of sight
+    own_lessons: int = 6000  # the windows to which the first heads move the proposals
+    colour_gain: float = 0.02  # colour must lower the held-out error by this fraction, since lighting may change
+    grey_centres: int = 600  # for grey images, when training had colour that helped
+
+
+SECOND_STAGE = SecondStageSettings()
+_MIRRORED_OFFSETS = np.array([-1, 1, 1, 1, -1])
+
+
+class TrainedHead(NamedTuple):
+    head: Head
+    detections: list[Candidates]  # in each strip, by a head that had not seen it
+
+
+class SecondStage(NamedTuple):
+    embedding: Embedding
+    grey: TrainedHead
+    colour: TrainedHead | None
+
+
+class _Trial(NamedTuple):
+    """Small held-out heads, the lessons that they learned, and each class's squared error."""
+
+    vectors: np.ndarray
+    lessons: Lessons
+    heads: list[Head]
+    errors: np.ndarray
+
+
+class _Followed(NamedTuple):
+    """Where the proposals of one strip ended up."""
+
+    windows: Candidates
+    vectors: np.ndarray
+    promising: np.ndarray
+
+
+class RefinerTrainer:
+    def __init__(self, data: TrainingSet, regions: list[Region], options: Options, rng: np.random.Generator) -> None:
+        self._data = data
+        self._regions = regions
+        self._options = options
+        self._rng = rng
+        self._n_classes = len(data.classes)
+        self._folds: list[int | None] = list(range(data.n_folds))
+
+    def train(self, proposals: list[Candidates]) -> SecondStage:
+        """Learn from jittered boxes and proposals; then add the stage's own held-out outputs, and learn again."""
+        embedding, trial = self._first_round(proposals)
+        followed = self._follow(proposals, embedding, trial.heads)
+        vectors, lessons = self._with_own_lessons(trial, followed)
+        grey_vectors = vectors[:, : embedding.grey_length]
+        if trial.heads[0].centres.shape[1] == embedding.grey_length:
+            return SecondStage(embedding, self._final(grey_vectors, lessons, followed, HEADS.centres), None)
+        grey = self._final(grey_vectors, lessons, followed, SECOND_STAGE.grey_centres)
+        return SecondStage(embedding, grey, self._final(vectors, lessons, followed, HEADS.centres))
+
+    def _first_round(self, proposals: list[Candidates]) -> tuple[Embedding, _Trial]:
+        """The embedding, and the best trial: with colour if that helps, and flips for the classes that they help."""
+        context = self._context()
+        reach = self._options.angle_reach
+        lessons, channels = first_lessons(self._data, self._regions, proposals, context, reach, self._rng)
+        flips = self._rng.random(len(lessons)) < (0 if self._options.mirror is False else 0.5)
+        sample = channels[self._rng.permutation(len(lessons))[: PROJECTION.windows]]
+        if flips.any():
+            sample[::2] = mirrored(sample[::2])
+        embedding = learn_embedding(sample, context, self._size_range(), self._rng)
+        plain = in_batches(lambda part: embedding.of_channels(channels[part], lessons.boxes[part]), len(lessons))
+        rows = np.flatnonzero(flips)
+        flipped = plain.copy()
+        flipped[rows] = in_batches(
+            lambda part: embedding.of_channels(mirrored(channels[rows[part]]), lessons.boxes[rows[part]]), len(rows)
+        )
+        in_colour = bool(sample[:, GREY_CHANNELS:].any())
+        del channels, sample
+        seed = self._rng.integers(2**32)  # trials share their centres, so that chance does not choose among them
+
+        def attempt(flip: np.ndarray, length: int | None) -> _Trial:
+            vectors = np.where(flip[:, None], flipped, plain)
+            taught = replace(lessons, offsets=np.where(flip[:, None], _MIRRORED_OFFSETS, 1) * lessons.offsets)
+            rng = np.random.default_rng(seed)
+            heads = HeadFitter(vectors[:, :length], taught, self._n_classes, HEADS.trial_centres, rng).heads(
+                self._folds
+            )
+            misfit = held_out_outputs(heads, plain, lessons.folds) - lessons.targets(self._n_classes)
+            return _Trial(vectors, taught, heads, np.sum(misfit[:, :-OFFSETS] ** 2, axis=0))
+
+        length = embedding.grey_length
+        first_flips = flips & bool(self._options.mirror)
+        best = attempt(first_flips, length)
+        if in_colour:
+            coloured = attempt(first_flips, None)
+            if coloured.errors.sum() < (1 - SECOND_STAGE.colour_gain) * best.errors.sum():
+                best, length = coloured, plain.shape[1]
+        if self._options.mirror is None and self._data.n_folds > 1:
+            all_flipped = attempt(flips, length)
+            helps = all_flipped.errors < best.errors
+            if helps.all():
+                best = all_flipped
+            elif helps.any():  # background keeps its side, since it may be the mirror image of a class
+                best = attempt(flips & np.append(helps, False)[lessons.classes], length)
+        return embedding, best
+
+    def _context(self) -> float:
+        if not are_crops(self._data):
+            return SECOND_STAGE.context
+        room = SECOND_STAGE.least_context * np.median(self._data.room.min(axis=1))
+        return float(np.clip(room, SECOND_STAGE.least_context, SECOND_STAGE.context))
+
+    def _size_range(self) -> tuple[float, float]:
+        sizes = box_sizes(self._data.objects.boxes)
+        return (1.0, 1.0) if are_crops(self._data) else (float(sizes.min()), float(sizes.max()))
+
+    def _follow(self, proposals: list[Candidates], embedding: Embedding, heads: list[Head]) -> list[_Followed]:
+        def visit(index: int, pixels: np.ndarray) -> _Followed:
+            head = heads[self._regions[index].fold]
+
+            def vectors_and_outputs(windows: Candidates) -> np.ndarray:
+                boxes, angles = windows.boxes, windows.angles
+                vectors = in_batches(lambda part: embedding.of_windows(pixels, boxes[part], angles[part]), len(boxes))
+                return np.hstack([vectors, head.predict(vectors)])
+
+            windows, both = follow(proposals[index], vectors_and_outputs, len(head.intercept))
+            vectors, outputs = np.split(both, [-len(head.intercept)], axis=1)
+            return _Followed(windows, vectors, is_promising(outputs))
+
+        return list(map_regions(visit, self._regions, "refining"))
+
+    def _with_own_lessons(self, trial: _Trial, followed: list[_Followed]) -> tuple[np.ndarray, Lessons]:
+        parts = []
+        for region, each in zip(self._regions, followed, strict=True):
+            windows = each.windows[each.promising]
+            folds = np.full(len(windows), region.fold)
+            parts.append(lessons_for(region.image, windows.boxes, windows.angles, folds, self._options.angle_reach))
+        lessons = Lessons.joined(parts)
+        vectors = np.concatenate([each.vectors[each.promising] for each in followed])
+        chosen = np.sort(self._rng.permutation(np.flatnonzero(lessons.usable))[: SECOND_STAGE.own_lessons])
+        return np.concatenate([trial.vectors, vectors[chosen]]), Lessons.joined([trial.lessons, lessons[chosen]])
+
+    def _final(self, vectors: np.ndarray, lessons: Lessons, followed: list[_Followed], centres: int) -> TrainedHead:
+        whole, *held_out = HeadFitter(vectors, lessons, self._n_classes, centres, self._rng).heads([None, *self._folds])
+        everything = np.full(self._n_classes, -math.inf)
+
+        def detections(index: int) -> Candidates:
+            outputs = held_out[self._regions[index].fold].predict(followed[index].vectors)
+            return self._regions[index].own(suppress_overlaps(rescored(followed[index].windows, outputs), everything))
+
+        return TrainedHead(whole, list(stream(detections, range(len(followed)))))
