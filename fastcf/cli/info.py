@@ -54,6 +54,9 @@ def _summary(state: dict[str, Any]) -> dict[str, Any]:
     for name, value in state.items():
         if getattr(value, "ndim", 0):
             summary[f"{name.rstrip('_')}_shape"] = value.shape
+        elif name == "templates_":
+            summary["template_shape"] = value[0]["weights"].shape
+            summary["templates"] = len(value)
         elif name != "sums_":
             summary[name.rstrip("_")] = _summary(value) if isinstance(value, dict) else value
     return summary

@@ -99,7 +99,6 @@ class RefinerTrainer:
             lambda part: embedding.of_channels(mirrored(channels[rows[part]]), lessons.boxes[rows[part]]), len(rows)
         )
         in_colour = bool(sample[:, GREY_CHANNELS:].any())
-        del channels, sample
         seed = self._rng.integers(2**32)  # trials share their centres, so that chance does not choose among them
 
         def attempt(flip: np.ndarray, length: int | None) -> _Trial:
