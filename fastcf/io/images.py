@@ -84,6 +84,17 @@ def read_frames(path: StrPath) -> Iterator[Pixels]:
             yield _decode(frame)
 
 
+def has_frames(path: StrPath) -> bool:
+    """Whether a file is a stack or an animation. One that cannot be opened is not, and fails when it is read."""
+    if Path(path).suffix.lower() in (".jpg", ".jpeg"):  # spares a large folder's headers
+        return False
+    try:
+        with _opened(path) as image:
+            return _has_frames(image)
+    except (OSError, ValueError):
+        return False
+
+
 def image_size(path: StrPath) -> tuple[int, int]:
     """Read an image's size from its header, without decoding it.
 

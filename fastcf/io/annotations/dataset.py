@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,6 +41,8 @@ class Dataset:
         Each class name's COCO id. Empty for other formats.
     split : str or None
         The name of the split that was read, if it has one.
+    ignore_labels : list of list
+        The class of each ignore region, or None where it holds for every class.
     """
 
     images: list[Path]
@@ -51,6 +54,7 @@ class Dataset:
     image_ids: list[int | str] | None = None
     category_ids: dict[str, int] = field(default_factory=dict)
     split: str | None = None
+    ignore_labels: list[list[str | None]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -62,11 +66,11 @@ class Dataset:
         )
 
 
-def build_dataset(export: Export, label: str | None, source: Path, split: str | None) -> Dataset:
-    """Keep one class or all, check what is kept, and pack it into arrays."""
+def build_dataset(export: Export, labels: Sequence[str], source: Path, split: str | None) -> Dataset:
+    """Keep the classes in `labels`, or all, check what is kept, and pack it into arrays."""
     if not export.samples:
         raise ValueError(f"{source}: it lists no images")
-    kept = _select(export, label, source)
+    kept = _select(export, labels, source)
     for sample, annotations in zip(export.samples, kept, strict=True):
         for annotation in annotations:
             _check(annotation, sample.path)
@@ -87,18 +91,21 @@ def build_dataset(export: Export, label: str | None, source: Path, split: str | 
         image_ids=export.image_ids,
         category_ids=export.category_ids,
         split=split,
+        ignore_labels=[[a.label or None for a in annotations if a.ignore] for annotations in kept],
     )
 
 
-def _select(export: Export, label: str | None, source: Path) -> list[list[Annotation]]:
+def _select(export: Export, labels: Sequence[str], source: Path) -> list[list[Annotation]]:
     groups = [sample.annotations for sample in export.samples]
-    if label is None:
+    if not labels:
         return groups
     classes = {a.label or _DEFAULT_LABEL for group in groups for a in group if a.label or not a.ignore}
     classes.update(export.classes)
-    wanted = {name for name in classes if fold(name) == fold(label)}
-    if not wanted:
-        raise ValueError(f"{source}: no label {label!r}; it has {', '.join(sorted(classes)) or 'none'}")
+    wanted = set()
+    for label in labels:
+        if not (spellings := {name for name in classes if fold(name) == fold(label)}):
+            raise ValueError(f"{source}: no label {label!r}; it has {', '.join(sorted(classes)) or 'none'}")
+        wanted |= spellings
 
     def is_kept(annotation: Annotation) -> bool:
         # An ignore region with no class holds for every class.

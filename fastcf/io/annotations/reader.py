@@ -49,16 +49,16 @@ def read_annotations(
     OSError
         If an annotation file or an image is missing.
     """
-    return read_preferring((), path, images, label, split)
-
-
-def read_preferring(
-    preferred: Sequence[str], path: StrPath, images: StrPath | None, label: str | None, split: str | None
-) -> Dataset:
-    """As `read_annotations`; without a `split`, take the first of `preferred` that the export has."""
     for name, value in (("label", label), ("split", split)):
         if not isinstance(value, str | None):
             raise TypeError(f"{name} must be a name as a string, or None, got {value!r}")
+    return read_preferring((), path, images, () if label is None else [label], split)
+
+
+def read_preferring(
+    preferred: Sequence[str], path: StrPath, images: StrPath | None, labels: Sequence[str], split: str | None
+) -> Dataset:
+    """As `read_annotations`, for any number of classes; without a `split`, take the first of `preferred` there is."""
     source, format = parse_source(path)
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such annotation file or folder")
@@ -70,7 +70,7 @@ def read_preferring(
     if not subsets:
         raise ValueError(f"{source}: found no {format or _FORMATS} in it; {EXPORT_ADVICE}")
     subset = choose(subsets, source, split, preferred)
-    return build_dataset(subset.read(folder), label, source, subset.split)
+    return build_dataset(subset.read(folder), labels, source, subset.split)
 
 
 def parse_source(path: StrPath) -> tuple[Path, str | None]:

@@ -10,13 +10,14 @@ from pathlib import Path
 from fastcf.io.annotations import records
 from fastcf.io.annotations.image_paths import ImageFinder
 from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Box, Export, Sample
-from fastcf.io.annotations.text import clean, decimal_marks, fold, is_ignored, parse_number, read_text
+from fastcf.io.annotations.text import clean, decimal_marks, fold, is_ignored, parse_number, read_text, unescape_formula
 
 Row = dict[str, str]
 
 _REQUIRED = ("filename", *CORNERS)
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
+_NOT_A_FILE = re.compile(r"(?i)(grand |sub)?totals?:?|```\w*")
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 # Other names of a column, tried in order when its own is absent.
 _ALIASES = {
@@ -43,20 +44,32 @@ def read(path: Path, images: Path | None) -> Export:
     has_classes = any(row.get("class") for _, row in rows)
     finder = ImageFinder(path.parent, images, splits=[path.stem])
     samples = []
+    first_frames: dict[str, str | None] = {}
     for where, row in rows:
-        if not row["filename"]:
-            raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
+        _check_names_an_image(row, where)
+        if first_frames.setdefault(row["filename"], row.get("frame")) != row.get("frame"):
+            raise ValueError(
+                f"{where}: {row['filename']} has rows for several frames, but annotations describe single images; "
+                "fastcf predict --format yolo or coco-dataset saves each frame as one"
+            )
         sample = Sample(finder.find(where, row["filename"]))
         if any(row[column].lower() not in _NO_VALUE for column in numeric):
             if has_classes and not row["class"]:
                 raise ValueError(f"{where}: class is empty, though other rows have one")
-            label = clean(row.get("class", ""))
+            label = clean(unescape_formula(row.get("class", "")))
             annotation = records.deferring_errors(_annotation, where, label, row, point_names, mark)
             sample.annotations.append(annotation)
             if not annotation.error:
                 sample.size = _image_size(row, annotation.box)
         samples.append(sample)
     return Export(records.merge_by_image(samples), point_names=point_names)
+
+
+def _check_names_an_image(row: Row, where: str) -> None:
+    if not row["filename"]:
+        raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
+    if _NOT_A_FILE.fullmatch(row["filename"]):
+        raise ValueError(f"{where}: {row['filename']!r} is a row of totals or a Markdown fence; remove that line")
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:

@@ -13,6 +13,7 @@ EXPORT_ADVICE = "from Label Studio, VIA, Roboflow or another tool, choose the CO
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "no", "n", "none", "unspecified"], False
 )
+_FORMULA_STARTS = tuple("=+-@\t\r")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
@@ -63,6 +64,15 @@ def clean(name: str) -> str:
 def fold(name: str) -> str:
     """Return what spellings of one name have in common, whatever their letter case."""
     return unicodedata.normalize("NFKC", clean(name)).casefold()
+
+
+def escape_formula(text: str, prefix: str = "'") -> str:
+    """Keep a spreadsheet from running `text` as a formula."""
+    return prefix + text if text.startswith(_FORMULA_STARTS) else text
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if escape_formula(cell[1:]) == cell else cell
 
 
 def is_ignored(fields: Mapping[str, object], where: str) -> bool:

@@ -23,6 +23,8 @@ _LABEL_LINE = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d[\d.]*([ \t]+[-\d.,eE]+)
 def file_subsets(path: Path) -> list[Subset]:
     """`path` is a file of settings or class names, a list of images, or one label file."""
     if not is_config(path):
+        if _NOT_LABELS.fullmatch(path.stem) and not read_lines(path):
+            raise ValueError(f"{path}: the file is empty; it should list the images, one a line")
         if _is_image_list(path):
             return [Subset("yolo", path, split_in(Path(path.name)), partial(_read_list, path, None))]
         return [Subset("yolo", path, None, partial(_read_one, path))]
