@@ -215,7 +215,7 @@ def test_info():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("train coco.json -o m.npz", "choose one with --label: face, flag"),
+        ("train coco.json --landmarks -o m.npz", "choose one with --label: face, flag"),
         ("train coco.json --label face --landmarks -o m.npz", "has no points"),
         ("train faces.csv -o faces.csv", "overwrite the input"),
         ("train faces.csv -o images/a/../b/1.png", "overwrite the input"),
@@ -252,7 +252,7 @@ def test_refusals_are_one_line_and_change_nothing(line, message):
     "line",
     [
         "predict face.npz",
-        "predict face.npz images --label face",
+        "predict eyes.npz images --label face",
         "predict face.npz images --split val",
         "predict eyes.npz images --threshold 0.2",
         "train faces.csv -o m.npz --landmarks --no-mirror",

@@ -4,6 +4,7 @@ import click
 
 import fastcf
 from fastcf.cli._messages import PlainErrors
+from fastcf.cli.count import count
 from fastcf.cli.demo import demo
 from fastcf.cli.evaluate import evaluate
 from fastcf.cli.info import info
@@ -16,7 +17,7 @@ __all__ = ["main"]
 
 @click.group(
     cls=PlainErrors,
-    commands=[train, predict, evaluate, stats, info, demo],
+    commands=[train, predict, evaluate, count, stats, info, demo],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(fastcf.__version__, prog_name="fastcf")

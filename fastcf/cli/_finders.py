@@ -1,19 +1,22 @@
 """Running a model over many images."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import get_num_threads, stream
+from fastcf._runtime import get_num_threads, progress, stream
+from fastcf.cli._classes import UNNAMED, class_names, require_shared_class
+from fastcf.cli._frames import Frame, frames_of
+from fastcf.cli._inputs import landmark_classes
 from fastcf.cli._messages import Failures
+from fastcf.cli._options import chosen
 from fastcf.geometry import check_inside, whole_image
-from fastcf.io import read_image
 
 if TYPE_CHECKING:
-    from fastcf import Detector, LandmarkLocalizer
+    from fastcf import Dataset, Detector, LandmarkLocalizer
 
 
 @dataclass(frozen=True)
@@ -21,70 +24,118 @@ class Found:
     """One image's n objects."""
 
     boxes: np.ndarray  # (n, 4)
+    labels: np.ndarray  # (n,)
     scores: np.ndarray | None = None  # (n,), if a detector gave the boxes
+    angles: np.ndarray | None = None  # (n,), if it searched rotations
     points: np.ndarray | None = None  # (n, L, 2)
     point_scores: np.ndarray | None = None  # (n, L)
 
+    def __getitem__(self, index: Any) -> "Found":
+        fields: dict[str, Any] = {name: value[index] for name, value in vars(self).items() if value is not None}
+        return Found(**fields)
 
-Finder = Callable[[Path, np.ndarray], Found]
+
+@dataclass(frozen=True)
+class Finder:
+    """A search of one frame, and what its results will hold."""
+
+    find: Callable[[Frame, np.ndarray], Found]
+    classes: Sequence[str]
+    has_scores: bool = False
+    has_angles: bool = False
+    point_names: Sequence[str] = ()
+
+    def only(self, classes: Sequence[str]) -> "Finder":
+        require_shared_class(self.classes, classes)
+
+        def find(frame: Frame, pixels: np.ndarray) -> Found:
+            found = self.find(frame, pixels)
+            return found[np.isin(found.labels, classes)]
+
+        return replace(self, find=find, classes=classes)
 
 
-def detecting(detector: "Detector", settings: dict[str, Any]) -> Finder:
+class Result(NamedTuple):
+    position: int  # among all the frames, those that failed included
+    frame: Frame
+    pixels: np.ndarray
+    found: Found
+
+
+def detecting(detector: "Detector", options: Mapping[str, Any], dataset: "Dataset | None" = None) -> Finder:
+    names = class_names(detector.classes_, options.get("labels", ()), options.get("renames", ()), dataset)
+    settings = chosen(options, ["threshold", "min_size", "max_size", "scale_step"])
+    has_angles = detector.rotations > 1
     detector.detect(np.zeros((1, 1), np.uint8), **settings)  # refuse bad settings once, not for every image
 
-    def find(path: Path, pixels: np.ndarray) -> Found:
+    def find(frame: Frame, pixels: np.ndarray) -> Found:
         detections = detector.detect(pixels, **settings)
-        return Found(detections.boxes, detections.scores)
+        learned = detections.labels.tolist()
+        labels = np.array([names.get(label, "") for label in learned], dtype=str)
+        found = Found(detections.boxes, labels, detections.scores, detections.angles if has_angles else None)
+        return found[np.flatnonzero([label in names for label in learned])[: options.get("max_detections")]]
 
-    return find
-
-
-def annotated(paths: Sequence[Path], boxes: Sequence[np.ndarray]) -> Finder:
-    boxes_of = dict(zip(paths, boxes, strict=True))
-
-    def find(path: Path, pixels: np.ndarray) -> Found:
-        check_inside(boxes_of[path], pixels.shape, "the image")
-        return Found(boxes_of[path])
-
-    return find
+    return Finder(find, list(dict.fromkeys(names.values())), True, has_angles)
 
 
-def whole_image_box(path: Path, pixels: np.ndarray) -> Found:
-    return Found(whole_image(pixels.shape))
+def annotated(dataset: "Dataset", labels: Sequence[str]) -> Finder:
+    """The annotated boxes, as the objects of a landmark model."""
+    classes = landmark_classes(dataset, labels) or list(dataset.category_ids) or [UNNAMED]
+    index_of = {path: index for index, path in enumerate(dataset.images)}
+
+    def find(frame: Frame, pixels: np.ndarray) -> Found:
+        index = index_of[frame.path]
+        check_inside(dataset.boxes[index], pixels.shape, "the image")
+        return Found(dataset.boxes[index], np.array(dataset.labels[index], dtype=str))
+
+    return Finder(find, classes)
 
 
-def locating(localizer: "LandmarkLocalizer", find_boxes: Finder) -> Finder:
-    def find(path: Path, pixels: np.ndarray) -> Found:
-        found = find_boxes(path, pixels)
+def whole_images() -> Finder:
+    return Finder(lambda frame, pixels: Found(whole_image(pixels.shape), np.array([UNNAMED])), [UNNAMED])
+
+
+def locating(localizer: "LandmarkLocalizer", box_finder: Finder) -> Finder:
+    names = list(localizer.point_names or map(str, range(len(localizer.filters_))))
+
+    def find(frame: Frame, pixels: np.ndarray) -> Found:
+        found = box_finder.find(frame, pixels)
         landmarks = [localizer.predict(pixels, box) for box in found.boxes]
-        shape = (len(landmarks), len(localizer.filters_))
+        shape = (len(landmarks), len(names))
         points = np.reshape([each.points for each in landmarks], (*shape, 2))
-        point_scores = np.reshape([each.scores for each in landmarks], shape)
-        return Found(found.boxes, found.scores, points, point_scores)
+        return replace(found, points=points, point_scores=np.reshape([each.scores for each in landmarks], shape))
 
-    return find
-
-
-def point_names_of(localizer: "LandmarkLocalizer") -> list[str]:
-    return list(localizer.point_names or map(str, range(len(localizer.filters_))))
+    return replace(box_finder, find=find, point_names=names)
 
 
-def find_in_each(find: Finder, paths: Sequence[Path], failures: Failures) -> Iterator[Found | None]:
-    """Yield results in order, and None for an image that failed."""
+def find_in_each(finder: Finder, frames: Iterable[Frame], failures: Failures) -> Iterator[Result]:
+    """Yield results in order. A frame that fails is reported and left out."""
 
-    def attempt(path: Path) -> Found | Exception:
+    def attempt(numbered: tuple[int, Frame]) -> Result | Exception:
+        position, frame = numbered
         try:
-            pixels = read_image(path)
+            pixels = frame.read()
         except (OSError, ValueError) as error:
             return error
         try:
-            return find(path, pixels)
+            return Result(position, frame, pixels, finder.find(frame, pixels))
         except (ValueError, MemoryError) as error:
-            return ValueError(f"{path}: {error}")
+            return ValueError(f"{frame}: {error}")
 
     # One image per thread overlaps decoding with computing. With very few, each is faster on all the threads.
-    outcomes = stream(attempt, paths) if 2 * len(paths) > get_num_threads() else map(attempt, paths)
-    for outcome in outcomes:
+    remaining = enumerate(frames)
+    few = get_num_threads() // 2
+    first = list(islice(remaining, few + 1))
+    for outcome in stream(attempt, chain(first, remaining)) if len(first) > few else map(attempt, first):
         if isinstance(outcome, Exception):
             failures.report(outcome)
-        yield outcome if isinstance(outcome, Found) else None
+        else:
+            yield outcome
+
+
+def find_in_dataset(finder: Finder, dataset: "Dataset", failures: Failures) -> dict[int, Found]:
+    """The objects in each image that could be read, by its index."""
+    results = progress(find_in_each(finder, frames_of(dataset.images), failures), len(dataset), "evaluating")
+    if not (found := {result.position: result.found for result in results}):
+        failures.finish(len(dataset))
+    return found

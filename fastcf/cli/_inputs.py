@@ -1,12 +1,12 @@
 """Images, annotations and models, from the paths on the command line."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import fastcf
-from fastcf.cli._messages import note
+from fastcf.cli._messages import counted, note
 
 if TYPE_CHECKING:
     from fastcf import Dataset
@@ -20,10 +20,28 @@ def images_in(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the images below the folders named, each once."""
     from fastcf.io import list_images
 
+    return _files_in(paths, list_images)
+
+
+def footage_in(paths: Iterable[Path]) -> list[Path]:
+    """As `images_in`, but a folder without images gives its videos."""
+    from fastcf.io import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_video, list_files
+
+    def list_footage(folder: Path) -> list[Path]:
+        files = list_files(folder, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+        images = [file for file in files if not is_video(file)]
+        if 0 < len(images) < len(files):
+            note(f"Passing over {counted(len(files) - len(images), 'video')} in {folder}; name videos to search them.")
+        return images or files
+
+    return _files_in(paths, list_footage)
+
+
+def _files_in(paths: Iterable[Path], list_folder: Callable[[Path], list[Path]]) -> list[Path]:
     images: dict[str, Path] = {}
     empty = []
     for path in paths:
-        if not (found := list_images(path) if path.is_dir() else [path]):
+        if not (found := list_folder(path) if path.is_dir() else [path]):
             empty.append(str(path))
         for image in found:
             images.setdefault(os.path.abspath(image), image)
@@ -35,15 +53,27 @@ def images_in(paths: Iterable[Path]) -> list[Path]:
     return list(images.values())
 
 
-def read_one_class(path: Path, options: dict[str, Any], default_splits: Sequence[str]) -> "Dataset":
-    """A model knows one kind of object, so mixing classes is never what was meant."""
-    from fastcf.io import read_preferring
+def read_dataset(path: Path, options: dict[str, Any], default_splits: Sequence[str]) -> "Dataset":
+    from fastcf.io import fold, read_preferring
 
-    label = options["label"]
-    dataset = read_preferring(default_splits, path, options["images"], label, options["split"])
-    if label is None and len(classes := classes_in(dataset)) > 1:
-        raise ValueError(f"{path} has {len(classes)} classes; choose one with --label: {', '.join(classes)}")
+    dataset = read_preferring(default_splits, path, options["images"], options["labels"], options["split"])
+    if options["labels"]:  # a label keeps all its spellings, which are then one class
+        spelling = {fold(name): name for name in classes_in(dataset)}
+        dataset.labels = [[spelling[fold(label)] for label in labels] for labels in dataset.labels]
     return dataset
+
+
+def require_one_class(classes: Sequence[str], reason: str) -> None:
+    if len(classes) > 1:
+        raise ValueError(f"{reason}, so choose one with --label: {', '.join(classes)}")
+
+
+def landmark_classes(dataset: "Dataset", labels: Sequence[str]) -> list[str]:
+    """Several classes share a landmark model only if the user names them."""
+    classes = classes_in(dataset)
+    if not labels:
+        require_one_class(classes, f"a landmark model is for one kind of object, and there are {len(classes)} classes")
+    return classes
 
 
 def note_split(dataset: "Dataset") -> None:

@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,15 +18,20 @@ class PlainErrors(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {_in_command_terms(str(message))}")
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (OSError, ValueError, MemoryError) as error:
+        except (OSError, ValueError, MemoryError, ImportError) as error:
             raise click.ClickException(describe(error)) from error
         except KeyboardInterrupt:
             note("\nInterrupted.")
             ctx.exit(_INTERRUPTED)
+
+
+def _in_command_terms(message: str) -> str:
+    """The library's advice names its own arguments."""
+    return message.replace("partial=True", "--partial")
 
 
 def describe(error: BaseException) -> str:
@@ -51,6 +58,26 @@ class Failures:
 def note(text: str) -> None:
     wipe_progress_bar = "\r\x1b[K" if sys.stderr and sys.stderr.isatty() else ""
     click.echo(wipe_progress_bar + text, err=True)
+
+
+@contextmanager
+def noting_compilation() -> Iterator[None]:
+    """Explain the wait, once, if Numba compiles. It sends this event only for a kernel that is not in its cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        is_given = False
+
+        def on_start(self, _: object) -> None:
+            if not self.is_given:
+                self.is_given = True
+                note("Compiling the training code, which can take a minute. Later runs reuse it.")
+
+        def on_end(self, _: object) -> None:
+            """Nothing is said at the end."""
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

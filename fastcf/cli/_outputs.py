@@ -1,9 +1,12 @@
 """Checking, before any long work, that outputs can be written and destroy nothing."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+
+_START_OF_RESULTS = re.compile(rb'filename,xmin,ymin,xmax,ymax,.*score|\[\s*(\]|\{"image_id")|\s*\Z')
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
@@ -12,6 +15,14 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
     check_distinct(paths, inputs)
     for path in paths:
         check_writable(Path(os.path.realpath(path)).parent, path)
+
+
+def check_holds_results(output: Path | None) -> None:
+    """Results may replace earlier results, but not labels that happen to have the name."""
+    if output and output.is_file():
+        with output.open("rb") as file:
+            if not _START_OF_RESULTS.match(file.read(4096)):
+                raise ValueError(f"{output} exists and holds something other than results; choose another name")
 
 
 def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

@@ -1,6 +1,7 @@
 """Named values on stdout, as aligned text or as JSON."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -21,6 +22,19 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
             rows.append((name, value))
     width = max(len(name) for name, _ in rows)
     click.echo("\n".join(f"{name:<{width}}  {_text(value)}".rstrip() for name, value in rows))
+
+
+def print_table(by_class: Mapping[str, Mapping[str, Any]], headings: Mapping[str, str]) -> None:
+    """One row a class, with the figures that have a heading."""
+    rows = [["class", *headings.values()]]
+    rows += [[name, *(_cell(figures[key]) for key in headings)] for name, figures in by_class.items()]
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        click.echo("  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]))
+
+
+def _cell(value: object) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else _text(value)
 
 
 def _text(value: object) -> str:

@@ -1,47 +1,91 @@
-"""Predictions as CSV or as COCO results, in pieces of text that follow the images one by one."""
+"""Predictions as CSV, as COCO results or as a data set, written as the images go by."""
 
 import csv
 import io
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcf.cli._finders import Found
+from fastcf.cli._classes import require_shared_class
+from fastcf.cli._finders import Finder, Found, Result
+from fastcf.cli._messages import note
+from fastcf.io import LabelledImage, coco_geometry, escape_formula, replacing
 
-Results = Iterable[tuple[Path, Found]]
-
-_FORMULA_STARTS = tuple("=+-@\t\r")
-_VISIBLE = 2  # COCO's flag on a keypoint
+if TYPE_CHECKING:
+    from fastcf import Dataset
 
 
-def as_csv(results: Results, point_names: Sequence[str], has_scores: bool, output: Path | None) -> Iterator[str]:
+def as_csv(results: Iterable[Result], finder: Finder, has_frames: bool, output: Path | None) -> Iterator[str]:
     """One row per object; an image with none gets a row with only its name, as `read_annotations` expects."""
-    header = ["filename", "xmin", "ymin", "xmax", "ymax"]
-    if has_scores:
-        header.append("score")
-    header += [f"{name}_{part}" for name in point_names for part in ("x", "y", "score")]
-    yield _csv_text([[_escape_formula(column, "'") for column in header]])
-    for path, found in results:
-        name = _escape_formula(_file_name(path, output), "./")  # still the same path
-        rows = [_csv_numbers(found, index) for index in range(len(found.boxes))] or [[""] * (len(header) - 1)]
-        yield _csv_text([name, *row] for row in rows)
+    columns = ["xmin", "ymin", "xmax", "ymax"]
+    if finder.has_scores:
+        columns.append("score")
+    columns += [escape_formula(f"{name}_{part}") for name in finder.point_names for part in ("x", "y", "score")]
+    if finder.has_scores or len(finder.classes) > 1:
+        columns.append("class")
+    if finder.has_angles:
+        columns.append("angle")
+    yield _csv_text([["filename", *columns, *(["frame"] if has_frames else [])]])
+    for _, frame, _, found in results:
+        name = escape_formula(_file_name(frame.path, output), "./")  # still the same path
+        rows = _csv_rows(found, "class" in columns) or [[""] * len(columns)]
+        ending = [frame.number or 0] if has_frames else []
+        yield _csv_text([name, *row, *ending] for row in rows)
 
 
-def as_coco(results: Results, image_ids: Mapping[Path, Any], category_id: Any, output: Path | None) -> Iterator[str]:
-    """A JSON list with one object per line."""
+def as_coco(
+    results: Iterable[Result], image_ids: Mapping[Path, Any], category_ids: Mapping[str, Any], output: Path | None
+) -> Iterator[str]:
+    """A JSON list with one object per line. Frames without an id count from 1."""
     yield "["
     separator = "\n"
-    for path, found in results:
-        image = {"image_id": image_ids[path], "file_name": _file_name(path, output), "category_id": category_id}
-        if lines := [json.dumps(image | _coco_object(found, index)) for index in range(len(found.boxes))]:
+    for position, frame, _, found in results:
+        image = {"image_id": image_ids.get(frame.path, position + 1), "file_name": _file_name(frame.path, output)}
+        if frame.number is not None:
+            image["frame"] = frame.number
+        if lines := [json.dumps(image | _coco_object(found[index], category_ids)) for index in range(len(found.boxes))]:
             yield separator + ",\n".join(lines)
             separator = ",\n"
     yield "\n]\n"
+
+
+def as_labelled_images(results: Iterable[Result]) -> Iterator[LabelledImage]:
+    for _, frame, pixels, found in results:
+        name = frame.path.name if frame.number is None else f"{frame.path.stem}_{frame.number:06d}.png"
+        source = frame.path if frame.number is None else pixels
+        height, width = pixels.shape[:2]
+        yield LabelledImage(name, source, (width, height), found.boxes, found.labels.tolist(), found.points)
+
+
+def coco_image_ids(dataset: "Dataset | None") -> dict[Path, Any]:
+    if dataset is None:
+        return {}
+    return dict(zip(dataset.images, dataset.image_ids or range(1, len(dataset) + 1), strict=True))
+
+
+def coco_category_ids(classes: Sequence[str], dataset: "Dataset | None") -> dict[str, Any]:
+    """The annotations' ids. A class that they lack gets an id that they do not use."""
+    ids = dict(dataset.category_ids) if dataset else {}
+    missing = [name for name in classes if name not in ids]
+    if ids and missing:
+        require_shared_class(classes, list(ids))
+        note(f"Warning: the annotations have no category for {', '.join(missing)}, so new ids are used")
+    unused = (number for number in count(1) if number not in ids.values())
+    return ids | dict(zip(missing, unused, strict=False))
+
+
+def write_text(pieces: Iterable[str], output: Path | None) -> None:
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+        for piece in pieces:
+            file.write(piece.encode(errors="surrogateescape"))
+            file.flush()
 
 
 def _file_name(path: Path, output: Path | None) -> str:
@@ -52,38 +96,39 @@ def _file_name(path: Path, output: Path | None) -> str:
     return path.as_posix()
 
 
-def _escape_formula(text: str, prefix: str) -> str:
-    """Keep a spreadsheet from running `text` as a formula."""
-    return prefix + text if text.startswith(_FORMULA_STARTS) else text
-
-
 def _csv_text(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
-def _csv_numbers(found: Found, index: int) -> list[Any]:
-    numbers = _rounded(found.boxes[index])
+def _csv_rows(found: Found, with_class: bool) -> list[tuple[Any, ...]]:
+    columns = _rounded(found.boxes.T)
     if found.scores is not None:
-        numbers.append(float(found.scores[index]))
+        columns.append(found.scores.tolist())
     if found.points is not None and found.point_scores is not None:
-        numbers += _rounded(np.column_stack([found.points[index], found.point_scores[index]]))
-    return numbers
+        for point in np.dstack([found.points, found.point_scores]).transpose(1, 2, 0):
+            columns += _rounded(point)
+    if with_class:
+        columns.append([escape_formula(label) for label in found.labels.tolist()])
+    if found.angles is not None:
+        columns.append(_rounded(found.angles))
+    return list(zip(*columns, strict=True))
 
 
-def _coco_object(found: Found, index: int) -> dict[str, Any]:
-    corner, far_corner = found.boxes[index].reshape(2, 2)
-    record: dict[str, Any] = {"bbox": _rounded(np.array([corner, far_corner - corner]))}
-    if found.points is not None and found.point_scores is not None:
-        record["keypoints"] = _rounded(np.insert(found.points[index], 2, _VISIBLE, axis=1))
-        record["keypoint_scores"] = _rounded(found.point_scores[index])
-        record["score"] = float(found.point_scores[index].mean())
-    if found.scores is not None:
-        # Scores crowd below 1, so rounding them would change the ranking.
-        record["score"] = float(found.scores[index])
+def _coco_object(one: Found, category_ids: Mapping[str, Any]) -> dict[str, Any]:
+    label = str(one.labels)
+    record = {"category_id": category_ids[label], **coco_geometry(one.boxes, one.points)}
+    if one.point_scores is not None:
+        record["keypoint_scores"] = _rounded(one.point_scores)
+        record["score"] = float(one.point_scores.mean())
+    if one.scores is not None:
+        record["score"] = float(one.scores)  # rounding would change the ranking
+    record["class"] = label
+    if one.angles is not None:
+        record["angle"] = _rounded(one.angles)
     return record
 
 
-def _rounded(values: np.ndarray) -> list[float]:
-    return values.astype(float).round(2).ravel().tolist()
+def _rounded(values: np.ndarray) -> Any:
+    return values.astype(float).round(2).tolist()

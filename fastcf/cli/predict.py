@@ -2,46 +2,43 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastcf.cli._inputs import (
-    HELD_OUT_SPLITS,
-    classes_in,
-    files_behind,
-    images_in,
-    load_kind,
-    note_split,
-    read_one_class,
-)
+from fastcf.cli._inputs import HELD_OUT_SPLITS, files_behind, footage_in, load_kind, note_split, read_dataset
 from fastcf.cli._messages import Failures, note
-from fastcf.cli._options import PATH, SCAN_SETTINGS, annotation_options, chosen, refuse_options, scan_options
-from fastcf.cli._outputs import check_distinct, check_outputs, check_writable
+from fastcf.cli._options import DETECTION_SETTINGS, PATH, annotation_options, detection_options, refuse_options
+from fastcf.cli._outputs import check_distinct, check_holds_results, check_outputs, check_writable
 
 if TYPE_CHECKING:
     from fastcf import Dataset
-    from fastcf.cli._finders import Finder
+    from fastcf.cli._finders import Finder, Result
 
-_DETECTION_SETTINGS = ("threshold", *SCAN_SETTINGS)
 _FORMAT_BY_SUFFIX = {"": "csv", ".csv": "csv", ".json": "coco"}
+_DATASET_FORMATS = ("coco-dataset", "yolo")
+_FILE_SUFFIXES = (".csv", ".json", ".txt", ".yaml", ".yml", ".zip")
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=PATH)
 @click.argument("sources", metavar="[IMAGES]...", type=PATH, nargs=-1)
-@click.option("-o", "--output", type=PATH, help="File for the results.  [default: stdout]")
-@click.option("--format", "form", type=click.Choice(["csv", "coco"]), help="[default: csv, or coco for a .json output]")
-@click.option("--draw", type=PATH, metavar="FOLDER", help="Also write marked copies of the images here.")
+@click.option("-o", "--output", type=PATH, help="File for results, or new folder for a data set.  [default: stdout]")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["csv", "coco", *_DATASET_FORMATS]),
+    help="coco is a list of results to score; coco-dataset and yolo are data sets to correct and train on.  "
+    "[default: csv, or coco for a .json output]",
+)
+@click.option("--draw", type=PATH, metavar="FOLDER|VIDEO", help="Also write marked copies, or a video such as out.mp4.")
 @click.option("--annotations", type=PATH, help="Run on the images of these annotations, and keep their COCO ids.")
 @annotation_options
-@click.option("--detector", type=PATH, help="For a landmark model: a detector that finds the boxes.")
-@click.option("--threshold", type=click.FloatRange(0, 1), default=0.5, help="Lowest score. Use 0 to measure AP.")
-@scan_options
+@detection_options
 def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **options: Any) -> None:
-    """Find objects or landmarks in images.
+    """Find objects or landmarks in images, TIFF stacks or videos.
 
     IMAGES are files, or folders that are searched with their subfolders. With --annotations they are optional,
     and choose among the annotated images.
@@ -49,33 +46,41 @@ def predict(model_path: Path, sources: tuple[Path, ...], output: Path | None, **
     A landmark model takes its boxes from --detector, else from --annotations, else uses the whole image.
     """
     from fastcf._runtime import progress
-    from fastcf.cli._finders import find_in_each, point_names_of
-    from fastcf.cli._results import as_coco, as_csv
+    from fastcf.cli._finders import find_in_each
+    from fastcf.cli._frames import expected_frames, frames_of
+    from fastcf.cli._marked_copies import drawing, filming
+    from fastcf.cli._results import coco_category_ids
+    from fastcf.io import has_frames, is_video, writing_video
 
     if output == Path("-"):
         output = None
     form = options["form"] or _format_for(output)
+    draw = options["draw"]
     failures = Failures()
     dataset, images = _images(sources, options)
-    model = load_kind(model_path, "Detector", "LandmarkLocalizer")
-    is_detector = type(model).__name__ == "Detector"
-    find = _detector_finder(model, options) if is_detector else _landmark_finder(model, dataset, options)
+    # Annotations describe only the first page of a stack.
+    sequences = set() if dataset else {path for path in images if is_video(path) or has_frames(path)}
+    total = expected_frames(images, sequences)
+    finder = _finder(load_kind(model_path, "Detector", "LandmarkLocalizer"), dataset, options)
+    category_ids = coco_category_ids(finder.classes, dataset) if form == "coco" else {}
     inputs = [model_path, options["detector"], *(files_behind(options["annotations"], dataset) if dataset else images)]
-    if options["draw"]:
-        find = _with_drawing(find, images, sources, options["draw"], output, inputs, failures)
-    check_outputs([output], inputs)
+    _check_output(form, output, draw, inputs)
 
-    if dataset:
-        note_split(dataset)
-    outcomes = find_in_each(find, images, failures)
-    if output or not sys.stdout.isatty():  # rows on a terminal are their own progress
-        outcomes = progress(outcomes, len(images), "predicting")
-    results = ((image, found) for image, found in zip(images, outcomes, strict=True) if found)
-    if form == "coco":
-        _write(as_coco(results, _image_ids(dataset, images), _category_id(dataset, options["label"]), output), output)
-    else:
-        names = [] if is_detector else point_names_of(model)
-        _write(as_csv(results, names, is_detector or bool(options["detector"]), output), output)
+    with ExitStack() as open_files:
+        append_frame = None
+        if draw and is_video(draw):
+            rate = _check_video(draw, images, output, inputs)
+            append_frame = open_files.enter_context(writing_video(draw, rate))
+        elif draw:
+            finder = drawing(finder, _prepare_copies(draw, images, sequences, sources, output, inputs), failures)
+        if dataset:
+            note_split(dataset)
+        results = find_in_each(finder, frames_of(images, sequences), failures)
+        if append_frame:
+            results = filming(results, finder.classes, append_frame)
+        if output or not sys.stdout.isatty():  # rows on a terminal are their own progress
+            results = progress(results, total, "predicting")
+        _write(results, form, output, finder, dataset, category_ids, bool(sequences))
     failures.finish(len(images))
 
 
@@ -88,82 +93,105 @@ def _format_for(output: Path | None) -> str:
 
 def _images(sources: Sequence[Path], options: dict[str, Any]) -> tuple["Dataset | None", list[Path]]:
     if not (annotations := options["annotations"]):
-        refuse_options(["images", "label", "split"], "needs --annotations")
+        refuse_options(["images", "split"], "needs --annotations")
         if not sources:
             raise click.UsageError("give IMAGES or --annotations")
-        return None, images_in(sources)
-    dataset = read_one_class(annotations, options, HELD_OUT_SPLITS)
+        return None, footage_in(sources)
+    dataset = read_dataset(annotations, options, HELD_OUT_SPLITS)
     if len(set(dataset.images)) < len(dataset):
         raise ValueError(f"{annotations} gives one image several ids, so results could not be told apart")
     if not sources:
         return dataset, dataset.images
     known = {image.resolve(): image for image in dataset.images}
-    images = images_in(sources)
+    images = footage_in(sources)
     if unlisted := [image for image in images if image.resolve() not in known]:
         raise ValueError(f"{unlisted[0]} is not in {annotations}; leave out IMAGES to run on those that are")
     return dataset, list(dict.fromkeys(known[image.resolve()] for image in images))
 
 
-def _detector_finder(detector: Any, options: dict[str, Any]) -> "Finder":
-    from fastcf.cli._finders import detecting
+def _finder(model: Any, dataset: "Dataset | None", options: dict[str, Any]) -> "Finder":
+    from fastcf.cli._finders import annotated, detecting, locating, whole_images
 
-    refuse_options(["detector"], "is for landmark models, but MODEL is a detector")
-    return detecting(detector, chosen(options, _DETECTION_SETTINGS))
-
-
-def _landmark_finder(localizer: Any, dataset: "Dataset | None", options: dict[str, Any]) -> "Finder":
-    from fastcf.cli._finders import annotated, detecting, locating, whole_image_box
-
+    if type(model).__name__ == "Detector":
+        refuse_options(["detector"], "is for landmark models, but MODEL is a detector")
+        return detecting(model, options, dataset)
     if options["detector"]:
-        detector = load_kind(options["detector"], "Detector")
-        return locating(localizer, detecting(detector, chosen(options, _DETECTION_SETTINGS)))
-    refuse_options(_DETECTION_SETTINGS, "needs a detector")
+        return locating(model, detecting(load_kind(options["detector"], "Detector"), options, dataset))
+    refuse_options(DETECTION_SETTINGS, "needs a detector")
     if dataset:
-        return locating(localizer, annotated(dataset.images, dataset.boxes))
+        return locating(model, annotated(dataset, options["labels"]))
+    refuse_options(["labels"], "needs --annotations or a detector")
     note("Each whole image is taken as the object's box. For other boxes, give --detector or --annotations.")
-    return locating(localizer, whole_image_box)
+    return locating(model, whole_images())
 
 
-def _with_drawing(
-    find: "Finder",
-    images: list[Path],
-    sources: Sequence[Path],
+def _check_output(form: str, output: Path | None, draw: Path | None, inputs: list[Path | None]) -> None:
+    from fastcf.io import check_new_folder
+
+    if form not in _DATASET_FORMATS:
+        if not (output and output.parent == draw and not draw.exists()):  # that folder is yet to be made
+            check_outputs([output], inputs)
+        check_holds_results(output)
+        return
+    if output is None or output.suffix.lower() in _FILE_SUFFIXES:
+        raise click.UsageError(f"--format {form} writes a folder of images and labels; name a new one with -o FOLDER")
+    check_new_folder(output)
+    check_writable(output.resolve().parent, output)
+    if draw and draw.resolve().is_relative_to(output.resolve()):
+        raise ValueError(f"--draw {draw} would put drawings in the data set; choose a place outside {output}")
+
+
+def _check_video(video: Path, images: list[Path], output: Path | None, inputs: list[Path | None]) -> float:
+    """Return the frame rate to draw at."""
+    from fastcf.io import DEFAULT_RATE, check_video_output, is_video, video_info
+
+    if len(images) > 1:
+        raise ValueError(f"--draw {video} takes one video or stack; for {len(images):,} files, name a folder")
+    check_video_output(video)
+    check_outputs([video], inputs)
+    if output and output.resolve() == video.resolve():
+        raise ValueError(f"{video}: two outputs would be written to this one file")
+    return video_info(images[0]).rate if is_video(images[0]) else DEFAULT_RATE
+
+
+def _prepare_copies(
     folder: Path,
+    images: list[Path],
+    sequences: set[Path],
+    sources: Sequence[Path],
     output: Path | None,
     inputs: list[Path | None],
-    failures: Failures,
-) -> "Finder":
-    from fastcf.cli._marked_copies import drawing, plan_copies
+) -> dict[Path, Path]:
+    from fastcf.cli._drawing import check_only_drawings
+    from fastcf.cli._marked_copies import plan_copies
 
-    copies = plan_copies(images, sources, folder)
-    check_distinct([*copies.values(), *filter(None, [output])], inputs)
+    copies = plan_copies(images, sequences, sources, folder)
+    files = [copy for image, copy in copies.items() if image not in sequences]
+    check_distinct([*files, *([output] if output and not output.is_dir() else [])], inputs)
+    check_only_drawings(files)
     folder.mkdir(parents=True, exist_ok=True)
     check_writable(folder, folder)
-    return drawing(find, copies, failures)
+    return copies
 
 
-def _image_ids(dataset: "Dataset | None", images: list[Path]) -> dict[Path, Any]:
-    if dataset and dataset.image_ids:
-        return dict(zip(dataset.images, dataset.image_ids, strict=True))
-    return {path: number for number, path in enumerate(dataset.images if dataset else images, 1)}
+def _write(
+    results: Iterable["Result"],
+    form: str,
+    output: Path | None,
+    finder: "Finder",
+    dataset: "Dataset | None",
+    category_ids: dict[str, Any],
+    has_frames: bool,
+) -> None:
+    from fastcf.cli._results import as_coco, as_csv, as_labelled_images, coco_image_ids, write_text
+    from fastcf.io import write_coco_dataset, write_yolo_dataset
 
-
-def _category_id(dataset: "Dataset | None", label: str | None) -> Any:
-    if not (dataset and dataset.category_ids):
-        return 1
-    from fastcf.io import fold
-
-    ids = dataset.category_ids
-    names = classes_in(dataset) or [name for name in ids if label is None or fold(name) == fold(label)]
-    if len(names) > 1:
-        raise ValueError(f"choose the category of the results with --label: {', '.join(names)}")
-    return ids[names[0]]
-
-
-def _write(pieces: Iterable[str], output: Path | None) -> None:
-    from fastcf.io import replacing
-
-    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
-        for piece in pieces:
-            file.write(piece.encode(errors="surrogateescape"))
-            file.flush()
+    if form == "csv":
+        write_text(as_csv(results, finder, has_frames, output), output)
+    elif form == "coco":
+        write_text(as_coco(results, coco_image_ids(dataset), category_ids, output), output)
+    else:
+        assert output is not None
+        write_dataset = write_yolo_dataset if form == "yolo" else write_coco_dataset
+        write_dataset(output, as_labelled_images(results), finder.classes, finder.point_names)
+        note(f"Wrote {output}. Correct its boxes in a labelling tool, then give it to fastcf train.")

@@ -6,7 +6,7 @@ import click
 
 import fastcf
 from fastcf.cli._inputs import images_in
-from fastcf.cli._messages import Failures, counted, note, require
+from fastcf.cli._messages import Failures, counted, note, noting_compilation, require
 from fastcf.cli._options import PATH
 from fastcf.cli._outputs import check_outputs
 
@@ -31,7 +31,7 @@ def stats(
     images = images_in(sources)
     failures = Failures()
     check_outputs([output], images)
-    note(f"Gathering statistics of {counted(len(images), 'image')}. A first run compiles.")
+    note(f"Gathering statistics of {counted(len(images), 'image')}.")
     if scheduler:
         require("distributed", "dask")
         from distributed import Client
@@ -43,7 +43,8 @@ def stats(
                 client, images, max_shape, cell_size=cell_size, on_error=failures.report
             )
     else:
-        gathered = fastcf.background_stats(images, max_shape, cell_size=cell_size, on_error=failures.report)
+        with noting_compilation():
+            gathered = fastcf.background_stats(images, max_shape, cell_size=cell_size, on_error=failures.report)
     fastcf.save(gathered, output)
     click.echo(f"Wrote {output}")
     failures.finish(len(images))
