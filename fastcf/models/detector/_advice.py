@@ -9,7 +9,7 @@ from fastcf.models.detector._state import ClassReport
 @dataclass(frozen=True)
 class AdviceSettings:
     poor_average_precision: float = 0.4
-    look_alikes: float = 1.5  # for each labelled object, from which the labels look partial
+    look_alikes: float = 0.9  # for each labelled object, from which the labels look partial
     most_named: int = 5  # classes in one warning
 
 
@@ -21,7 +21,8 @@ def advise(classes: tuple[str, ...], reports: tuple[ClassReport, ...], look_alik
     poor = [
         index
         for index, report in enumerate(reports)
-        if report.average_precision is not None and report.average_precision < ADVICE.poor_average_precision
+        if report.average_precision is not None
+        and (report.average_precision < ADVICE.poor_average_precision or look_alikes[index] >= ADVICE.look_alikes)
     ]
     if not poor:
         return

@@ -13,6 +13,7 @@ from fastcf.models.detector._candidates import Candidates
 from fastcf.models.detector._poses import box_centres, box_sides, boxes_around
 from fastcf.models.detector._refiner import (
     REFINER,
+    Head,
     Refiner,
     class_scores,
     follow,
@@ -22,13 +23,13 @@ from fastcf.models.detector._refiner import (
     rescored,
 )
 from fastcf.models.detector._scanning import Scanner
-from fastcf.models.detector._suppression import SUPPRESSION, demote_rivals, suppress_overlaps
+from fastcf.models.detector._suppression import REFINED_SUPPRESSION, SUPPRESSION, demote_rivals, suppress_overlaps
 from fastcf.models.detector._template import Template, filling, gain_and_prior
 
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    """All that detection needs. `calibration` serves the scan's scores; the refiner's heads may have their own."""
+    """All that detection needs. `calibration` serves the last stage, except that a colour head has its own."""
 
     templates: Sequence[Template]
     mean: np.ndarray
@@ -36,20 +37,30 @@ class Cascade:
     calibration: Calibration
     refiner: Refiner | None
 
+    @property
+    def main_calibration(self) -> Calibration:
+        """For images like those of training."""
+        return self._calibration_of(self.refiner.colour_head if self.refiner else None)
+
+    def _calibration_of(self, head: Head | None) -> Calibration:
+        return head.calibration if head and head.calibration else self.calibration
+
     def detect(self, pyramid: Pyramid, threshold: float) -> Candidates:
         """Upright boxes inside the image, best first, with scores from `threshold` to 1."""
         scanner = Scanner(self.templates, self.mean)
         if self.refiner is None:
             calibration = self.calibration
-            found = scanner.scan(pyramid, calibration.from_unit(threshold).min() - SUPPRESSION.voting_reach)
+            least = calibration.from_unit(threshold)
+            found = suppress_overlaps(scanner.scan(pyramid, least.min() - SUPPRESSION.voting_reach), least)
         else:
             head = self.refiner.head_for(pyramid.pixels)
-            calibration = head.calibration or self.calibration
+            calibration = self._calibration_of(head)
             peaks = scanner.scan(pyramid, REFINER.least_margin)
             proposals = propose(peaks, self.refiner.proposal_score, REFINER.fewest_proposals)
-            outputs_for = partial(regress, pyramid.pixels, embedding=self.refiner.embedding, head=head)
-            found = rescored(*follow(proposals, outputs_for, len(head.intercept)))
-        found = clipped(suppress_overlaps(found, calibration.from_unit(threshold)), pyramid.pixels.shape)
+            look = partial(regress, pyramid.pixels, embedding=self.refiner.embedding, head=head)
+            found = rescored(*follow(proposals, look, len(head.intercept)))
+            found = suppress_overlaps(found, calibration.from_unit(threshold), REFINED_SUPPRESSION)
+        found = clipped(found, pyramid.pixels.shape)
         scores = np.maximum(calibration.to_unit(found.scores, found.classes), threshold)  # whatever the rounding
         if len(calibration.thresholds) > 1:
             scores = demote_rivals(found.boxes, scores)
@@ -69,8 +80,8 @@ class Cascade:
             best = np.argmax([windows.scores for windows in by_template], axis=0)
             windows = Candidates.joined(by_template)[best * len(boxes) + np.arange(len(boxes))]
             head = self.refiner.head_for(pixels)
-            calibration = head.calibration or self.calibration
-            raw = class_scores(windows.scores, regress(pixels, windows, self.refiner.embedding, head))
+            calibration = self._calibration_of(head)
+            raw = class_scores(windows, regress(pixels, windows, self.refiner.embedding, head))
         return calibration.to_unit(raw, np.arange(n_classes))
 
     def _fitted(self, index: int, pixels: np.ndarray, boxes: np.ndarray, extractor: Extractor) -> Candidates:

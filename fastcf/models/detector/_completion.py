@@ -4,59 +4,121 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastcf.models.detector._candidates import Candidates
+from fastcf.geometry import best_first, nms
+from fastcf.models.detector._candidates import Candidates, Table
 from fastcf.models.detector._cascade import clipped
-from fastcf.models.detector._examples import TrainingSet
+from fastcf.models.detector._descriptor import GREY_CHANNELS, describe
+from fastcf.models.detector._examples import TrainingSet, grouped
 from fastcf.models.detector._first_stage import FIRST_STAGE, ScanTrainer
 from fastcf.models.detector._layout import FINE
 from fastcf.models.detector._options import Options
-from fastcf.models.detector._regions import map_regions, with_folds
-from fastcf.models.detector._suppression import suppress_overlaps
+from fastcf.models.detector._refiner import in_batches
+from fastcf.models.detector._regions import REGIONS, map_regions, with_folds
+from fastcf.models.detector._suppression import SUPPRESSION, suppress_overlaps
 from fastcf.solvers import StationaryStats
 
 
 @dataclass(frozen=True)
 class CompletionSettings:
-    sure: float = 0.75
-    doubtful: float = 0.55
-    clutter: float = 3.5
-    own: float = 0.35
+    """A find is sure if it passes all three bars."""
+
+    clutter_score: float = 3.5
+    best_fraction: float = 0.65  # of the mean of the best unlabelled finds
+    # A template flatters its own examples, less so the more there are: others reach about
+    # own_fraction * n / (n + own_examples) of their score.
+    own_fraction: float = 0.7
+    own_examples: float = 3.4
+    fewest_compared: int = 3  # for both rules, however few the examples
+    doubtful: float = 0.85  # of the bar
+    colour_penalty: float = 20  # for each unit of chroma beyond the examples' own variety
+    colour_examples: int = 200  # bounds the comparisons
+    least_look_alikes: float = 0.5  # sure finds for each box, from which labels count as partial unless told so
 
 
 COMPLETION = CompletionSettings()
 
 
+@dataclass(frozen=True)
+class _Finds(Table):
+    images: np.ndarray
+    boxes: np.ndarray
+    angles: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    labelled: np.ndarray
+    chromas: np.ndarray
+
+
 def complete_labels(
     data: TrainingSet, given: StationaryStats | None, options: Options, rng: np.random.Generator
 ) -> TrainingSet:
-    trainer = ScanTrainer(with_folds(data), given, FINE, options, rng)
-    regions = trainer.regions(FIRST_STAGE.lone_effort)
-    trainer.mine([region for region in regions if not len(region.image.boxes)])
-    regions = [region for region in regions if len(region.image.boxes)]
-    scanner = trainer.scanner(None)
-    least = np.full(len(data.classes), 2.0)
-
-    def visit(index: int, pixels: np.ndarray) -> Candidates:
-        region = regions[index]
-        return clipped(region.own(suppress_overlaps(scanner.peaks(region, pixels), least)), pixels.shape)
-
-    found = list(map_regions(visit, regions, "completing"))
-    new = [r.image.nearest_objects(f.boxes)[1] < 0.3 for r, f in zip(regions, found, strict=True)]
-    others = np.sort(np.concatenate([f.scores[n] for f, n in zip(found, new, strict=True)]))[::-1]
-    own = np.concatenate([f.scores[~n] for f, n in zip(found, new, strict=True)]).max(initial=0)
-    best = others[:3].mean() if len(others) else 0
-    floor = max(COMPLETION.clutter, COMPLETION.own * own)
+    """Add what templates of the examples find beside them. Return `data` itself if its labels look complete."""
+    finds = _find_look_alikes(data, given, options, rng)
+    strengths = np.zeros(len(finds))  # 1 is the bar
+    for rows in grouped(finds.classes):
+        strengths[rows] = _strengths(finds[rows], int(data.class_counts[finds.classes[rows[0]]]))
+    n_sure = np.count_nonzero(strengths >= 1)
+    if options.partial is None and n_sure < COMPLETION.least_look_alikes * len(data.objects):
+        return data
     images = list(data.images)
-    for region, each, is_new in zip(regions, found, new, strict=True):
-        each = each[is_new]
-        sure = each.scores >= max(COMPLETION.sure * best, floor)
-        doubtful = ~sure & (each.scores >= max(COMPLETION.doubtful * best, floor))
-        sure &= each.angles == 0
-        image = images[region.image_index]
-        images[region.image_index] = replace(
-            image,
-            boxes=np.concatenate([image.boxes, each.boxes[sure]]),
-            classes=np.concatenate([image.classes, each.classes[sure]]),
-            ignore=np.concatenate([image.ignore, each.boxes[doubtful]]),
+    for rows in grouped(finds.images):
+        rows = rows[strengths[rows] >= COMPLETION.doubtful]
+        if not len(rows):
+            continue
+        rows = rows[nms(finds.boxes[rows], finds.scores[rows], SUPPRESSION.iou)]  # one class an object
+        is_example = (strengths[rows] >= 1) & (finds.angles[rows] == 0)  # examples must share one pose
+        examples, doubtful = finds[rows[is_example]], finds[rows[~is_example]]
+        index = finds.images[rows[0]]
+        images[index] = replace(
+            images[index],
+            boxes=np.concatenate([images[index].boxes, examples.boxes]),
+            classes=np.concatenate([images[index].classes, examples.classes]),
+            ignore=np.concatenate([images[index].ignore, doubtful.boxes]),
         )
     return data.with_images(images)
+
+
+def _find_look_alikes(
+    data: TrainingSet, given: StationaryStats | None, options: Options, rng: np.random.Generator
+) -> _Finds:
+    trainer = ScanTrainer(with_folds(data), given, FINE, options, rng)
+    trainer.mine([region for region in trainer.regions(FIRST_STAGE.mining_effort) if not len(region.image.boxes)])
+    regions = [region for region in trainer.regions(1) if len(region.image.boxes)]
+    scanner = trainer.scanner(None)
+    least = COMPLETION.doubtful * COMPLETION.clutter_score
+
+    def visit(index: int, pixels: np.ndarray) -> _Finds:
+        region = regions[index]
+        peaks = scanner.peaks(region, pixels, least - SUPPRESSION.voting_reach)
+        found = clipped(region.own(suppress_overlaps(peaks, np.full(len(data.classes), least))), pixels.shape)
+        found = found[~region.image.is_ignored(found.boxes)]
+        labelled = region.image.nearest_objects(found.boxes)[1] >= REGIONS.on_object
+        images = np.full(len(found), region.image_index)
+        return _Finds(images, found.boxes, found.angles, found.classes, found.scores, labelled, _chromas(pixels, found))
+
+    return _Finds.joined(list(map_regions(visit, regions, "completing")))
+
+
+def _chromas(pixels: np.ndarray, found: Candidates) -> np.ndarray:
+    """The (n, 2) mean chroma of the middle of each box."""
+    return in_batches(
+        lambda part: describe(pixels, found.boxes[part], np.zeros(1), 0.7)[:, GREY_CHANNELS:].mean(axis=(2, 3)),
+        len(found),
+    )
+
+
+def _strengths(finds: _Finds, n_examples: int) -> np.ndarray:
+    """The score of each unlabelled find of one class, as a multiple of the bar; 0 for labelled ones."""
+    if finds.labelled.all() or not finds.labelled.any():
+        return np.zeros(len(finds))
+    own = finds[finds.labelled]
+    own = own[best_first(own.scores)[: min(n_examples, COMPLETION.colour_examples)]]
+    variety = np.linalg.norm(own.chromas - own.chromas.mean(axis=0), axis=1).max()
+    distances = np.linalg.norm(finds.chromas[:, None] - own.chromas, axis=2).min(axis=1)
+    scores = finds.scores - COMPLETION.colour_penalty * np.maximum(distances - variety, 0)
+
+    count = max(n_examples, COMPLETION.fewest_compared)
+    best = np.sort(scores[~finds.labelled])[-count:].mean()
+    own_fraction = COMPLETION.own_fraction * count / (count + COMPLETION.own_examples)
+    bar = max(COMPLETION.clutter_score, COMPLETION.best_fraction * best, own_fraction * np.median(own.scores))
+    return np.where(finds.labelled, 0, scores / bar)

@@ -23,7 +23,7 @@ _PROBED_SIDE = 32  # pixels that show whether an image has colour
 class DescriptorSettings:
     """Saved detectors rely on these, so a change needs a new format version."""
 
-    cells: int = 8  # a side; every box is stretched to the same square
+    cells: int = 10  # a side; every box is stretched to the same square
     cell_size: int = 4
     size_weight: float = 0.15  # of the log of a box's size, in kernel widths
     aspect_weight: float = 0.3

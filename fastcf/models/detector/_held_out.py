@@ -31,6 +31,8 @@ class Evaluation:
         self, data: TrainingSet, regions: list[Region], detections: list[Candidates], given_only: bool = False
     ) -> None:
         self._data = data
+        self._regions = regions
+        self._detections = detections
         self._objects = np.zeros(len(data.classes))
         parts = []
         for region, found in zip(regions, detections, strict=True):
@@ -44,6 +46,9 @@ class Evaluation:
         self.measured = np.array([len(each) > 1 for each in folds]) & (self._objects > 0)
         scenes = sum(region.weight * region.fraction for region in regions if not len(region.image.boxes))
         self._scenes = scenes if are_crops(data) else None
+
+    def of_given_boxes(self) -> "Evaluation":
+        return Evaluation(self._data, self._regions, self._detections, given_only=True)
 
     def calibration(self) -> Calibration:
         outcomes = self._outcomes
@@ -82,8 +87,11 @@ class Evaluation:
             reports.append(report)
         return tuple(reports)
 
-    def look_alikes(self, class_index: int) -> float:
-        """The unlabelled detections for each labelled one, among those above the median object. 0 if that is missed."""
+    def look_alikes(self) -> list[float]:
+        """For each class, the unlabelled detections for each labelled one, down to half recall; 0 if unknown."""
+        return [self._look_alikes(index) if known else 0 for index, known in enumerate(self.measured)]
+
+    def _look_alikes(self, class_index: int) -> float:
         ranked = self._outcomes.ranked(class_index)
         hits = np.cumsum(ranked.weights * ranked.hits)
         rank = np.searchsorted(hits, self._objects[class_index] / 2)

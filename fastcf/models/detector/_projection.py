@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcf.models.detector._descriptor import BRIGHTNESS, CONTRAST, DESCRIPTOR, GREY_CHANNELS, Embedding
+from fastcf.models.detector._descriptor import BRIGHTNESS, CONTRAST, DESCRIPTOR, GREY_CHANNELS, Embedding, mirrored
 
 
 @dataclass(frozen=True)
@@ -12,13 +12,14 @@ class ProjectionSettings:
     """Each group of channels is scaled to a fixed share of the variance, so no data set's contrast matters."""
 
     windows: int = 2500  # a sample that fixes the leading axes well enough
-    shape_axes: int = 256
+    fit_weight: float = 10  # windows on objects are this much likelier to be in it, so the axes follow their detail
+    shape_axes: int = 96  # more add noise to the distances
     colour_axes: int = 32
-    blur: float = 1.0  # a cell's neighbours add this much, which forgives small shifts
-    brightness_share: float = 0.08  # against 1 for the oriented gradients
-    contrast_share: float = 0.08
-    colour_share: float = 0.15
-    whitening: float = 0.25  # 0 leaves the axes' variances as they are, and 1 makes them equal
+    blur: float = 2.5  # a cell's neighbours add this much, which forgives small shifts
+    brightness_share: float = 0.15  # against 1 for the oriented gradients
+    contrast_share: float = 0.15
+    colour_share: float = 0.25
+    whitening: float = 0.4  # 0 leaves the axes' variances as they are, and 1 makes them equal
     spread: float = 1.0  # the shape's total variance, in squared kernel widths
     power_steps: int = 2
 
@@ -27,9 +28,18 @@ PROJECTION = ProjectionSettings()
 
 
 def learn_embedding(
-    channels: np.ndarray, context: float, size_range: tuple[float, float], rng: np.random.Generator
+    channels: np.ndarray,
+    fits: np.ndarray,
+    may_mirror: bool,
+    context: float,
+    size_range: tuple[float, float],
+    rng: np.random.Generator,
 ) -> Embedding:
-    """Learn from a sample of what `describe` gave."""
+    """Learn from what `describe` gave for windows that fit their objects this well."""
+    chances = 1 + PROJECTION.fit_weight * fits
+    channels = channels[rng.choice(len(fits), min(len(fits), PROJECTION.windows), False, chances / chances.sum())]
+    if may_mirror:
+        channels[::2] = mirrored(channels[::2])
     count, n_channels, _, _ = channels.shape
     mean = channels.mean(axis=0).reshape(n_channels, -1)
     blur = _blur_matrix()
@@ -51,6 +61,7 @@ def learn_embedding(
         return folded.reshape(axes.shape)
 
     grey, colour = slice(GREY_CHANNELS), slice(GREY_CHANNELS, None)
+    fit_weight: float = 10  # windows on objects are this much likelier to be in it, so the axes follow their detail
     shape_axes = axes_of(grey, PROJECTION.shape_axes, PROJECTION.spread)
     colour_axes = axes_of(colour, PROJECTION.colour_axes, PROJECTION.spread * PROJECTION.colour_share)
     centre = np.concatenate([mean[grey].ravel() @ shape_axes, mean[colour].ravel() @ colour_axes])

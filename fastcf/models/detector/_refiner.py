@@ -21,11 +21,11 @@ class RefinerSettings:
     least_margin: float = 1.0  # weaker peaks of the scan are never proposed
     fewest_proposals: int = 40  # an image's best are examined, however weak
     proposal_iou: float = 0.55  # proposals that overlap more would be moved to the same place
-    peaks_per_proposal: int = 6  # enough to fill the proposals after that thinning
+    peaks_per_proposal: int = 4  # enough to fill the proposals after that thinning
     head_weight: float = 8.0  # puts the regression's 0 to 1 on the scale of the scan's scores
     margin_weight: float = 0.5  # of the scan's score, which saw the window in another way
+    other_class_drop: float = 3.0  # that score counts this much less for classes whose templates did not give it
     promising: float = 0.12  # a window whose regression reaches this is moved, and looked at again
-    second_looks: int = 1
     most_offset: float = 0.7  # the regression has seen no larger ones
     batch: int = 96  # windows; their channels stay in cache
     window_nanoseconds: float = 25_000
@@ -62,7 +62,7 @@ class Head:
     centres: np.ndarray  # float32 (m, length)
     weights: np.ndarray  # float32 (m, classes + OFFSETS)
     intercept: np.ndarray  # float32
-    calibration: Calibration | None = None  # set once training is over
+    calibration: Calibration | None = None  # None for the grey head, which has the detector's
 
     @cached_property
     def _maps(self) -> tuple[GaussianKernel, Matrix]:
@@ -113,30 +113,30 @@ def follow(
 
     `look` gives a row for each window, which ends in a head's `n_outputs` outputs.
     """
-    windows = proposals
-    seen = look(windows)
-    for _ in range(REFINER.second_looks):
-        promising = is_promising(seen[:, -n_outputs:])
-        again = _moved(windows[promising], seen[promising])
-        windows = Candidates.joined([again, windows[~promising]])
-        seen = np.concatenate([look(again), seen[~promising]])
-    return windows, seen
+    seen = look(proposals)
+    promising = is_promising(seen[:, -n_outputs:])
+    again = _moved(proposals[promising], seen[promising])
+    return Candidates.joined([again, proposals[~promising]]), np.concatenate([look(again), seen[~promising]])
 
 
 def is_promising(outputs: np.ndarray) -> np.ndarray:
     return outputs[:, :-OFFSETS].max(axis=1) >= REFINER.promising
 
 
-def class_scores(margins: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """The (n, classes) raw scores of windows with these scores in the scan and these outputs."""
-    return REFINER.head_weight * outputs[:, :-OFFSETS] + REFINER.margin_weight * margins[:, None]
+def class_scores(windows: Candidates, outputs: np.ndarray) -> np.ndarray:
+    """The (n, classes) raw scores of windows from the scan that have these outputs."""
+    fits = outputs[:, :-OFFSETS]
+    is_other_class = windows.classes[:, None] != np.arange(fits.shape[1])
+    margins = windows.scores[:, None] - REFINER.other_class_drop * is_other_class
+    return REFINER.head_weight * fits + REFINER.margin_weight * margins
 
 
 def rescored(windows: Candidates, outputs: np.ndarray) -> Candidates:
     """Each window, moved once more, as a candidate for its best class and for any other that is promising."""
     fits = outputs[:, :-OFFSETS]
-    rows, classes = np.nonzero(fits >= np.minimum(fits.max(axis=1, keepdims=True), REFINER.promising))
-    scores = class_scores(windows.scores, outputs)[rows, classes]
+    scores = class_scores(windows, outputs)
+    rows, classes = np.nonzero((fits >= REFINER.promising) | (scores == scores.max(axis=1, keepdims=True)))
+    scores = scores[rows, classes]
     return replace(_moved(windows, outputs)[rows], classes=classes, scores=scores, evidence=scores)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +16,15 @@ from fastcf.models.detector._layout import are_crops
 from fastcf.models.detector._lessons import Lessons, first_lessons, lessons_for
 from fastcf.models.detector._options import Options
 from fastcf.models.detector._poses import OFFSETS, box_sizes
-from fastcf.models.detector._projection import PROJECTION, learn_embedding
+from fastcf.models.detector._projection import learn_embedding
 from fastcf.models.detector._refiner import Head, follow, in_batches, is_promising, rescored
 from fastcf.models.detector._regions import Region, map_regions
-from fastcf.models.detector._suppression import suppress_overlaps
+from fastcf.models.detector._suppression import REFINED_SUPPRESSION, suppress_overlaps
 
 
 @dataclass(frozen=True)
 class SecondStageSettings:
-    context: float = 1.4  # a window's side over its box's
+    context: float = 1.2  # a window's side over its box's
     least_context: float = 0.8  # for tight crops, whose padding must stay out of sight
     own_lessons: int = 6000  # the windows to which the first heads move the proposals
     colour_gain: float = 0.02  # colour must lower the held-out error by this fraction, since lighting may change
@@ -45,10 +46,21 @@ class SecondStage(NamedTuple):
     colour: TrainedHead | None
 
 
+class _Embedded(NamedTuple):
+    """The first lessons' vectors, as they are and with the random half that `flips` marks mirrored."""
+
+    lessons: Lessons
+    plain: np.ndarray
+    flipped: np.ndarray
+    flips: np.ndarray
+    in_colour: bool
+
+
 class _Trial(NamedTuple):
     """Small held-out heads, the lessons that they learned, and each class's squared error."""
 
     vectors: np.ndarray
+    length: int  # of each vector's start, which is all that the heads see
     lessons: Lessons
     heads: list[Head]
     errors: np.ndarray
@@ -63,6 +75,8 @@ class _Followed(NamedTuple):
 
 
 class RefinerTrainer:
+    """The steps that make a second stage from held-out proposals in `regions`."""
+
     def __init__(self, data: TrainingSet, regions: list[Region], options: Options, rng: np.random.Generator) -> None:
         self._data = data
         self._regions = regions
@@ -73,59 +87,60 @@ class RefinerTrainer:
 
     def train(self, proposals: list[Candidates]) -> SecondStage:
         """Learn from jittered boxes and proposals; then add the stage's own held-out outputs, and learn again."""
-        embedding, trial = self._first_round(proposals)
+        embedding, embedded = self._embed_lessons(proposals)
+        trial = self._best_trial(embedded, embedding.grey_length)
         followed = self._follow(proposals, embedding, trial.heads)
         vectors, lessons = self._with_own_lessons(trial, followed)
         grey_vectors = vectors[:, : embedding.grey_length]
-        if trial.heads[0].centres.shape[1] == embedding.grey_length:
+        if trial.length == embedding.grey_length:
             return SecondStage(embedding, self._final(grey_vectors, lessons, followed, HEADS.centres), None)
         grey = self._final(grey_vectors, lessons, followed, SECOND_STAGE.grey_centres)
         return SecondStage(embedding, grey, self._final(vectors, lessons, followed, HEADS.centres))
 
-    def _first_round(self, proposals: list[Candidates]) -> tuple[Embedding, _Trial]:
-        """The embedding, and the best trial: with colour if that helps, and flips for the classes that they help."""
+    def _embed_lessons(self, proposals: list[Candidates]) -> tuple[Embedding, _Embedded]:
         context = self._context()
         reach = self._options.angle_reach
         lessons, channels = first_lessons(self._data, self._regions, proposals, context, reach, self._rng)
-        flips = self._rng.random(len(lessons)) < (0 if self._options.mirror is False else 0.5)
-        sample = channels[self._rng.permutation(len(lessons))[: PROJECTION.windows]]
-        if flips.any():
-            sample[::2] = mirrored(sample[::2])
-        embedding = learn_embedding(sample, context, self._size_range(), self._rng)
+        may_mirror = self._options.mirror is not False
+        embedding = learn_embedding(channels, lessons.fits, may_mirror, context, self._size_range(), self._rng)
         plain = in_batches(lambda part: embedding.of_channels(channels[part], lessons.boxes[part]), len(lessons))
+        flips = may_mirror & (self._rng.random(len(lessons)) < 0.5)
         rows = np.flatnonzero(flips)
         flipped = plain.copy()
         flipped[rows] = in_batches(
             lambda part: embedding.of_channels(mirrored(channels[rows[part]]), lessons.boxes[rows[part]]), len(rows)
         )
-        in_colour = bool(sample[:, GREY_CHANNELS:].any())
-        seed = self._rng.integers(2**32)  # trials share their centres, so that chance does not choose among them
+        return embedding, _Embedded(lessons, plain, flipped, flips, bool(channels[:, GREY_CHANNELS:].any()))
 
-        def attempt(flip: np.ndarray, length: int | None) -> _Trial:
-            vectors = np.where(flip[:, None], flipped, plain)
-            taught = replace(lessons, offsets=np.where(flip[:, None], _MIRRORED_OFFSETS, 1) * lessons.offsets)
-            rng = np.random.default_rng(seed)
-            heads = HeadFitter(vectors[:, :length], taught, self._n_classes, HEADS.trial_centres, rng).heads(
-                self._folds
-            )
-            misfit = held_out_outputs(heads, plain, lessons.folds) - lessons.targets(self._n_classes)
-            return _Trial(vectors, taught, heads, np.sum(misfit[:, :-OFFSETS] ** 2, axis=0))
-
-        length = embedding.grey_length
-        first_flips = flips & bool(self._options.mirror)
-        best = attempt(first_flips, length)
-        if in_colour:
-            coloured = attempt(first_flips, None)
+    def _best_trial(self, embedded: _Embedded, grey_length: int) -> _Trial:
+        """With colour if that helps, and with flips for the classes that they help."""
+        seed = int(self._rng.integers(2**32))  # trials share their centres, so that chance does not choose among them
+        attempt = partial(self._trial, embedded, seed)
+        flips = embedded.flips & bool(self._options.mirror)
+        best = attempt(flips, grey_length)
+        if embedded.in_colour:
+            coloured = attempt(flips, embedded.plain.shape[1])
             if coloured.errors.sum() < (1 - SECOND_STAGE.colour_gain) * best.errors.sum():
-                best, length = coloured, plain.shape[1]
-        if self._options.mirror is None and self._data.n_folds > 1:
-            all_flipped = attempt(flips, length)
-            helps = all_flipped.errors < best.errors
-            if helps.all():
-                best = all_flipped
-            elif helps.any():  # background keeps its side, since it may be the mirror image of a class
-                best = attempt(flips & np.append(helps, False)[lessons.classes], length)
-        return embedding, best
+                best = coloured
+        if self._options.mirror is not None or self._data.n_folds == 1:
+            return best
+        all_flipped = attempt(embedded.flips, best.length)
+        helps = all_flipped.errors < best.errors
+        if helps.all():
+            return all_flipped
+        if not helps.any():
+            return best
+        # Background keeps its side, since it may be the mirror image of a class.
+        return attempt(embedded.flips & np.append(helps, False)[embedded.lessons.classes], best.length)
+
+    def _trial(self, embedded: _Embedded, seed: int, flips: np.ndarray, length: int) -> _Trial:
+        lessons = embedded.lessons
+        vectors = np.where(flips[:, None], embedded.flipped, embedded.plain)
+        taught = replace(lessons, offsets=np.where(flips[:, None], _MIRRORED_OFFSETS, 1) * lessons.offsets)
+        rng = np.random.default_rng(seed)
+        heads = HeadFitter(vectors[:, :length], taught, self._n_classes, HEADS.trial_centres, rng).heads(self._folds)
+        misfit = held_out_outputs(heads, embedded.plain, lessons.folds) - lessons.targets(self._n_classes)
+        return _Trial(vectors, length, taught, heads, np.sum(misfit[:, :-OFFSETS] ** 2, axis=0))
 
     def _context(self) -> float:
         if not are_crops(self._data):
@@ -169,6 +184,7 @@ class RefinerTrainer:
 
         def detections(index: int) -> Candidates:
             outputs = held_out[self._regions[index].fold].predict(followed[index].vectors)
-            return self._regions[index].own(suppress_overlaps(rescored(followed[index].windows, outputs), everything))
+            found = rescored(followed[index].windows, outputs)
+            return self._regions[index].own(suppress_overlaps(found, everything, REFINED_SUPPRESSION))
 
         return TrainedHead(whole, list(stream(detections, range(len(followed)))))

@@ -20,12 +20,16 @@ class SuppressionSettings:
 
 
 SUPPRESSION = SuppressionSettings()
+# The second stage has learned that parts are no objects, and its boxes are all worth a vote.
+REFINED_SUPPRESSION = SuppressionSettings(inside=1.1, voting_reach=2.5)
 
 
-def suppress_overlaps(found: Candidates, least_scores: np.ndarray) -> Candidates:
+def suppress_overlaps(
+    found: Candidates, least_scores: np.ndarray, settings: SuppressionSettings = SUPPRESSION
+) -> Candidates:
     """What remains when each candidate has absorbed the weaker ones of its class. The boxes come back upright."""
     found = replace(found, boxes=found.upright)
-    rules = (SUPPRESSION.iou, SUPPRESSION.inside, SUPPRESSION.lead, SUPPRESSION.voting_reach)
+    rules = (settings.iou, settings.inside, settings.lead, settings.voting_reach)
     order = best_first(found.scores)
     survivors = []
     boxes = []

@@ -35,8 +35,6 @@ TRAINING = TrainingSettings()
 
 class _Trained(NamedTuple):
     cascade: Cascade
-    regions: list[Region]
-    detections: list  # in each region, by the stages that had not seen it
     evaluation: Evaluation
 
 
@@ -51,23 +49,13 @@ def train(
         )
     rng = np.random.default_rng(options.seed)
     with single_threaded_blas():  # the work is shared out above BLAS, among fastcf's own threads
-        labelled = complete_labels(data, given, options, rng) if _may_be_partial(data, options) else data
-        trained = _train_stages(with_folds(labelled), given, options, rng)
-    complete = not options.partial and all(
-        len(after.boxes) == len(before.boxes) and len(after.ignore) == len(before.ignore)
-        for before, after in zip(data.images, labelled.images, strict=True)
-    )
-    evaluation = Evaluation(with_folds(labelled), trained.regions, trained.detections, given_only=True)
-    reports = evaluation.report(_main_calibration(trained.cascade), complete)
-    advise(
-        data.classes, reports, [evaluation.look_alikes(i) if evaluation.measured[i] else 0 for i in range(len(reports))]
-    )
-    return trained.cascade, reports
-
-
-def _main_calibration(cascade):
-    head = cascade.refiner and cascade.refiner.colour_head
-    return head.calibration if head else cascade.calibration
+        completed = complete_labels(data, given, options, rng) if _may_be_partial(data, options) else data
+        cascade, evaluation = _train_stages(with_folds(completed), given, options, rng)
+    if completed is not data:
+        return cascade, evaluation.of_given_boxes().report(cascade.main_calibration, complete=False)
+    reports = evaluation.report(cascade.main_calibration)
+    advise(data.classes, reports, evaluation.look_alikes())
+    return cascade, reports
 
 
 def _shows_no_background(data: TrainingSet) -> bool:
@@ -93,42 +81,49 @@ def _may_refine(data: TrainingSet, options: Options) -> bool:
 def _train_stages(
     data: TrainingSet, given: StationaryStats | None, options: Options, rng: np.random.Generator
 ) -> _Trained:
-    refining = _may_refine(data, options)
-    trainer = ScanTrainer(data, given, COARSE if refining else FINE, options, rng)
-    trainer.mine(trainer.regions(FIRST_STAGE.mining_effort))
-    regions = trainer.regions(1 if refining else FIRST_STAGE.lone_effort)
-    scanned = trainer.held_out_scan(regions)
-    detections = [each.detections for each in scanned]
-    evaluation = Evaluation(data, regions, detections)
-    cascade = Cascade(trainer.templates(), trainer.mean, trainer.scale_step, evaluation.calibration(), None)
-    linear = _Trained(cascade, regions, detections, evaluation)
-    if not refining:
-        return linear
-    refined = _add_second_stage(data, linear, scanned, trainer.proposal_score(regions, scanned), options, rng)
-    if options.refine or options.rotations > 1:
+    """Both stages if they may be used and beat the scan alone on held-out folds; otherwise a finer scan."""
+    if not _may_refine(data, options):
+        return _train_scan(ScanTrainer(data, given, FINE, options, rng), FIRST_STAGE.lone_effort)[0]
+    trainer = ScanTrainer(data, given, COARSE, options, rng)
+    coarse, regions, scanned = _train_scan(trainer, 1)
+    refined = _add_second_stage(data, coarse, regions, scanned, trainer.proposal_score(regions, scanned), options, rng)
+    if options.refine or options.rotations > 1 or _merit(refined) >= _merit(coarse):
         return refined
-    return max(refined, linear, key=lambda each: each.evaluation.mean_average_precision())
+    return max(refined, _train_stages(data, given, options._replace(refine=False), rng), key=_merit)
+
+
+def _merit(trained: _Trained) -> float:
+    return trained.evaluation.mean_average_precision()
+
+
+def _train_scan(trainer: ScanTrainer, effort: float) -> tuple[_Trained, list[Region], list[Scanned]]:
+    trainer.mine(trainer.regions(FIRST_STAGE.mining_effort))
+    regions = trainer.regions(effort)
+    scanned = trainer.held_out_scan(regions)
+    evaluation = Evaluation(trainer.data, regions, [each.detections for each in scanned])
+    cascade = Cascade(trainer.templates(), trainer.mean, trainer.scale_step, evaluation.calibration(), None)
+    return _Trained(cascade, evaluation), regions, scanned
 
 
 def _add_second_stage(
     data: TrainingSet,
-    linear: _Trained,
+    first: _Trained,
+    regions: list[Region],
     scanned: list[Scanned],
     proposal_score: float,
     options: Options,
     rng: np.random.Generator,
 ) -> _Trained:
-    regions = linear.regions
     proposals = [
         propose(each.proposals, proposal_score, math.ceil(REFINER.fewest_proposals * region.fraction))
         for region, each in zip(regions, scanned, strict=True)
     ]
     embedding, grey, colour = RefinerTrainer(data, regions, options, rng).train(proposals)
     evaluation = Evaluation(data, regions, grey.detections)
-    refiner = Refiner(embedding, grey.head, None, proposal_score)
-    cascade = replace(linear.cascade, calibration=evaluation.calibration(), refiner=refiner)
-    if colour is None:
-        return _Trained(cascade, regions, grey.detections, evaluation)
-    evaluation = Evaluation(data, regions, colour.detections)
-    refiner = replace(refiner, colour_head=replace(colour.head, calibration=evaluation.calibration()))
-    return _Trained(replace(cascade, refiner=refiner), regions, colour.detections, evaluation)
+    grey_calibration = evaluation.calibration()
+    colour_head = None
+    if colour is not None:
+        evaluation = Evaluation(data, regions, colour.detections)
+        colour_head = replace(colour.head, calibration=evaluation.calibration())
+    refiner = Refiner(embedding, grey.head, colour_head, proposal_score)
+    return _Trained(replace(first.cascade, calibration=grey_calibration, refiner=refiner), evaluation)
