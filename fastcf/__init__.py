@@ -29,7 +29,7 @@ _HOMES = {
     "features": ["Level", "Pyramid", "crop", "dense_hog", "fhog"],
     "geometry": ["nms"],
     "io": ["Dataset", "read_annotations", "read_image"],
-    "models": ["Detections", "Detector", "LandmarkLocalizer", "Landmarks", "PatchClassifier", "background_stats"],
+    "models": ["Detections", "Detector", "LandmarkLocalizer", "Landmarks", "PatchClassifier", "Tracked", "Tracker", "background_stats"],
     "serialization": ["load", "save"],
     "solvers": [
         "ConvergenceWarning",
@@ -80,6 +80,8 @@ if TYPE_CHECKING:
         LandmarkLocalizer as LandmarkLocalizer,
         Landmarks as Landmarks,
         PatchClassifier as PatchClassifier,
+        Tracked as Tracked,
+        Tracker as Tracker,
         background_stats as background_stats,
     )
     from fastcf.serialization import load as load, save as save

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastcf.geometry import as_boxes, as_scored_boxes
 from fastcf.io import stretch_to_range
-from fastcf.metrics import PrecisionRecall
+from fastcf.metrics import PrecisionRecall, SuccessCurve
 
 try:
     from matplotlib.artist import Artist
@@ -23,7 +23,7 @@ try:
 except ImportError as error:
     raise ImportError("fastcf.plot needs matplotlib: pip install 'fastcf[plot]'") from error
 
-__all__ = ["curves", "detections", "landmarks", "precision_recall", "response", "template"]
+__all__ = ["curves", "detections", "landmarks", "precision_recall", "response", "success_curve", "template"]
 
 _FOUND_COLOUR = "#ffb000"
 _TRUTH_COLOUR = "#00d0ff"
@@ -195,6 +195,26 @@ def precision_recall(curve: PrecisionRecall | Mapping[Any, PrecisionRecall], *, 
     points = {label: (each.recall, each.precision) for label, each in labelled.items()}
     ax = curves(points, "Recall", "Precision", ax=ax)
     ax.set(xlim=(0, 1.02), ylim=(0, 1.02))
+    return ax
+
+
+def success_curve(curve: SuccessCurve | Mapping[Any, SuccessCurve], *, ax: Axes | None = None) -> Axes:
+    """Draw a tracker's success rate against the overlap threshold, with its AUC in the legend.
+
+    Parameters
+    ----------
+    curve : SuccessCurve or mapping
+        One result of `fastcf.metrics.success_curve`, or ``{label: result}``.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labelled = curve if isinstance(curve, Mapping) else {"AUC": curve}
+    points = {f"{label} {each.auc:.3f}": (each.thresholds, each.success_rate) for label, each in labelled.items()}
+    ax = curves(points, "IoU threshold", "Success rate", ax=ax)
+    ax.set(xlim=(0, 1), ylim=(0, 1.02))
     return ax
 
 

@@ -9,6 +9,7 @@ from fastcf.cli.evaluate import evaluate
 from fastcf.cli.info import info
 from fastcf.cli.predict import predict
 from fastcf.cli.stats import stats
+from fastcf.cli.track import track
 from fastcf.cli.train import train
 
 __all__ = ["main"]
@@ -16,7 +17,7 @@ __all__ = ["main"]
 
 @click.group(
     cls=PlainErrors,
-    commands=[train, predict, evaluate, stats, info, demo],
+    commands=[train, predict, evaluate, track, stats, info, demo],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(fastcf.__version__, prog_name="fastcf")

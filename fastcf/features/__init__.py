@@ -1,5 +1,6 @@
 """From images to channels: the two HOGs, crops, resampling, extractors and the pyramid."""
 
+from fastcf.features._colours import COLOUR_CELL_SIZE, ColourCells, colour_cells
 from fastcf.features._crop import crop
 from fastcf.features._extractors import (
     Extractor,
@@ -19,17 +20,19 @@ from fastcf.features._hog import (
     dense_hog_of_each,
     fhog,
 )
-from fastcf.features._images import as_image
+from fastcf.features._images import as_image, image_view, pixel_array
 from fastcf.features._pyramid import CELL_SIZE, SCALE_STEP, Level, Pyramid, TransientPyramid, centred_grid
 from fastcf.features._resampling import Octaves, grey_crop
 
 __all__ = [
     "CELL_SIZE",
+    "COLOUR_CELL_SIZE",
     "FHOG_CHANNELS",
     "FHOG_MIRROR",
     "MAX_BLOCK_SIZE",
     "MAX_CELL_SIZE",
     "SCALE_STEP",
+    "ColourCells",
     "Extractor",
     "Features",
     "Level",
@@ -40,6 +43,7 @@ __all__ = [
     "as_image",
     "centred_grid",
     "check_channels",
+    "colour_cells",
     "copy_channels",
     "crop",
     "dense_hog",
@@ -47,5 +51,7 @@ __all__ = [
     "extractor_name",
     "fhog",
     "grey_crop",
+    "image_view",
     "mirror_fhog",
+    "pixel_array",
 ]

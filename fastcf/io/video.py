@@ -116,15 +116,15 @@ def check_video_output(path: StrPath) -> None:
 
 
 @contextmanager
-def writing_video(path: StrPath, rate: float = DEFAULT_RATE) -> Iterator[Callable[[ArrayLike], None]]:
+def writing_video(path: StrPath, rate: float | None = None) -> Iterator[Callable[[ArrayLike], None]]:
     """Write a video frame by frame. The file appears only if the ``with`` block ends well.
 
     Parameters
     ----------
     path : str or path-like
         Ending in .mp4, .mov, .mkv or .avi for H.264, or .webm for VP9.
-    rate : float
-        Frames a second.
+    rate : float, optional
+        Frames a second; 25 by default.
 
     Yields
     ------
@@ -133,7 +133,8 @@ def writing_video(path: StrPath, rate: float = DEFAULT_RATE) -> Iterator[Callabl
         its last row or column, since most players need even sides.
     """
     check_video_output(path)
-    exact_rate = Fraction(number("rate", rate, least=0.01, most=10_000)).limit_denominator(1001)
+    rate = DEFAULT_RATE if rate is None else number("rate", rate, least=0.01, most=10_000)
+    exact_rate = Fraction(rate).limit_denominator(1001)
     encoding = _ENCODINGS[Path(path).suffix.lower()]
     with replacing(path) as file:
         encoder = _Encoder(path, _import_av().open(file, "w", format=encoding.container), encoding, exact_rate)

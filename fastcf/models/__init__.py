@@ -7,6 +7,7 @@ from fastcf.models.background import OnError, background_stats, gather, not_empt
 from fastcf.models.detector import Detections, Detector
 from fastcf.models.landmarks import LandmarkLocalizer, Landmarks
 from fastcf.models.patches import PatchClassifier
+from fastcf.models.tracker import Tracked, Tracker
 
 __all__ = [
     "Detections",
@@ -17,6 +18,8 @@ __all__ = [
     "Model",
     "OnError",
     "PatchClassifier",
+    "Tracked",
+    "Tracker",
     "UnreadArray",
     "background_stats",
     "check_spectral_state",

@@ -6,6 +6,8 @@ from fastcf.solvers._cg import ConvergenceWarning, SolveResult
 from fastcf.solvers._circulant import solve_circulant, toeplitz_to_circulant
 from fastcf.solvers._hermitian import HermitianFactors, factor_hermitian, solve_hermitian
 from fastcf.solvers._mccf import solve_asef, solve_mccf
+from fastcf.solvers._online import OnlineFilter
+from fastcf.solvers._row_filter import RowFilter
 from fastcf.solvers._spectral_stats import SpectralStats
 from fastcf.solvers._stationary import StationaryStats
 from fastcf.solvers._toeplitz import solve_toeplitz
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 __all__ = [
     "ConvergenceWarning",
     "HermitianFactors",
+    "OnlineFilter",
+    "RowFilter",
     "SolveResult",
     "SpectralStats",
     "StationaryStats",

@@ -1,0 +1,3 @@
+import numpy as np
+
+def fill(image: np.ndarray, levels: int, means: np.ndarray, bins: np.ndarray) -> None: ...

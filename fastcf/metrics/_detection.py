@@ -1,0 +1,136 @@
+"""Accuracy of detectors."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastcf import geometry
+
+_Floats = NDArray[np.float64]
+_Flags = NDArray[np.bool_]
+_RECALL_POINTS = np.linspace(0, 1, 101)
+
+
+class PrecisionRecall(NamedTuple):
+    """A precision-recall curve, with one point a detection, best first.
+
+    Attributes
+    ----------
+    precision, recall : ndarray, shape (n,)
+        The values when this detection and all before it are kept.
+    thresholds : ndarray, shape (n,)
+        The detections' scores.
+    """
+
+    precision: _Floats
+    recall: _Floats
+    thresholds: _Floats
+
+
+def box_iou(a: ArrayLike, b: ArrayLike) -> _Floats:
+    """Intersection over union of every pair of boxes.
+
+    Parameters
+    ----------
+    a : array_like, shape (n, 4) or (4,)
+        Boxes as ``(x0, y0, x1, y1)``.
+    b : array_like, shape (m, 4) or (4,)
+        Likewise.
+
+    Returns
+    -------
+    ndarray, shape (n, m)
+    """
+    return geometry.iou(geometry.as_boxes(a, "a"), geometry.as_boxes(b, "b"))
+
+
+def precision_recall(
+    detections: Iterable[Any],
+    boxes: Iterable[ArrayLike | None],
+    ignore: Iterable[ArrayLike | None] | None = None,
+    iou: float = 0.5,
+) -> PrecisionRecall:
+    """Precision and recall of detections over a set of images.
+
+    Matching is COCO's: in order of score, each detection takes the unclaimed true box that it
+    overlaps most. Every detection counts, whereas COCO's summary keeps only 100 an image.
+
+    Parameters
+    ----------
+    detections : sequence
+        One entry an image: an object with ``.boxes`` and ``.scores``, or a ``(boxes, scores)`` pair.
+    boxes : sequence of array_like, each of shape (n, 4)
+        The true boxes of each image, as ``(x0, y0, x1, y1)``.
+    ignore : sequence of array_like, each of shape (m, 4), optional
+        Regions of each image, like COCO's crowds. A detection that matches no true box is left out
+        if at least the fraction `iou` of it lies inside one.
+    iou : float
+        The least intersection over union that makes a match.
+
+    Returns
+    -------
+    PrecisionRecall
+        ``precision``, ``recall`` and ``thresholds``, without interpolation.
+    """
+    if not 0 < iou <= 1:
+        raise ValueError(f"iou must be above 0 and at most 1, got {iou}")
+    found = [geometry.as_scored_boxes(entry, f"detections[{i}]") for i, entry in enumerate(detections)]
+    truth = _boxes_per_image(boxes, "boxes", len(found))
+    regions = _boxes_per_image([None] * len(found) if ignore is None else ignore, "ignore", len(found))
+    total = sum(map(len, truth))
+    if total == 0:
+        raise ValueError("boxes must hold at least one box, or recall has no meaning")
+
+    matches = [_match(*found[i], truth[i], regions[i], iou) for i in range(len(found))]
+    scores, hits = map(np.concatenate, zip(*matches, strict=True))
+    order = geometry.best_first(scores)
+    hits_so_far = np.cumsum(hits[order])
+    return PrecisionRecall(hits_so_far / np.arange(1, len(order) + 1), hits_so_far / total, scores[order])
+
+
+def average_precision(
+    detections: Iterable[Any],
+    boxes: Iterable[ArrayLike | None],
+    ignore: Iterable[ArrayLike | None] | None = None,
+    iou: float = 0.5,
+) -> float:
+    """Average precision as COCO defines it: interpolated precision at 101 recalls.
+
+    Parameters
+    ----------
+    detections, boxes, ignore, iou
+        As for `precision_recall`.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> average_precision([([[0, 0, 10, 20]], [0.9])], [[[1, 0, 10, 20]]])
+    1.0
+    """
+    precision, recall, _ = precision_recall(detections, boxes, ignore, iou)
+    # The appended zero serves the recalls that are never reached.
+    best_from_here = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
+    return float(best_from_here[np.searchsorted(recall, _RECALL_POINTS)].mean())
+
+
+def _boxes_per_image(values: Iterable[ArrayLike | None], name: str, count: int) -> list[_Floats]:
+    boxes = [geometry.as_boxes(value, f"{name}[{i}]") for i, value in enumerate(values)]
+    if len(boxes) != count:
+        raise ValueError(f"{name} must have one entry an image, {count} as in detections, got {len(boxes)}")
+    return boxes
+
+
+def _match(found: _Floats, scores: _Floats, truth: _Floats, regions: _Floats, iou: float) -> tuple[_Floats, _Flags]:
+    """Return the scores of one image's detections that count, and which of them are hits."""
+    min_iou = min(iou, 1 - 1e-10)  # rounding must not spoil an exact match
+    order = geometry.best_first(scores)
+    found = found[order]
+    hits = geometry.match_boxes(found, truth, min_iou)
+    counted = hits | ~geometry.inside_any(found, regions, min_iou)
+    return scores[order][counted], hits[counted]

@@ -1,0 +1,68 @@
+"""Measuring changes of scale and aspect, each by a correlation filter along a row of resized samples."""
+
+import numpy as np
+
+from fastcf.correlation import describe_peaks
+from fastcf.features import COLOUR_CELL_SIZE as CELL_SIZE, crop, fhog
+from fastcf.models.tracker._frames import box_around
+from fastcf.models.tracker._position import Sighting
+from fastcf.models.tracker._settings import SETTINGS
+
+_REG = 1e-2  # matters only for blank samples
+_MOST_ELONGATION = 1.67  # of a sample's width over the side of a square one
+
+
+class SizeModel:
+    def __init__(self, sighting: Sighting, target_cells: np.ndarray) -> None:
+        # Logarithms of the factors by which one step changes (width, height).
+        self._scale_step = np.log(SETTINGS.scale_step) * np.array([1, 1])
+        self._aspect_step = np.log(SETTINGS.aspect_step) * np.array([0.5, -0.5])
+        steps = [np.outer(_steps(SETTINGS.scales), self._scale_step), np.outer(_steps(SETTINGS.aspects), self._aspect_step)]
+        self._sizes = CELL_SIZE * SETTINGS.size_context * target_cells * np.exp(np.concatenate(steps))
+        elongation = np.clip((target_cells[0] / target_cells[1]) ** 0.3, 1 / _MOST_ELONGATION, _MOST_ELONGATION)
+        self._shape = (
+            CELL_SIZE * round(SETTINGS.size_cells / elongation),
+            CELL_SIZE * round(SETTINGS.size_cells * elongation),
+        )
+        by_scale, by_aspect = self._samples(sighting)
+        self._scale = _Axis(by_scale, gain=SETTINGS.sg)
+        self._aspect = _Axis(by_aspect, gain=SETTINGS.aspect_gain)
+
+    def follow(self, sighting: Sighting) -> np.ndarray:
+        """Learn from a sighting, and return the factors by which the target's width and height have changed."""
+        by_scale, by_aspect = self._samples(sighting)
+        scale = self._scale.follow(by_scale)
+        aspect = self._aspect.follow(by_aspect)
+        return np.exp(scale * self._scale_step + aspect * self._aspect_step)
+
+    def _samples(self, sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:
+        """A row of FHOG for each scale, and for each aspect. They come from the patch, not from the frame."""
+        patch = sighting.view.patch
+        boxes = box_around(len(patch) / 2 + CELL_SIZE * sighting.shift, self._sizes)
+        rows = fhog(crop(patch, boxes, self._shape), CELL_SIZE).reshape(len(boxes), -1)
+        return rows[: SETTINGS.scales], rows[SETTINGS.scales :]
+
+
+class _Axis:
+    """One way in which the size can change."""
+
+    def __init__(self, samples: np.ndarray, gain: float) -> None:
+        from fastcf.solvers import RowFilter  # it imports Numba
+
+        count, channels = samples.shape
+        self._gain = gain
+        self._filter = RowFilter(count, channels, SETTINGS.size_label_width, _REG)
+        self._filter.learn(self._filter.transform(samples), 0.0, 1.0)
+
+    def follow(self, samples: np.ndarray) -> float:
+        """Return the number of steps to take towards the best sample, and learn that shift."""
+        spectra = self._filter.transform(samples)
+        response = self._filter.respond(spectra)
+        peak = describe_peaks(response[None, None], 0)[0, 0] - len(response) // 2
+        shift = self._gain * peak if response.max() > 0 else 0.0
+        self._filter.learn(spectra, shift / min(self._gain,1) if SETTINGS.full else shift, SETTINGS.size_rate)
+        return shift
+
+
+def _steps(count: int) -> np.ndarray:
+    return np.arange(count) - count // 2
