@@ -29,7 +29,16 @@ _HOMES = {
     "features": ["Level", "Pyramid", "crop", "dense_hog", "fhog"],
     "geometry": ["nms"],
     "io": ["Dataset", "read_annotations", "read_image"],
-    "models": ["Detections", "Detector", "LandmarkLocalizer", "Landmarks", "PatchClassifier", "Tracked", "Tracker", "background_stats"],
+    "models": [
+        "Detections",
+        "Detector",
+        "LandmarkLocalizer",
+        "Landmarks",
+        "PatchClassifier",
+        "Tracked",
+        "Tracker",
+        "background_stats",
+    ],
     "serialization": ["load", "save"],
     "solvers": [
         "ConvergenceWarning",

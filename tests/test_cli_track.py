@@ -5,13 +5,12 @@ import io
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from moving import frame_with, wandering
 from PIL import Image
 
 from fastcf import Tracker
 from fastcf.cli import main
 from fastcf.io import read_video, video_info, writing_video
-
-from moving import frame_with, wandering
 
 PATH = wandering(12)
 BOX = ",".join(map(str, PATH[0]))
@@ -37,7 +36,9 @@ def track(*arguments):
 @pytest.mark.parametrize("source", ["frames", "stack.tif"])
 def test_rows_are_those_of_the_python_tracker(footage, source):
     result = track(footage / source, "--box", BOX)
-    assert result.stdout.startswith("frame,id,xmin,ymin,xmax,ymax,score,found\n0,0,94.00,128.00,146.00,192.00,1.000,1\n")
+    assert result.stdout.startswith(
+        "frame,id,xmin,ymin,xmax,ymax,score,found\n0,0,94.00,128.00,146.00,192.00,1.000,1\n"
+    )
     tracker = Tracker().init(frame_with(PATH[0]), PATH[0])
     expected = [np.hstack([number, 0, *tracker.update(frame_with(PATH[number]))]) for number in range(1, 12)]
     np.testing.assert_allclose(np.loadtxt(io.StringIO(result.stdout), delimiter=",", skiprows=2), expected, atol=0.006)

@@ -45,7 +45,9 @@ def test_two_steps_are_those_of_textbook_admm(seed):
         before = h[taps].copy()
         u = np.zeros_like(h)
         for _ in range(2):
-            f = np.linalg.solve(a.T @ a + rho * np.eye(h.size), a.T @ y.ravel() + rho * (h - u).ravel()).reshape(h.shape)
+            f = np.linalg.solve(a.T @ a + rho * np.eye(h.size), a.T @ y.ravel() + rho * (h - u).ravel()).reshape(
+                h.shape
+            )
             h[taps] = (rho * (f + u)[taps] + inertia * before) / (rho + inertia + penalty**2)
             u += f - h
         online.learn(online.transform(x), y, inertia, steps=2)
@@ -61,7 +63,7 @@ def test_the_row_filter_is_a_ratio_of_running_means(rng, count, channels):
     numerator = denominator = 0
     for shift, rate in [(0.0, 1.0), (0.7, 0.3), (-1.4, 0.1)]:
         x, z = rng.random((2, count, channels), np.float32)
-        x_hat, z_hat = (np.fft.fft(np.fft.ifftshift(window * each, axes=0), axis=0) for each in (x, z))
+        x_hat, z_hat = (np.fft.fft(np.fft.ifftshift(window * (a - a.mean(axis=0)), axes=0), axis=0) for a in (x, z))
         shifted = label * np.exp(-2j * np.pi * np.fft.fftfreq(count) * shift)
         numerator = (1 - rate) * numerator + rate * shifted[:, None] * x_hat.conj()
         denominator = (1 - rate) * denominator + rate * (np.abs(x_hat) ** 2).sum(axis=1)

@@ -8,11 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from moving import box_at, frame_with, wandering
 
 from fastcf import Tracker
 from fastcf.metrics import track_iou
-
-from moving import box_at, frame_with, wandering
 
 PATH = wandering(25)
 
@@ -192,7 +191,7 @@ def test_only_init_compiles_plans_or_imports():
 import sys, numpy as np, fastcf
 tracker = fastcf.Tracker()
 assert "numba" not in sys.modules
-scene = np.random.default_rng(0).random((200, 300, 3))
+scene = np.random.default_rng(0).random((40, 60, 3)).repeat(5, 0).repeat(5, 1)
 tracker.init(scene, (100, 80, 150, 120))
 
 import numba.core.dispatcher, pyfftw

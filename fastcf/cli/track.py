@@ -52,8 +52,8 @@ class _Footage(NamedTuple):
 def track(source: Path, boxes: tuple[_Box, ...], output: Path | None, draw: Path | None, fps: float | None) -> None:
     """Follow objects through a video, a TIFF stack or a folder of frames.
 
-    Give --box once for each target. Frames and ids count from 0. While a target is lost, its rows have found = 0
-    and its last known box.
+    Give --box once for each target. Frames and ids count from 0. While a target is lost, its rows have found = 0,
+    and its box is only a guess.
     """
     from fastcf._runtime import progress
     from fastcf.io import check_video_output, replacing, writing_video

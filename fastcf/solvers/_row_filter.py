@@ -27,7 +27,9 @@ class RowFilter:
         # So short a transform is quickest as a matrix, whose rows give real and imaginary parts in turn.
         angles = np.outer(self._frequencies, positions)
         dft = np.stack([np.cos(angles), -np.sin(angles)], axis=1).reshape(-1, length)
-        self._forward = (dft * cosine_window((1, length))).astype(np.float32)
+        # What all rows share is removed first: under the window, it would pull every peak to the middle.
+        centring = np.eye(length) - 1 / length
+        self._forward = (dft * cosine_window((1, length)) @ centring).astype(np.float32)
         self._inverse = dft.T * np.where(self._frequencies > 0, 2, 1).repeat(2) / length
         self._label = np.cos(angles) @ np.exp(-0.5 * (positions / sigma) ** 2)
         self._reg = float(reg)
@@ -36,7 +38,7 @@ class RowFilter:
         self._compile()
 
     def transform(self, x: np.ndarray) -> np.ndarray:
-        """The spectra of a windowed sample, which `respond` and `learn` share."""
+        """The spectra of a centred, windowed sample, which `respond` and `learn` share."""
         return self._forward @ x
 
     def respond(self, x: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from fastcf.models.tracker._colours import ColourModel
 from fastcf.models.tracker._frames import Exposure, box_around, sample_region
 from fastcf.models.tracker._settings import SETTINGS
 
-_TARGET_CELLS = (4, 24)  # along a side, at least and at most, so that a thin box keeps both detail and context
 _COLOUR_CHANNELS = 4  # three means and the likelihood
 _BANDS = 4  # products this small stay on the calling thread in BLAS
 
@@ -44,19 +43,20 @@ class Sighting(NamedTuple):
 
 
 class PositionModel:
+    """The filter, a slow copy of it, and the colours of the target."""
+
     def __init__(self, frame: np.ndarray, centre: np.ndarray, size: np.ndarray) -> None:
         from fastcf.solvers import OnlineFilter  # it imports Numba
 
         cells = SETTINGS.cells
         shape = (cells, cells)
-        relative_size = size / math.sqrt(size.prod())
-        self.target_cells = np.clip(cells / SETTINGS.region * relative_size ** (1 - SETTINGS.elongation), *_TARGET_CELLS)
+        self.target_cells = _target_cells(size)
         self._taps = np.rint(self.target_cells).astype(int)
         self._origin = (cells - self._taps) / 2  # where a centred target's peak lies
         self._window = cosine_window(shape, taper=SETTINGS.taper)
         self._across, self._down = map(_box_filter, self.target_cells, self._taps)
 
-        self._exposure = Exposure()
+        self._exposure = Exposure()  # for a first look at the frame's own values
         self._exposure = Exposure.suiting(self.view(frame, centre, size).patch)
         view = self.view(frame, centre, size)
         self._colours = ColourModel(view.colours.bins, np.full(2, cells / 2), self.target_cells)
@@ -125,6 +125,12 @@ class PositionModel:
     def _under_filter(self, planes: np.ndarray, point: np.ndarray) -> np.ndarray:
         x, y = map(round, point.tolist())
         return planes[:, y : y + self._taps[1], x : x + self._taps[0]]
+
+
+def _target_cells(size: np.ndarray) -> np.ndarray:
+    """How many cells of a region the target spans, across and down."""
+    proportions = (size / math.sqrt(size.prod())) ** (1 - SETTINGS.elongation)
+    return np.clip(SETTINGS.cells / SETTINGS.region * proportions, *SETTINGS.target_cells)
 
 
 def _root_hog(patch: np.ndarray) -> np.ndarray:

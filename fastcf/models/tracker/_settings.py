@@ -9,6 +9,7 @@ class Settings:
     cells: int = 48  # along each side, whatever the target's size, so that the time a frame is fixed
     region: float = 4.5  # its side over the target's: room to move, and background to learn against
     elongation: float = 0.15  # the power of the target's aspect that it takes; thin things also move sideways
+    target_cells: tuple[int, int] = (4, 24)  # least and most, so that a thin box keeps both detail and context
     least_side: float = 8.0  # pixels; a smaller target is followed together with its surroundings
     hog_channels: int = 12  # principal components of FHOG; more were slower and no better
     hog_gain: float = 0.5  # against colour means that span 0 to 1
@@ -37,14 +38,16 @@ class Settings:
 
     # Size: one filter over scales, and one over aspects
     size_cells: int = 10  # along each side of a sample
+    size_elongation: float = 0.3  # 0 would make it square, and 0.5 give it the target's shape in cells
     size_context: float = 1.4  # a sample's side over the target's, so that it shows the outline
     scales: int = 9
     scale_step: float = 1.04
+    scale_gain: float = 0.7  # the fraction of a measured change that is applied
     aspects: int = 7
     aspect_step: float = 1.05
-    aspect_gain: float = 0.4  # the fraction of a measured change that is applied; occlusion mimics it
+    aspect_gain: float = 0.4  # lower, because partial occlusion looks like a change of aspect
     size_label_width: float = 1.0  # in steps
-    size_rate: float = 0.02
+    size_rate: float = 0.01  # slow, since nothing else anchors the size
 
     # Losing the target, and finding it again
     lost_below: float = 0.27  # of the usual peak
@@ -52,12 +55,9 @@ class Settings:
     peak_rate: float = 0.02  # of the usual peak
     memory_rate: float = 0.005  # of the slow filter, which notices a drift that the fast one has learned
     least_likeness: float = 0.05  # to the slow filter and the first colours
+    distant_likeness: float = 0.075  # a jump across the frame needs more
     likeness_rate: float = 0.2  # smooths over a blurred frame or two
     frames_a_ring: int = 10  # lost frames after which the search reaches one region further
-    freeze: int = 0
-    full: int = 0
-    sg: float = 1.0
-    rescue: float = 1.5
 
 
 SETTINGS = Settings()

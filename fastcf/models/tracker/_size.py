@@ -9,23 +9,25 @@ from fastcf.models.tracker._position import Sighting
 from fastcf.models.tracker._settings import SETTINGS
 
 _REG = 1e-2  # matters only for blank samples
-_MOST_ELONGATION = 1.67  # of a sample's width over the side of a square one
 
 
 class SizeModel:
+    """How the target looks when its box is a little too large, small, wide or tall."""
+
     def __init__(self, sighting: Sighting, target_cells: np.ndarray) -> None:
         # Logarithms of the factors by which one step changes (width, height).
         self._scale_step = np.log(SETTINGS.scale_step) * np.array([1, 1])
         self._aspect_step = np.log(SETTINGS.aspect_step) * np.array([0.5, -0.5])
-        steps = [np.outer(_steps(SETTINGS.scales), self._scale_step), np.outer(_steps(SETTINGS.aspects), self._aspect_step)]
-        self._sizes = CELL_SIZE * SETTINGS.size_context * target_cells * np.exp(np.concatenate(steps))
-        elongation = np.clip((target_cells[0] / target_cells[1]) ** 0.3, 1 / _MOST_ELONGATION, _MOST_ELONGATION)
+        scales = np.outer(_steps(SETTINGS.scales), self._scale_step)
+        aspects = np.outer(_steps(SETTINGS.aspects), self._aspect_step)
+        self._sizes = CELL_SIZE * SETTINGS.size_context * target_cells * np.exp(np.concatenate([scales, aspects]))
+        elongation = (target_cells[0] / target_cells[1]) ** SETTINGS.size_elongation
         self._shape = (
             CELL_SIZE * round(SETTINGS.size_cells / elongation),
             CELL_SIZE * round(SETTINGS.size_cells * elongation),
         )
         by_scale, by_aspect = self._samples(sighting)
-        self._scale = _Axis(by_scale, gain=SETTINGS.sg)
+        self._scale = _Axis(by_scale, gain=SETTINGS.scale_gain)
         self._aspect = _Axis(by_aspect, gain=SETTINGS.aspect_gain)
 
     def follow(self, sighting: Sighting) -> np.ndarray:
@@ -60,7 +62,7 @@ class _Axis:
         response = self._filter.respond(spectra)
         peak = describe_peaks(response[None, None], 0)[0, 0] - len(response) // 2
         shift = self._gain * peak if response.max() > 0 else 0.0
-        self._filter.learn(spectra, shift / min(self._gain,1) if SETTINGS.full else shift, SETTINGS.size_rate)
+        self._filter.learn(spectra, shift, SETTINGS.size_rate)
         return shift
 
 

@@ -129,57 +129,69 @@ class _Track:
         self.usual_peak = max(sighting.peak, _LEAST_PEAK)
         self.likeness = sighting.likeness
         self.sightings = 1
-        self.lost_frames = 0
-        self.is_hidden = False
-        self.evidence = min(self._visibility(sighting), self.likeness / SETTINGS.least_likeness)
+        self.hidden_frames = 0
+        self.evidence = self._evidence(sighting)
 
     def advance(self, frame: np.ndarray) -> Tracked:
         view = self.position.view(frame, self.centre + SETTINGS.momentum * self.velocity, self.size)
         if self.evidence > 1 and self._is_unchanged(view):
             return self._result()
+        # This is the last read of the frame, so one that is refused has changed nothing.
         sighting = self._best_sighting(frame, view)
-        # The frame has now been read, so nothing changes if it is refused.
-        visibility = self._visibility(sighting)
-        self.likeness += SETTINGS.likeness_rate * (sighting.likeness - self.likeness) if visibility > 1 else 0
-        self.evidence = min(visibility, self.likeness / SETTINGS.least_likeness)
-        if visibility > 1 and (self.evidence > 1 or not SETTINGS.freeze):
+        if self._visibility(sighting) > 1:
             self._follow(sighting)
         else:
-            self.velocity = np.zeros(2)
-        self.is_hidden = visibility <= 1
-        if self.evidence > 1:
-            self.position.remember()
-        self.lost_frames = 0 if self.evidence > 1 else self.lost_frames + 1
-        self.dbg = (visibility, sighting.likeness, self.likeness)
+            self._wait(sighting)
         return self._result()
 
     def _is_unchanged(self, view: View) -> bool:
         """Whether the box shows what it did at the last move, so that any new estimate would be jitter."""
         change = self.position.appearance(view) - self.appearance
         contrast = self.appearance - self.appearance.mean(axis=(1, 2), keepdims=True)
-        return np.vdot(change, change) <= SETTINGS.still**2 * np.vdot(contrast, contrast)
+        return bool(np.vdot(change, change) <= SETTINGS.still**2 * np.vdot(contrast, contrast))
 
     def _visibility(self, sighting: Sighting) -> float:
-        """Above 1 if the peak is high enough to be the target's."""
-        least = SETTINGS.regained_above if self.is_hidden else SETTINGS.lost_below
+        """Above 1 if the peak is high enough to follow."""
+        least = SETTINGS.regained_above if self.hidden_frames else SETTINGS.lost_below
         return sighting.peak / (least * self.usual_peak)
+
+    def _evidence(self, sighting: Sighting) -> float:
+        """Above 1 if there is something to follow, and it still resembles the target."""
+        return min(self._visibility(sighting), self.likeness / SETTINGS.least_likeness)
 
     def _best_sighting(self, frame: np.ndarray, view: View) -> Sighting:
         near = self.position.locate(view)
         if self._visibility(near) > 1:
             return near
-        centre = search_centre(self.centre, view.cell, self.frame_size, self.lost_frames)
+        centre = search_centre(self.centre, view.cell, self.frame_size, self.hidden_frames)
         far = self.position.locate(self.position.view(frame, centre, self.size), anywhere=True)
-        ok = far.likeness > SETTINGS.rescue * SETTINGS.least_likeness
-        return far if ok and far.peak > SETTINGS.regained_above * self.usual_peak else near
+        is_strong = far.peak > SETTINGS.regained_above * self.usual_peak
+        return far if is_strong and far.likeness > SETTINGS.distant_likeness else near
+
+    def _wait(self, sighting: Sighting) -> None:
+        """The target is hidden: hold the box, and learn nothing."""
+        self.evidence = self._evidence(sighting)
+        self.velocity = np.zeros(2)
+        self.hidden_frames += 1
 
     def _follow(self, sighting: Sighting) -> None:
-        if not self.is_hidden:
+        self.likeness += SETTINGS.likeness_rate * (sighting.likeness - self.likeness)
+        self.evidence = self._evidence(sighting)
+        self._move_to(sighting)
+        self._learn(sighting)
+        self.hidden_frames = 0
+
+    def _move_to(self, sighting: Sighting) -> None:
+        if not self.hidden_frames:
             self.velocity = (self.velocity + sighting.centre - self.centre) / 2
         # The centre never moves further out of the frame, where there is nothing to see.
         self.centre = sighting.centre.clip(np.minimum(self.centre, 0), np.maximum(self.centre, self.frame_size))
         self.size = (self.size * self.sizes.follow(sighting)).clip(SETTINGS.least_side, self.largest_size)
+
+    def _learn(self, sighting: Sighting) -> None:
         self.position.learn(sighting)
+        if self.evidence > 1:
+            self.position.remember()
         self.appearance = self.position.appearance(sighting.view)
         self.sightings += 1
         self.usual_peak += max(SETTINGS.peak_rate, 1 / self.sightings) * (sighting.peak - self.usual_peak)
