@@ -141,9 +141,9 @@ def _check_output(form: str, output: Path | None, draw: Path | None, inputs: lis
         raise ValueError(f"--draw {draw} would put drawings in the data set; choose a place outside {output}")
 
 
-def _check_video(video: Path, images: list[Path], output: Path | None, inputs: list[Path | None]) -> float:
-    """Return the frame rate to draw at."""
-    from fastcf.io import DEFAULT_RATE, check_video_output, is_video, video_info
+def _check_video(video: Path, images: list[Path], output: Path | None, inputs: list[Path | None]) -> float | None:
+    """Return the frame rate of the source, if it has one."""
+    from fastcf.io import check_video_output, is_video, video_info
 
     if len(images) > 1:
         raise ValueError(f"--draw {video} takes one video or stack; for {len(images):,} files, name a folder")
@@ -151,7 +151,7 @@ def _check_video(video: Path, images: list[Path], output: Path | None, inputs: l
     check_outputs([video], inputs)
     if output and output.resolve() == video.resolve():
         raise ValueError(f"{video}: two outputs would be written to this one file")
-    return video_info(images[0]).rate if is_video(images[0]) else DEFAULT_RATE
+    return video_info(images[0]).rate if is_video(images[0]) else None
 
 
 def _prepare_copies(

@@ -7,7 +7,6 @@ from fastcf.io.annotations import Dataset, parse_source, read_annotations, read_
 from fastcf.io.annotations.text import escape_formula, fold
 from fastcf.io.images import IMAGE_SUFFIXES, has_frames, image_size, list_files, list_images, read_frames, read_image
 from fastcf.io.video import (
-    DEFAULT_RATE,
     VIDEO_SUFFIXES,
     VideoInfo,
     check_video_output,
@@ -18,7 +17,6 @@ from fastcf.io.video import (
 )
 
 __all__ = [
-    "DEFAULT_RATE",
     "IMAGE_SUFFIXES",
     "VIDEO_SUFFIXES",
     "Dataset",
