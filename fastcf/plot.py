@@ -6,6 +6,7 @@ Images are drawn in point coordinates, with the first pixel's centre at (0, 0).
 
 import math
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ __all__ = ["curves", "detections", "landmarks", "precision_recall", "response", 
 
 _FOUND_COLOUR = "#ffb000"
 _TRUTH_COLOUR = "#00d0ff"
+_CLASS_COLOURS = (_FOUND_COLOUR, "#4dffc0", "#ff70e0", "#a0ff4d", "#a0a8ff", "#ff8070", "#ffffff")
 _FHOG_CHANNELS = 31
 _FHOG_ORIENTATIONS = 9
 _MAX_MARKED_POINTS = 12  # short curves get markers, without which a single point would not show
@@ -40,7 +42,8 @@ def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None
     image : array_like, shape (H, W) or (H, W, 1|3|4)
         Unsigned integers or floats. All but uint8 are stretched to their own range.
     detections : object or tuple
-        An object with ``.boxes`` and ``.scores``, or a ``(boxes, scores)`` pair.
+        An object with ``.boxes`` and ``.scores``, or a ``(boxes, scores)`` pair. If its ``.labels`` hold several
+        classes, each is named and has its own colour.
     truth : array_like, shape (n, 4), optional
         True boxes, drawn dashed.
     ax : matplotlib.axes.Axes, optional
@@ -54,11 +57,14 @@ def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None
     ax = _show_image(image, ax)
     for box in true_boxes:
         _draw_box(ax, box, edgecolor=_TRUTH_COLOUR, linestyle="--")
-    label = {"facecolor": _FOUND_COLOUR, "edgecolor": "none", "pad": 1}
-    for box, score in zip(boxes, scores, strict=True):
-        _draw_box(ax, box, edgecolor=_FOUND_COLOUR)
+    labels = list(map(str, getattr(detections, "labels", [""] * len(boxes))))
+    colours = dict(zip(sorted(set(labels)), cycle(_CLASS_COLOURS), strict=False))
+    for box, score, label in zip(boxes, scores, labels, strict=True):
+        _draw_box(ax, box, edgecolor=colours[label])
         x, y = np.maximum(box[:2], 0) - 0.5  # Keeps the score in view when the border cuts the box.
-        ax.text(x, y, f"{score:.2f}", color="black", fontsize=8, va="top", bbox=label, clip_on=True)
+        caption = f"{label} {score:.2f}" if len(colours) > 1 else f"{score:.2f}"
+        patch = {"facecolor": colours[label], "edgecolor": "none", "pad": 1}
+        ax.text(x, y, caption, color="black", fontsize=8, va="top", bbox=patch, clip_on=True, parse_math=False)
     return ax
 
 

@@ -122,6 +122,22 @@ def test_landmarks(boxes):
     np.testing.assert_array_equal(np.reshape(record["keypoints"], (2, 3))[:, :2], dataset.points[0])
 
 
+@pytest.mark.parametrize("form", ["yolo", "coco-dataset"])
+def test_landmarks_in_a_data_set(form):
+    run(f"predict eyes.npz images/a --detector face.npz --format {form} -o set")
+    (row,) = rows(run("predict eyes.npz images/a --detector face.npz").stdout)
+    expected = [[float(row[f"{side}_eye_{axis}"]) for axis in "xy"] for side in ("left", "right")]
+    np.testing.assert_allclose(fastcf.read_annotations("set").points, [expected], atol=0.011)
+
+
+def test_the_points_of_an_object_that_the_detector_misses_are_wrong():
+    Image.new("RGB", (250, 200)).save("images/b/1.png")
+    report = json.loads(run("evaluate eyes.npz faces.csv --detector face.npz --json --draw review").stdout)
+    assert (report["landmark_rate"], report["missed_boxes"]) == (pytest.approx(2 / 3), 1)
+    assert report["median_error"] < 0.1
+    assert fastcf.read_image("review/0001_1.png")[:30].max() == 0
+
+
 def test_landmarks_in_a_whole_image():
     Image.open("images/a/1.png").crop(FACE.tolist()).save("crop.png")
     (row,) = rows(run("predict eyes.npz crop.png").stdout)
@@ -274,6 +290,19 @@ def test_usage_errors(line):
 def test_a_missing_extra_is_named(monkeypatch, module, line, extra):
     monkeypatch.setitem(sys.modules, module, None)
     assert f"pip install 'fastcf[{extra}]'" in run(line, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("train.txt", "", "it should list the images"),
+        ("a.csv", "filename,xmin,ymin,xmax,ymax\nimages/a/1.png,1,1,9,9\nTotal,1,1,9,9", "line 3: 'Total' is a row"),
+        ("a.csv", "```csv\nfilename,xmin,ymin,xmax,ymax\nimages/a/1.png,1,1,9,9\n```", "Markdown fence"),
+    ],
+)
+def test_a_refused_file_gets_its_real_cause(name, text, cause):
+    Path(name).write_text(text)
+    assert cause in run(f"train {name} -o m.npz", code=1).stderr
 
 
 def test_help_lists_every_method():

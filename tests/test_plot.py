@@ -127,3 +127,11 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "fastcf.plot")
     with pytest.raises(ImportError, match=r"fastcf\[plot\]"):
         importlib.import_module("fastcf.plot")
+
+
+def test_classes_are_named_as_written_and_coloured(ax):
+    boxes = np.array([[0, 0, 5, 5], [5, 5, 9, 9], [2, 2, 7, 7]])
+    plot.detections(IMAGE, SimpleNamespace(boxes=boxes, scores=[0.9, 0.8, 0.7], labels=["$a^$", "b", "$a^$"]), ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["$a^$ 0.90", "b 0.80", "$a^$ 0.70"]
+    first, second, third = (patch.get_edgecolor() for patch in ax.patches)
+    assert first == third != second

@@ -47,7 +47,7 @@ _REPORT_COLUMNS = {"boxes": "boxes", "precision": "precision", "recall": "recall
 @click.option("--shape", type=(int, int), metavar="ROWS COLUMNS", help="Detector: the template, in cells.")
 @click.option("--cell-size", type=int, help="Detector: pixels per cell.  [default: that of the statistics, else 5]")
 @click.option("--mirror/--no-mirror", default=None, help=f"Detector: also learn from mirrored images.  {_IF_BETTER}")
-@click.option("--refine/--no-refine", default=None, help=f"Add the second stage.  {_IF_BETTER}")
+@click.option("--refine/--no-refine", default=None, help=f"Add the later stages.  {_IF_BETTER}")
 @click.option(
     "--partial/--no-partial",
     default=None,
