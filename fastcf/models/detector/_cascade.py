@@ -58,7 +58,7 @@ class Cascade:
             peaks = scanner.scan(pyramid, REFINER.least_margin)
             proposals = propose(peaks, self.refiner.proposal_score, REFINER.fewest_proposals)
             look = partial(regress, pyramid.pixels, embedding=self.refiner.embedding, head=head)
-            found = rescored(*follow(proposals, look, len(head.intercept)))
+            found = rescored(*follow(proposals, look, len(head.intercept)), head.margin_share)
             found = suppress_overlaps(found, calibration.from_unit(threshold), REFINED_SUPPRESSION)
         found = clipped(found, pyramid.pixels.shape)
         scores = np.maximum(calibration.to_unit(found.scores, found.classes), threshold)  # whatever the rounding
@@ -81,7 +81,7 @@ class Cascade:
             windows = Candidates.joined(by_template)[best * len(boxes) + np.arange(len(boxes))]
             head = self.refiner.head_for(pixels)
             calibration = self._calibration_of(head)
-            raw = class_scores(windows, regress(pixels, windows, self.refiner.embedding, head))
+            raw = class_scores(windows, regress(pixels, windows, self.refiner.embedding, head), head.margin_share)
         return calibration.to_unit(raw, np.arange(n_classes))
 
     def _fitted(self, index: int, pixels: np.ndarray, boxes: np.ndarray, extractor: Extractor) -> Candidates:

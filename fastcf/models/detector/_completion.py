@@ -28,7 +28,7 @@ class CompletionSettings:
     # own_fraction * n / (n + own_examples) of their score.
     own_fraction: float = 0.7
     own_examples: float = 3.4
-    fewest_compared: int = 3  # for both rules, however few the examples
+    fewest_compared: int = 2  # for both rules, however few the examples
     doubtful: float = 0.85  # of the bar
     colour_penalty: float = 20  # for each unit of chroma beyond the examples' own variety
     colour_examples: int = 200  # bounds the comparisons

@@ -32,7 +32,7 @@ class FirstStageSettings:
     crowded_percentile: float = 90
     # Up to this many times as many are made, as long as each further multiple reaches enough new objects.
     most_proposals: float = 8
-    recall_per_multiple: float = 0.01
+    recall_per_multiple: float = 0.02
     reaching_iou: float = 0.45  # the second stage can move such a proposal onto its object
 
 

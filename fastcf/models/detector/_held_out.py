@@ -18,7 +18,8 @@ from fastcf.models.detector._state import ClassReport
 class HeldOutSettings:
     hit_iou: float = 0.5  # as in the usual AP
     lone_discount: float = 0.55  # with one example nothing is held out, and other objects reach this much of its score
-    clutter_score: float = 4.0  # what clutter reaches in a scene; assumed when training shows none
+    clutter_score: float = 4.0  # one false detection a class is assumed here, even if training shows none
+    near_miss: float = 0.75  # of the median crop's score
 
 
 HELD_OUT = HeldOutSettings()
@@ -54,13 +55,16 @@ class Evaluation:
         outcomes = self._outcomes
         if self._data.n_folds == 1:
             outcomes = replace(outcomes, scores=np.where(outcomes.hits, HELD_OUT.lone_discount, 1) * outcomes.scores)
-        if self._scenes:  # the number of crops says nothing of how common objects are; assume one a scene
-            gain = max(self._objects.sum() / self._scenes, 1)
-            outcomes = replace(outcomes, weights=np.where(outcomes.hits, 1, gain) * outcomes.weights)
         n_classes = len(self._objects)
-        # One false detection a class at the level of clutter keeps a threshold above it; for crops alone, one each.
-        weights = self._objects + 1 if self._scenes == 0 else np.ones(n_classes)
+        weights = np.ones(n_classes)
         scores = np.full(n_classes, HELD_OUT.clutter_score)
+        if self._scenes is not None and outcomes.hits.any():
+            # The number of crops says nothing of how common objects are. Assume one a scene, and one scene more
+            # than there are, in which something comes close to passing for an object.
+            gain = max(self._objects.sum() / (self._scenes + 1), 1)
+            outcomes = replace(outcomes, weights=np.where(outcomes.hits, 1, gain) * outcomes.weights)
+            weights *= gain / n_classes
+            scores = np.maximum(scores, HELD_OUT.near_miss * np.median(outcomes.scores[outcomes.hits]))
         clutter = Outcomes(np.arange(n_classes), scores, np.zeros(n_classes, bool), weights)
         known = self.measured | (not self.measured.any())
         return calibrate(Outcomes.joined([outcomes, clutter]), np.where(known, np.maximum(self._objects, 1), 0))

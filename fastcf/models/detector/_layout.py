@@ -17,13 +17,14 @@ class Resolution(NamedTuple):
     """How closely a scan looks."""
 
     cells: int  # inside the object's box; more cost time and need more examples
-    fewest_cells: int  # for small objects, which cannot fill the usual number
+    fewest_cells: int  # however small the objects
+    finest_cell: float  # pixels; small objects get fewer cells, so that theirs are no smaller
     context: float  # cells around the box, which hold the object's outline
     scale_step: float
 
 
-FINE = Resolution(100, 30, 1.5, 1.2)  # for a scan that has the last word
-COARSE = Resolution(36, 20, 1.0, 1.3)  # for one that only proposes
+FINE = Resolution(100, 30, 2.5, 1.5, 1.2)  # for a scan that has the last word
+COARSE = Resolution(80, 22, 6.5, 1.0, 1.4)  # for one that only proposes
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,6 @@ class WindowSettings:
     view_boxes: int = 6  # with fewer, a template of their own would not generalise
     aspect_tolerance: float = 0.2  # a class is split while its log aspects deviate more from their templates'
     longest_side: int = 21  # cells; with its context and margin it fits the default background statistics
-    finest_cell: float = 2.5  # pixels; smaller cells hold too few gradients to be worth having
     small_percentile: float = 10  # the box that must fill the cells, so that most boxes do
     inset: int = 1  # cells; gradients and normalisation reach this far
     most_aspect: float = 1e3  # keeps the geometry finite for boxes that are lines
@@ -42,9 +42,8 @@ class WindowSettings:
 class SizeSettings:
     small_percentile: float = 2  # smaller boxes are specks, and would cost most of a scan's time
     speck_ratio: float = 2  # and so are those this far under the smallest tenth, however few the boxes
-    reach_below: float = 1.1  # beyond the sizes seen
-    reach_above: float = 1.2
-    doubt: float = 0.9  # n boxes widen that reach by exp(doubt / root n) above, and half as much below
+    reach_above: float = 1.2  # beyond the largest box; large sizes cost almost nothing
+    doubt: float = 0.9  # n boxes widen the range by exp(doubt / root n) above, and half as much below
     least_cell: float = 0.75  # pixels; enlarging an image further shows nothing new
     crop_spread: float = 1.15  # between the 5th and 95th percentiles of sizes that count as one
     crop_room: float = 3  # a crop is at most this many times as wide and as tall as its box
@@ -130,7 +129,7 @@ def _choose_window(
         return Window(*shape, tallest, tallest * aspect)
     tallest = min(tallest, WINDOW.longest_side, WINDOW.longest_side / aspect)
     small_size = np.percentile(box_sizes(boxes), WINDOW.small_percentile)
-    most_cells = max((small_size / WINDOW.finest_cell) ** 2, resolution.fewest_cells)
+    most_cells = max((small_size / resolution.finest_cell) ** 2, resolution.fewest_cells)
     room_across, room_down = np.median(room, axis=0)
 
     def window_of(cells: float) -> Window:
@@ -153,12 +152,12 @@ def _side(box_side: float, context: float, room: float, most: int) -> int:
 
 
 def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> tuple[float, float, float, float]:
-    heights = window.cell_for(boxes) * window.box_height
+    heights = box_sizes(boxes) * math.sqrt(window.box_height / window.box_width)
     typical = float(np.median(heights))
     tenth = np.percentile(heights, 10, method="higher")
     smallest = max(np.percentile(heights, SIZES.small_percentile), tenth / SIZES.speck_ratio)
     doubt = math.exp(SIZES.doubt / math.sqrt(1 if crops else len(boxes)))
-    smallest /= SIZES.reach_below * math.sqrt(doubt)
+    smallest /= math.sqrt(doubt)
     smallest = float(max(smallest, min(SIZES.least_cell * window.box_height, typical)))
     if crops:
         return smallest, MOST_SIDE, typical, typical * SIZES.crop_preference

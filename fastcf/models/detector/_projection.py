@@ -61,7 +61,6 @@ def learn_embedding(
         return folded.reshape(axes.shape)
 
     grey, colour = slice(GREY_CHANNELS), slice(GREY_CHANNELS, None)
-    fit_weight: float = 10  # windows on objects are this much likelier to be in it, so the axes follow their detail
     shape_axes = axes_of(grey, PROJECTION.shape_axes, PROJECTION.spread)
     colour_axes = axes_of(colour, PROJECTION.colour_axes, PROJECTION.spread * PROJECTION.colour_share)
     centre = np.concatenate([mean[grey].ravel() @ shape_axes, mean[colour].ravel() @ colour_axes])

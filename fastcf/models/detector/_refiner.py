@@ -22,9 +22,10 @@ class RefinerSettings:
     fewest_proposals: int = 40  # an image's best are examined, however weak
     proposal_iou: float = 0.55  # proposals that overlap more would be moved to the same place
     peaks_per_proposal: int = 4  # enough to fill the proposals after that thinning
-    head_weight: float = 8.0  # puts the regression's 0 to 1 on the scale of the scan's scores
-    margin_weight: float = 0.5  # of the scan's score, which saw the window in another way
-    other_class_drop: float = 3.0  # that score counts this much less for classes whose templates did not give it
+    # These put the regression's 0 to 1 and the scan's scores on one scale, before a head blends them.
+    fit_gain: float = 12.0
+    margin_gain: float = 1.5
+    other_class_drop: float = 3.0  # the scan's score counts this much less for classes whose templates did not give it
     promising: float = 0.12  # a window whose regression reaches this is moved, and looked at again
     most_offset: float = 0.7  # the regression has seen no larger ones
     batch: int = 96  # windows; their channels stay in cache
@@ -62,6 +63,7 @@ class Head:
     centres: np.ndarray  # float32 (m, length)
     weights: np.ndarray  # float32 (m, classes + OFFSETS)
     intercept: np.ndarray  # float32
+    margin_share: float = 0.0  # of a raw score, which comes from the scan; it saw the window in another way
     calibration: Calibration | None = None  # None for the grey head, which has the detector's
 
     @cached_property
@@ -123,18 +125,18 @@ def is_promising(outputs: np.ndarray) -> np.ndarray:
     return outputs[:, :-OFFSETS].max(axis=1) >= REFINER.promising
 
 
-def class_scores(windows: Candidates, outputs: np.ndarray) -> np.ndarray:
+def class_scores(windows: Candidates, outputs: np.ndarray, margin_share: float) -> np.ndarray:
     """The (n, classes) raw scores of windows from the scan that have these outputs."""
     fits = outputs[:, :-OFFSETS]
     is_other_class = windows.classes[:, None] != np.arange(fits.shape[1])
     margins = windows.scores[:, None] - REFINER.other_class_drop * is_other_class
-    return REFINER.head_weight * fits + REFINER.margin_weight * margins
+    return (1 - margin_share) * REFINER.fit_gain * fits + margin_share * REFINER.margin_gain * margins
 
 
-def rescored(windows: Candidates, outputs: np.ndarray) -> Candidates:
+def rescored(windows: Candidates, outputs: np.ndarray, margin_share: float) -> Candidates:
     """Each window, moved once more, as a candidate for its best class and for any other that is promising."""
     fits = outputs[:, :-OFFSETS]
-    scores = class_scores(windows, outputs)
+    scores = class_scores(windows, outputs, margin_share)
     rows, classes = np.nonzero((fits >= REFINER.promising) | (scores == scores.max(axis=1, keepdims=True)))
     scores = scores[rows, classes]
     return replace(_moved(windows, outputs)[rows], classes=classes, scores=scores, evidence=scores)

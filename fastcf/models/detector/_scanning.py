@@ -52,21 +52,21 @@ class Scanner:
         bank, grid = band.bank, band.grid
         cell = grid.x_step
         image = pyramid.octaves
-        fillings = [filling(h * cell, w * cell, image.height, image.width) for h, w in bank.upright_boxes]
-        channels, top = self._padded_channels(pyramid, band, max(fillings))
-        responses = bank.filters.correlate(channels)
-        most = ceil_div(responses.shape[1], 2) * ceil_div(responses.shape[2], 2)  # no two peaks are neighbours
+        fillings = {box: filling(box[0] * cell, box[1] * cell, image.height, image.width) for box in bank.upright_boxes}
+        channels, top = self._padded_channels(pyramid, band, max(fillings.values()))
+        most = ceil_div(channels.shape[1], 2) * ceil_div(channels.shape[2], 2)  # no two peaks are neighbours
         maxima = np.empty((most, _MAXIMUM_FLOATS))
         found = []
-        for member, index in enumerate(bank.members):
-            template = self._templates[index]
-            gain, prior = gain_and_prior(template, cell * template.box_shape[0], fillings[member])
+        for member, response in bank.responses(channels):
+            template = self._templates[member.template]
+            gain, prior = gain_and_prior(template, cell * template.box_shape[0], fillings[member.upright_box])
             gain = gain if self._credit_filling else 1
-            x, y = bank.centres[member]
-            mean_response = bank.mean_responses[member]
-            source = _Source(index, grid.x + x * cell, grid.y + (y + top) * cell, cell, mean_response, gain, prior)
-            least_response = (least - prior) / gain + mean_response
-            count = local_maxima(responses[member], least_response, band.start - top, band.stop - top, maxima)
+            x = grid.x + member.x * cell
+            y = grid.y + (member.y + top) * cell
+            least_response = (least - prior) / gain + member.mean_response
+            first = band.start - top + member.top
+            count = local_maxima(response, least_response, first, first + band.stop - band.start, maxima)
+            source = _Source(member.template, x, y, cell, member.mean_response, gain, prior)
             found.append((source, maxima[:count, :3].copy()))
         return found
 

@@ -12,6 +12,7 @@ from fastcf.models.detector._candidates import Candidates
 from fastcf.models.detector._descriptor import GREY_CHANNELS, Embedding, mirrored
 from fastcf.models.detector._examples import TrainingSet
 from fastcf.models.detector._heads import HEADS, HeadFitter, held_out_outputs
+from fastcf.models.detector._held_out import Evaluation
 from fastcf.models.detector._layout import are_crops
 from fastcf.models.detector._lessons import Lessons, first_lessons, lessons_for
 from fastcf.models.detector._options import Options
@@ -28,6 +29,7 @@ class SecondStageSettings:
     least_context: float = 0.8  # for tight crops, whose padding must stay out of sight
     own_lessons: int = 6000  # the windows to which the first heads move the proposals
     colour_gain: float = 0.02  # colour must lower the held-out error by this fraction, since lighting may change
+    margin_shares: tuple[float, ...] = (0.35, 0.2, 0.55)  # held-out AP chooses one; the first wins a tie
     grey_centres: int = 600  # for grey images, when training had colour that helped
 
 
@@ -37,7 +39,7 @@ _MIRRORED_OFFSETS = np.array([-1, 1, 1, 1, -1])
 
 class TrainedHead(NamedTuple):
     head: Head
-    detections: list[Candidates]  # in each strip, by a head that had not seen it
+    evaluation: Evaluation  # of the heads that had not seen each strip
 
 
 class SecondStage(NamedTuple):
@@ -93,9 +95,9 @@ class RefinerTrainer:
         vectors, lessons = self._with_own_lessons(trial, followed)
         grey_vectors = vectors[:, : embedding.grey_length]
         if trial.length == embedding.grey_length:
-            return SecondStage(embedding, self._final(grey_vectors, lessons, followed, HEADS.centres), None)
-        grey = self._final(grey_vectors, lessons, followed, SECOND_STAGE.grey_centres)
-        return SecondStage(embedding, grey, self._final(vectors, lessons, followed, HEADS.centres))
+            return SecondStage(embedding, self._final(grey_vectors, lessons, followed, is_main=True), None)
+        grey = self._final(grey_vectors, lessons, followed, is_main=False)
+        return SecondStage(embedding, grey, self._final(vectors, lessons, followed, is_main=True))
 
     def _embed_lessons(self, proposals: list[Candidates]) -> tuple[Embedding, _Embedded]:
         context = self._context()
@@ -178,13 +180,21 @@ class RefinerTrainer:
         chosen = np.sort(self._rng.permutation(np.flatnonzero(lessons.usable))[: SECOND_STAGE.own_lessons])
         return np.concatenate([trial.vectors, vectors[chosen]]), Lessons.joined([trial.lessons, lessons[chosen]])
 
-    def _final(self, vectors: np.ndarray, lessons: Lessons, followed: list[_Followed], centres: int) -> TrainedHead:
+    def _final(self, vectors: np.ndarray, lessons: Lessons, followed: list[_Followed], is_main: bool) -> TrainedHead:
+        centres = HEADS.centres if is_main else SECOND_STAGE.grey_centres
         whole, *held_out = HeadFitter(vectors, lessons, self._n_classes, centres, self._rng).heads([None, *self._folds])
+        strips = list(zip(self._regions, followed, strict=True))
+        outputs = list(stream(lambda strip: held_out[strip[0].fold].predict(strip[1].vectors), strips))
         everything = np.full(self._n_classes, -math.inf)
 
-        def detections(index: int) -> Candidates:
-            outputs = held_out[self._regions[index].fold].predict(followed[index].vectors)
-            found = rescored(followed[index].windows, outputs)
-            return self._regions[index].own(suppress_overlaps(found, everything, REFINED_SUPPRESSION))
+        def blended(margin_share: float) -> TrainedHead:
+            detections = []
+            for (region, each), seen in zip(strips, outputs, strict=True):
+                found = rescored(each.windows, seen, margin_share)
+                detections.append(region.own(suppress_overlaps(found, everything, REFINED_SUPPRESSION)))
+            return TrainedHead(
+                replace(whole, margin_share=margin_share), Evaluation(self._data, self._regions, detections)
+            )
 
-        return TrainedHead(whole, list(stream(detections, range(len(followed)))))
+        shares = SECOND_STAGE.margin_shares if is_main else SECOND_STAGE.margin_shares[:1]
+        return max(map(blended, shares), key=lambda each: each.evaluation.mean_average_precision())

@@ -75,8 +75,8 @@ def _refiner(embedding: dict, grey_head: dict, colour_head: dict | None, proposa
     return Refiner(Embedding(**embedding), _head(**grey_head), colour, proposal_score)
 
 
-def _head(calibration: dict | None, **arrays: np.ndarray) -> Head:
-    return Head(**arrays, calibration=None if calibration is None else Calibration(**calibration))
+def _head(calibration: dict | None, **rest: Any) -> Head:
+    return Head(**rest, calibration=None if calibration is None else Calibration(**calibration))
 
 
 def from_version_1(state: dict[str, Any]) -> None:
@@ -166,5 +166,6 @@ def _check_refiner(refiner: Refiner, n_classes: int) -> None:
         count, _ = check_array("centres", head.centres, np.float32, (None, GEOMETRY + length))
         check_array("a head's weights", head.weights, np.float32, (count, n_classes + OFFSETS))
         check_array("intercept", head.intercept, np.float32, (n_classes + OFFSETS,))
+        number("margin_share", head.margin_share, most=1)
         if head.calibration is not None:
             _check_calibration(head.calibration, n_classes)

@@ -119,11 +119,7 @@ def _add_second_stage(
         for region, each in zip(regions, scanned, strict=True)
     ]
     embedding, grey, colour = RefinerTrainer(data, regions, options, rng).train(proposals)
-    evaluation = Evaluation(data, regions, grey.detections)
-    grey_calibration = evaluation.calibration()
-    colour_head = None
-    if colour is not None:
-        evaluation = Evaluation(data, regions, colour.detections)
-        colour_head = replace(colour.head, calibration=evaluation.calibration())
+    colour_head = None if colour is None else replace(colour.head, calibration=colour.evaluation.calibration())
     refiner = Refiner(embedding, grey.head, colour_head, proposal_score)
-    return _Trained(replace(first.cascade, calibration=grey_calibration, refiner=refiner), evaluation)
+    cascade = replace(first.cascade, calibration=grey.evaluation.calibration(), refiner=refiner)
+    return _Trained(cascade, (colour or grey).evaluation)
