@@ -40,6 +40,28 @@ def flags(count, seed=0):
     return [draw(rng, box) for box in boxes], boxes
 
 
+def sheet(rows, columns, draw_part, seed=0):
+    """A grid of parts on a table, and their boxes. `draw_part(pen, index, x, y)` draws one about its centre."""
+    rng = np.random.default_rng(seed)
+    image = Image.new("RGB", (80 * columns, 80 * rows), (225, 225, 225))
+    centres = 80 * np.array(list(np.ndindex(rows, columns)))[:, ::-1] + rng.integers(34, 47, (rows * columns, 2))
+    for index, (x, y) in enumerate(centres.tolist()):
+        draw_part(ImageDraw.Draw(image), index, x, y)
+    pixels = np.asarray(image) + rng.normal(0, 3, (image.height, image.width, 3))
+    return pixels.clip(0, 255).astype(np.uint8), np.hstack([centres - 24, centres + 24])
+
+
+def bracket(pen, x, y, degrees=0, mirrored=False):
+    """An L, turned anticlockwise on screen."""
+    outline = np.array([-15 - 18j, -5 - 18j, -5 + 8j, 15 + 8j, 15 + 18j, -15 + 18j])
+    outline = (-outline.conj() if mirrored else outline) * np.exp(-1j * np.radians(degrees))
+    pen.polygon([(x + point.real, y + point.imag) for point in outline], (40, 40, 40))
+
+
+def disc(pen, x, y, colour):
+    pen.ellipse([x - 20, y - 20, x + 20, y + 20], colour)
+
+
 def corners(boxes):
     """The (N, 3, 2) landmarks of the flags in these boxes."""
     boxes = np.reshape(boxes, (-1, 1, 4))
@@ -91,4 +113,7 @@ def assert_same(first, second, tolerance=0):
     """Two `Detections`, or two `Landmarks`, agree."""
     assert len(first.scores) > 0
     for name, values in vars(first).items():
-        np.testing.assert_allclose(values, getattr(second, name), rtol=0, atol=tolerance)
+        if name == "labels":
+            np.testing.assert_array_equal(values, second.labels)
+        else:
+            np.testing.assert_allclose(values, getattr(second, name), rtol=0, atol=tolerance)

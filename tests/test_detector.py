@@ -265,6 +265,9 @@ def test_settings_follow_scikit_learn(plain):
         {"shape": (8, 129)},
         {"reg": np.nan},
         {"mirror": "no"},
+        {"refine": "yes"},
+        {"partial": None},
+        {"rotations": 0},
         {"cell_size": 0},
         {"seed": None},
     ],
@@ -316,8 +319,8 @@ def test_bad_detection_arguments_are_named(detector, argument):
 
 def test_statistics_never_record_settings_that_did_not_make_them(rng):
     images = [rng.random((120, 160))]
-    with pytest.raises(ValueError, match="one value every cell_size=8"):
-        fastcf.background_stats(images, (3, 3), functools.partial(fastcf.fhog, cell_size=4))
+    with pytest.raises(ValueError, match="one value every cell_size=5"):
+        fastcf.background_stats(images, (3, 3), functools.partial(fastcf.fhog, cell_size=3))
     a, b = (
         fastcf.background_stats(images, (3, 3), functools.partial(fastcf.dense_hog, block_size=n), 1) for n in (2, 3)
     )
@@ -328,5 +331,6 @@ def test_statistics_never_record_settings_that_did_not_make_them(rng):
 def test_a_class_that_cannot_be_learned_does_not_flood_the_output(rng):
     images = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket", "astronaut")]
     corners = rng.uniform(0, 200, (4, 3, 2))
-    detector = Detector().fit(images[:4], np.concatenate([corners, corners + 70], axis=2))
-    assert detector.threshold_ >= 3.5 and len(detector.detect(images[4])) < 20
+    with pytest.warns(UserWarning, match="average precision is poor"):
+        detector = Detector().fit(images[:4], np.concatenate([corners, corners + 70], axis=2))
+    assert len(detector.detect(images[4])) < 5

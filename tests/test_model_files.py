@@ -188,34 +188,36 @@ def test_the_fields_change_only_with_a_migration(path):
 def test_a_migration_gives_a_new_setting_its_old_behaviour(path, monkeypatch):
     class Later(Detector):
         def __init__(self, method="mined", *, shape=None, mirror=True, reg=None, features="fhog", cell_size=None,
-                     seed=0, refine=True):  # fmt: skip
-            super().__init__(method, shape=shape, mirror=mirror, reg=reg, features=features, cell_size=cell_size)
-            self.seed = seed
-            self.refine = refine
+                     seed=0, refine=False, partial=False, rotations=1, zoom=True):  # fmt: skip
+            vars(self).update({name: value for name, value in locals().items() if name != "self"})
 
-    def add_refine(kind, state):
-        state["settings"]["refine"] = False
+    def add_zoom(kind, state):
+        state["settings"]["zoom"] = False
 
     save(trained()["detector"], path)
     expected = {file: output(load(file)) for file in (FILES / "detector.npz", path)}
     monkeypatch.setattr(fastcf, "Detector", Later)
-    monkeypatch.setitem(serialization.MIGRATIONS, serialization.FORMAT_VERSION, add_refine)
+    monkeypatch.setitem(serialization.MIGRATIONS, serialization.FORMAT_VERSION, add_zoom)
     monkeypatch.setattr(serialization, "FORMAT_VERSION", serialization.FORMAT_VERSION + 1)
     for file, detections in expected.items():
-        assert load(file).refine is False
+        assert load(file).zoom is False
         np.testing.assert_array_equal(output(load(file)), detections)
 
 
 @pytest.mark.parametrize("fitted", [False, True])
 def test_a_version_1_extractor_is_known_by_name_alone(path, fitted):
-    detector = Detector(features=edges, cell_size=4)
-    save(detector.fit(*flags(6)) if fitted else detector, path)
-    header, arrays = parts(path)
-    header["state"]["learned"].pop("fingerprint_", None)
-    old = load(written(path, header | {"version": 1}, arrays), features=edges)
-    assert (old.fingerprint_, old.features) == (None, edges)
+    header, arrays = parts(FILES / "detector.npz")
+    header["state"]["settings"]["features"] = {"extractor": "own fhog"}
+    if not fitted:
+        header["state"]["learned"] = {}
+
+    def fhog(image):
+        return fastcf.fhog(image, 5)
+
+    old = load(written(path, header, arrays), features=fhog)
+    assert (old.fingerprint_, old.features) == (None, fhog)
     if fitted:
-        np.testing.assert_array_equal(output(old), output(detector))
+        np.testing.assert_allclose(output(old)[0], EXPECTED["detector"][0], atol=0.5)
 
 
 def assert_refused_unread(path, header, arrays):

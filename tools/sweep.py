@@ -1,6 +1,7 @@
 """Tiny and odd inputs through every Cython kernel. It checks only that results are finite: see `sanitize.py`."""
 
 import os
+import warnings
 from itertools import product
 
 import numpy as np
@@ -125,14 +126,11 @@ def find_peaks():
 
 def detect():
     for shape, cell in [((3, 3), 2), ((4, 7), 5), ((9, 4), 3)]:
-        detector = fastcf.Detector(cell_size=cell)
-        detector.template_ = rng.standard_normal((31, *shape), np.float32)
-        detector.mean_ = np.full(31, 0.1, np.float32)
-        detector.threshold_ = 1.0
-        detector.box_shape_ = (shape[0] - 1.0, shape[1] - 1.0)
-        detector.cell_size_ = cell
-        detector.min_size_ = 8.0
-        detector.typical_size_ = detector.preferred_size_ = 16.0
+        boxes = [[4, 4, 4 + 3 * shape[1], 4 + 3 * shape[0]]] * 4
+        scenes = rng.random((4, 60, 70, 3))
+        detector = fastcf.Detector(shape=shape, cell_size=cell, refine=cell != 2, rotations=cell // 2)
+        with warnings.catch_warnings(action="ignore"):  # noise cannot be learned
+            detector.fit(scenes, boxes)
         for width in SIDES * 2:
             settings = {"scale_step": pick([1.1, 1.2, 2, 4]), "max_detections": pick([1, 100])}
             yield detector.detect(image(pick(SIDES), width), pick([0, 0.5]), pick([None, 4, 30]), **settings).boxes

@@ -18,7 +18,7 @@ from fastcf.models.detector._template import SCORING, Template
 
 @dataclass(frozen=True)
 class BandSettings:
-    band_cells: int = 100_000  # larger levels are cut up, so memory does not grow with the image
+    band_cells: int = 50_000  # larger levels are cut up, so memory does not grow with the image
     most_cells: int = 2**29  # a larger scan takes minutes, and nearly always comes from a mistaken size
     weight_nanoseconds: float = 0.01  # for one weight at one position, against about 1 for one pixel's features
 

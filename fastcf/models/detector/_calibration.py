@@ -17,7 +17,7 @@ class CalibrationSettings:
     class_spread: float = 1.0  # of a class's log odds about those of all classes
     detections_per_object: float = 3  # weaker ones lie far from any useful threshold, and would bend the curve
     spare_detections: int = 10
-    least_precision: float = 0.3  # at the threshold; for a class that was not learned, few boxes are better than many
+    least_precision: float = 0.2  # at the threshold; for a class that was not learned, few boxes are better than many
     newton_steps: int = 30
 
 

@@ -59,6 +59,7 @@ class Cascade:
             proposals = propose(peaks, self.refiner.proposal_score, REFINER.fewest_proposals)
             look = partial(regress, pyramid.pixels, embedding=self.refiner.embedding, head=head)
             found = rescored(*follow(proposals, look, len(head.intercept)), head.margin_share)
+            found = self._in_size_range(found)
             found = suppress_overlaps(found, calibration.from_unit(threshold), REFINED_SUPPRESSION)
         found = clipped(found, pyramid.pixels.shape)
         scores = np.maximum(calibration.to_unit(found.scores, found.classes), threshold)  # whatever the rounding
@@ -66,6 +67,13 @@ class Cascade:
             scores = demote_rivals(found.boxes, scores)
         order = best_first(scores)
         return replace(found, scores=scores)[order[scores[order] >= threshold]]
+
+    def _in_size_range(self, found: Candidates) -> Candidates:
+        """Without the boxes that were moved to sizes that no template seeks."""
+        _, heights = box_sides(found.boxes).T
+        smallest = min(template.min_size for template in self.templates) / REFINER.size_slack
+        largest = max(template.max_size for template in self.templates) * REFINER.size_slack
+        return found[(smallest <= heights) & (heights <= largest)]
 
     def score(self, pixels: np.ndarray, boxes: np.ndarray, extractor: Extractor) -> np.ndarray:
         """The (n, classes) scores, from 0 to 1, of upright boxes."""

@@ -24,7 +24,7 @@ class Resolution(NamedTuple):
 
 
 FINE = Resolution(100, 30, 2.5, 1.5, 1.2)  # for a scan that has the last word
-COARSE = Resolution(80, 22, 6.5, 1.0, 1.4)  # for one that only proposes
+COARSE = Resolution(64, 22, 7.0, 1.0, 1.4)  # for one that only proposes
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,12 @@ class LessonSettings:
     jitter: tuple[float, float, float, float] = (0.13, 0.13, 0.2, 0.2)  # the deviations of a box's offsets
     miss_iou: float = 0.3  # the target rises from 0 here
     fit_iou: float = 0.8  # to 1 here, so that tighter boxes score higher
-    angle_slack: float = 1.3  # times the reach of a template; windows turned further from an object teach nothing
+    angle_slack: float = 1.3  # times the reach of a template; a window turned further from an object misses it
+    centred_iou: float = 0.6  # but from here it teaches nothing, since round objects look right at any angle
+    stray_share: float = 0.3  # with rotations, this many jittered windows get any angle and a wider shift
+    stray_gain: float = 4
+    cut_share: float = 0.1  # this many see their object cut by the image's border
+    cut_depth: float = 0.15  # by up to this fraction, on each side
 
 
 LESSONS = LessonSettings()
@@ -51,14 +56,14 @@ def lessons_for(
     upright = upright_boxes(boxes, angles)
     aligned = np.abs(signed_angles(angles)) <= LESSONS.angle_slack * angle_reach
     nearest, overlaps = image.nearest_objects(np.where(aligned[:, None], boxes, upright))
-    near = overlaps > LESSONS.miss_iou
+    near = aligned & (overlaps > LESSONS.miss_iou)
     classes = np.full(len(boxes), -1)
     classes[near] = image.classes[nearest[near]]
     offsets = np.zeros((len(boxes), OFFSETS))
     offsets[near] = offsets_to(image.boxes[nearest[near]], boxes[near], angles[near])
-    fits = np.clip((overlaps - LESSONS.miss_iou) / (LESSONS.fit_iou - LESSONS.miss_iou), 0, 1)
-    # A round or symmetric object looks right at other angles too, so those windows are no negatives.
-    return Lessons(boxes, angles, folds, classes, fits, offsets, np.where(near, aligned, ~image.is_ignored(upright)))
+    fits = near * np.clip((overlaps - LESSONS.miss_iou) / (LESSONS.fit_iou - LESSONS.miss_iou), 0, 1)
+    usable = near | ((overlaps < LESSONS.centred_iou) & ~image.is_ignored(upright))
+    return Lessons(boxes, angles, folds, classes, fits, offsets, usable)
 
 
 def first_lessons(
@@ -91,13 +96,29 @@ def first_lessons(
     lessons = Lessons.joined(parts)
     channels = np.empty((len(lessons), CHANNELS, DESCRIPTOR.cells, DESCRIPTOR.cells), np.float32)
 
+    is_cut = (lessons.fits > 0) & (rng.random(len(lessons)) < LESSONS.cut_share)
+    depths = rng.uniform(0, LESSONS.cut_depth, (len(lessons), 4)) * rng.integers(2, size=(len(lessons), 1))
+    depths[rng.random(depths.shape) < 0.4] = -1  # these sides stay whole
+
     def fill(batch: tuple[LabelledImage, slice]) -> None:
         image, rows = batch
-        channels[rows] = describe(image.pixels(), lessons.boxes[rows], lessons.angles[rows], context)
+        pixels = image.pixels()
+        channels[rows] = describe(pixels, lessons.boxes[rows], lessons.angles[rows], context)
+        for row in rows.start + np.flatnonzero(is_cut[rows]):
+            channels[row] = _describe_cut(pixels, lessons[row : row + 1], depths[row], context)
 
     for _ in map_with_progress(fill, batches, "describing"):
         pass
     return lessons, channels
+
+
+def _describe_cut(pixels: np.ndarray, lesson: Lessons, depths: np.ndarray, context: float) -> np.ndarray:
+    """One window's channels, had the image ended these fractions inside each side of its object."""
+    (box,), _ = moved(lesson.boxes, lesson.angles, lesson.offsets)
+    edges = box + depths * np.tile(box[2:] - box[:2], 2) * (1, 1, -1, -1)
+    left, top, right, bottom = np.clip(edges, 0, np.tile(pixels.shape[1::-1], 2) - 1).astype(np.intp)
+    part = pixels[top : bottom + 1, left : right + 1]
+    return describe(part, lesson.boxes - (left, top, left, top), lesson.angles, context)[0]
 
 
 def _jittered(
@@ -112,5 +133,9 @@ def _jittered(
     strengths = rng.uniform(0, 1.5, (len(objects), 1))  # from exact boxes to near misses
     shifts = strengths * LESSONS.jitter * rng.standard_normal((len(objects), 4))
     turns = np.radians(LESSONS.angle_slack * angle_reach) * rng.uniform(-1, 1, len(objects))
+    if angle_reach:
+        strays = rng.random(len(objects)) < LESSONS.stray_share
+        turns[strays] = rng.uniform(-np.pi, np.pi, np.count_nonzero(strays))
+        shifts[strays, :2] *= LESSONS.stray_gain
     boxes, angles = moved(data.objects.boxes[objects], np.zeros(len(objects)), np.column_stack([shifts, turns]))
     return objects, boxes, angles

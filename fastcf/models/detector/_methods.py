@@ -16,8 +16,8 @@ from fastcf.correlation import gaussian_response
 class SolveSettings:
     mined_rtol: float = 1e-2  # accuracy stops changing well before this
     toeplitz_rtol: float = 1e-3  # the published method stays nearer to the exact solution
-    background_fraction: float = 0.8  # of the mined covariance; it covers what a few thousand windows cannot
-    hard_fraction: float = 0.2  # of the negatives' mean; the rest is the background's, which is 0
+    background_fraction: float = 0.7  # of the mined covariance; it covers what a few thousand windows cannot
+    hard_fraction: float = 0.3  # of the negatives' mean; the rest is the background's, which is 0
     mccf_sigma: float = 0.7  # cells; about as far as a jittered positive is from its object
     variance_reg: float = 0.01  # of `reg`; keeps the response's variance positive even if the background is blank
 

@@ -28,6 +28,7 @@ class RefinerSettings:
     other_class_drop: float = 3.0  # the scan's score counts this much less for classes whose templates did not give it
     promising: float = 0.12  # a window whose regression reaches this is moved, and looked at again
     most_offset: float = 0.7  # the regression has seen no larger ones
+    size_slack: float = 1.3  # how far past the sizes scanned a box may end up
     batch: int = 96  # windows; their channels stay in cache
     window_nanoseconds: float = 25_000
 

@@ -26,7 +26,9 @@ from fastcf.solvers import StationaryStats
 @dataclass(frozen=True)
 class TrainingSettings:
     few_images: int = 3  # boxes in no more images are taken for examples, among other objects that are unlabelled
-    fewest_to_refine: int = 8  # objects; with fewer, held-out folds cannot show whether a second stage helps
+    fewest_to_refine: int = 3  # objects; one for each fold
+    few_objects: int = 8  # with fewer, a second stage must show a clear gain, since the scan generalises better
+    clear_gain: float = 0.1  # in held-out AP
     tight_room: float = 1.2  # images no larger than this times their boxes show no background
 
 
@@ -87,9 +89,11 @@ def _train_stages(
     trainer = ScanTrainer(data, given, COARSE, options, rng)
     coarse, regions, scanned = _train_scan(trainer, 1)
     refined = _add_second_stage(data, coarse, regions, scanned, trainer.proposal_score(regions, scanned), options, rng)
-    if options.refine or options.rotations > 1 or _merit(refined) >= _merit(coarse):
+    merit = _merit(refined) - (TRAINING.clear_gain if len(data.objects) < TRAINING.few_objects else 0)
+    if options.refine or options.rotations > 1 or merit >= _merit(coarse):
         return refined
-    return max(refined, _train_stages(data, given, options._replace(refine=False), rng), key=_merit)
+    fine = _train_stages(data, given, options._replace(refine=False), rng)
+    return refined if merit > _merit(fine) else fine
 
 
 def _merit(trained: _Trained) -> float:
