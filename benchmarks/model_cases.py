@@ -15,10 +15,10 @@ def trained_detector():
     return fastcf.Detector().fit(*inputs.scenes(8))
 
 
-def fit_detector(count):
+def fit_detector(count, refine="auto"):
     images, boxes = inputs.scenes(count)
     peer = partial(peers.train_dlib, images, boxes, DLIB_WINDOW, 110, threads=1)
-    return Case(partial(fastcf.Detector().fit, images, boxes), {"dlib": peer}, tolerance=None)
+    return Case(partial(fastcf.Detector(refine=refine).fit, images, boxes), {"dlib": peer}, tolerance=None)
 
 
 def detect(width, height, peer):
@@ -65,7 +65,11 @@ def background_stats(count):
 
 
 CASES = {
-    "Detector.fit": {"8 images": partial(fit_detector, 8), "40 images": partial(fit_detector, 40)},
+    "Detector.fit": {
+        "8 images": partial(fit_detector, 8),
+        "40 images": partial(fit_detector, 40),
+        "40 images, refine=False": partial(fit_detector, 40, False),
+    },
     "Detector.detect": {
         f"{width}x{height}, {peer}'s sizes": partial(detect, width, height, peer)
         for width, height in ((640, 480), (1920, 1080))

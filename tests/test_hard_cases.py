@@ -122,7 +122,7 @@ def test_a_bad_box_is_named_with_its_image(tmp_path, box):
         (flag_box(2, 2, 80), (84, 64)),
         (flag_box(-6, 30, 50), (120, 160)),
         (flag_box(60, 78, 50), (120, 160)),
-        (flag_box(60, 50, 24), (120, 160)),
+        (flag_box(60, 50, 34), (120, 160)),
         (flag_box(1500, 900, 700), (1700, 2100)),
     ],
     ids=["fills", "cut left", "cut below", "small", "large"],

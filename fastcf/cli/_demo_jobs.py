@@ -38,16 +38,16 @@ def _coins(background: list[np.ndarray]) -> Image.Image:
 
 
 def _face(background: list[np.ndarray]) -> Image.Image:
-    click.echo(f"\nFaces: learn from {_FACES} thumbnails of 25x25 pixels, then draw the best box in a portrait")
+    click.echo(f"\nFaces: learn from {_FACES} thumbnails of 25x25 pixels, then search a portrait")
     faces = data.lfw_subset()[:_FACES]
     image = data.astronaut()
     found = _train_and_detect(list(faces), [np.array([0, 0, 25, 25])] * _FACES, background, image)
-    picture = _marked(image, Detections(found.boxes[:1], found.scores[:1]))
+    picture = _marked(image, found)
     strip = as_picture((np.hstack(faces[:12]) * 255).astype(np.uint8))
     strip = strip.resize((picture.width, picture.width // 12), Image.Resampling.BICUBIC)
     draw_boxes(strip, np.array([[0, 0, *strip.size]]), colour=GIVEN_COLOUR)
     picture.paste(strip, (0, _HEIGHT - strip.height))
-    return _captioned(picture, f"Trained on {_FACES} thumbnails", "Best detection")
+    return _captioned(picture, f"Trained on {_FACES} thumbnails", f"{counted(len(found), 'face')} found")
 
 
 def _train_and_detect(

@@ -47,7 +47,7 @@ class Scanned(NamedTuple):
 
 
 class ScanTrainer:
-    """The steps that make a first stage. `held_out_scan` may follow `mine`, and `templates` either."""
+    """The steps that make a first stage. Each scan adds negatives, which later solves use."""
 
     def __init__(
         self,
@@ -140,6 +140,8 @@ def _recall_gains(region: Region, proposals: Candidates, worth: np.ndarray) -> n
 
 
 class StripScanner(NamedTuple):
+    """A scanner for the strips of training images."""
+
     scanner: Scanner
     slots: np.ndarray  # of the scanner's templates
     options: Options

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastcf.geometry import best_first, match_boxes
-from fastcf.models.detector._calibration import Calibration, Outcomes, calibrate
+from fastcf.models.detector._calibration import CALIBRATION, Calibration, Outcomes, calibrate
 from fastcf.models.detector._candidates import Candidates
 from fastcf.models.detector._cascade import clipped
 from fastcf.models.detector._examples import TrainingSet
@@ -54,7 +54,7 @@ class Evaluation:
     def calibration(self) -> Calibration:
         outcomes = self._outcomes
         if self._data.n_folds == 1:
-            outcomes = replace(outcomes, scores=np.where(outcomes.hits, HELD_OUT.lone_discount, 1) * outcomes.scores)
+            return _lone_calibration(outcomes)
         n_classes = len(self._objects)
         weights = np.ones(n_classes)
         scores = np.full(n_classes, HELD_OUT.clutter_score)
@@ -107,6 +107,15 @@ class Evaluation:
         hits = ranked.weights * ranked.hits
         precision = np.cumsum(hits) / np.cumsum(ranked.weights)
         return min(float(np.maximum.accumulate(precision[::-1])[::-1] @ hits / self._objects[class_index]), 1.0)
+
+
+def _lone_calibration(outcomes: Outcomes) -> Calibration:
+    """With one object there is no curve to fit: go half-way from the best false detection to others of its kind."""
+    false = outcomes.scores[~outcomes.hits].max(initial=HELD_OUT.clutter_score)
+    others = HELD_OUT.lone_discount * outcomes.scores[outcomes.hits].max(initial=false)
+    return Calibration(
+        (float(max(others + min(false, others), 2 * HELD_OUT.clutter_score) / 2),), CALIBRATION.usual_slope
+    )
 
 
 def _outcomes(region: Region, objects: np.ndarray, found: Candidates) -> Outcomes:

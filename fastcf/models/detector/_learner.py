@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcf._runtime import run_each
+from fastcf._runtime import ceil_div, run_each
 from fastcf.features import mirror_fhog
 from fastcf.models.detector._candidates import Candidates, Table
 from fastcf.models.detector._examples import TrainingSet, grouped
@@ -46,7 +46,7 @@ class Learner:
         self._options = options
         self._slots = [Slot(view, window) for view in views for window in view.windows]
         pairs = cut_positives(data, self._slots, background.mean, options, rng)
-        self.mirrored_classes = self._choose_mirrored(pairs, len(data.classes))
+        self._mirrored_classes = self._choose_mirrored(pairs, len(data.classes))
         self._positives = [self._joined(index, *pair) for index, pair in enumerate(pairs)]
         self._negatives: list[list[Negatives]] = [[] for _ in self._slots]
         self._share = max(MINING.negatives // len(self._slots), MINING.least_share)
@@ -62,12 +62,12 @@ class Learner:
     def _is_symmetric(self, index: int) -> bool:
         """Such a template scores a window and its mirror image as it scores their mean, which halves the work."""
         view, window = self._slots[index]
-        return bool(self.mirrored_classes[view.class_index]) and mirrors_itself(window, self._options)
+        return bool(self._mirrored_classes[view.class_index]) and mirrors_itself(window, self._options)
 
     def _joined(self, index: int, plain: Windows, mirrored: Windows) -> Windows:
         if self._is_symmetric(index):
             return Windows((plain.channels + mirrored.channels) / 2, plain.folds)
-        if self.mirrored_classes[self._slots[index].view.class_index]:
+        if self._mirrored_classes[self._slots[index].view.class_index]:
             return Windows.joined([plain, mirrored])
         return plain
 
@@ -91,7 +91,7 @@ class Learner:
         """Each slot's best false windows among a strip's peaks, whose `templates` are slots."""
         if not self._options.method.uses_negatives:
             return {}
-        quota = -(-MINING.quota_gain * self._share // n_regions)
+        quota = ceil_div(MINING.quota_gain * self._share, n_regions)
         offered = {}
         for rows in grouped(peaks.templates):
             index = int(peaks.templates[rows[0]])

@@ -1,6 +1,7 @@
 """The stationary statistics that all of a detector's templates share."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +55,7 @@ def learn_background(
     cell = float(np.median(np.concatenate([v.windows[0].cell_for(data.objects.boxes[v.members]) for v in views])))
     stats = StationaryStats((rows, columns), options.extractor.settings)
     if given is not None:
-        stats = given if given.count >= STATISTICS.enough_cells else sum([given])  # type: ignore[assignment]  # a copy
+        stats = given if given.count >= STATISTICS.enough_cells else deepcopy(given)
     # Crops are nearly all object, so they are the last resort.
     crops = are_crops(data)
     scenes = [image for image in data.images if not (crops and len(image.boxes))]
