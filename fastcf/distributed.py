@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastcf._runtime import ceil_div, progress, serial, whole_number
-from fastcf.features import Extractor, Features, as_extractor
+from fastcf.features import CELL_SIZE, Extractor, Features, as_extractor
 from fastcf.models import Images, OnError, gather, is_path, not_empty
 from fastcf.solvers import StationaryStats
 
@@ -33,7 +33,7 @@ def stationary_stats(
     paths: Iterable[StrPath],
     max_shape: tuple[int, int],
     features: Features = "fhog",
-    cell_size: int = 8,
+    cell_size: int = CELL_SIZE,
     *,
     batch_size: int = 1024,
     on_error: OnError | None = None,

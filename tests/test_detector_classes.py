@@ -157,9 +157,14 @@ def test_reused_statistics_keep_the_default_cells():
 
 @pytest.mark.parametrize(
     ("labels", "words"),
-    [("a", "one list"), ([["a"]], "each of the 2 images"), (["a", "b"], "one name a box"), ([["a"], []], r"images\[1\]"),
-     ([["a"], [1.5]], "strings")],
-)  # fmt: skip
+    [
+        ("a", "one list"),
+        ([["a"]], "each of the 2 images"),
+        (["a", "b"], "one name a box"),
+        ([["a"], []], r"images\[1\]"),
+        ([["a"], [1.5]], "strings"),
+    ],
+)
 def test_bad_labels_are_explained(labels, words):
     with pytest.raises((TypeError, ValueError), match=words):
         Detector().fit(*flags(2), labels=labels)

@@ -19,7 +19,7 @@ _CONNECT_SECONDS = 10
 @click.option(
     "--max-shape", type=(int, int), default=(26, 26), metavar="ROWS COLUMNS", help="The largest template, in cells."
 )
-@click.option("--cell-size", type=int, default=8, help="A cell's side, in pixels. Detectors take it from the file.")
+@click.option("--cell-size", type=int, default=5, help="A cell's side, in pixels. Detectors take it from the file.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers see the same paths.")
 def stats(
     sources: tuple[Path, ...], output: Path, max_shape: tuple[int, int], cell_size: int, scheduler: str | None

@@ -117,4 +117,4 @@ class Cascade:
 def clipped(found: Candidates, shape: tuple[int, ...]) -> Candidates:
     """The candidates whose upright boxes meet an image of this shape, cut to it."""
     boxes = np.minimum(np.maximum(found.boxes, 0), (shape[1], shape[0]) * 2)
-    return replace(found, boxes=boxes)[(box_sides(boxes) > 0).all(axis=1)]
+    return replace(found, boxes=boxes)[box_sides(boxes).min(axis=1) > 0]

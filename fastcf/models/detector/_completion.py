@@ -82,7 +82,8 @@ def _find_look_alikes(
     data: TrainingSet, given: StationaryStats | None, options: Options, rng: np.random.Generator
 ) -> _Finds:
     trainer = ScanTrainer(with_folds(data), given, FINE, options, rng)
-    trainer.mine([region for region in trainer.regions(FIRST_STAGE.mining_effort) if not len(region.image.boxes)])
+    sample = trainer.regions(FIRST_STAGE.mining_effort, evenly=True)
+    trainer.mine([region for region in sample if not len(region.image.boxes)])
     regions = [region for region in trainer.regions(1) if len(region.image.boxes)]
     scanner = trainer.scanner(None)
     least = COMPLETION.doubtful * COMPLETION.clutter_score

@@ -135,7 +135,7 @@ def _label_names(labels: Any, boxes: list[np.ndarray], source: Images) -> list[l
         return [[DEFAULT_LABEL] * len(each) for each in boxes]
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise TypeError(f"labels must be a sequence with one list of names an image, got {labels!r}")
-    entries = [[] if entry is None else entry for entry in labels]
+    entries: list[Any] = [[] if entry is None else entry for entry in labels]
     if len(entries) != len(boxes):
         raise ValueError(f"labels must have one entry for each of the {len(boxes)} images, got {len(entries)}")
     return [_names(entry, len(boxes[index]), f"labels of {source.name(index)}") for index, entry in enumerate(entries)]

@@ -24,8 +24,8 @@ from fastcf.solvers import StationaryStats
 
 @dataclass(frozen=True)
 class FirstStageSettings:
-    mining_effort: float = 0.15  # of the held-out scan's; the first negatives need only be plausible
-    lone_effort: float = 0.3  # of a held-out scan that no second stage will learn from
+    mining_effort: float = 0.17  # of the held-out scan's; the first negatives need only be plausible
+    lone_effort: float = 0.2  # of a held-out scan that no second stage will learn from
     # The usual number of proposals an image is the larger of these two.
     proposals_per_image: int = 40
     proposals_per_object: int = 4  # of a crowded image
@@ -74,8 +74,8 @@ class ScanTrainer:
         """Solve with all the windows so far."""
         return tuple(self.learner.templates().values())
 
-    def regions(self, effort: float) -> list[Region]:
-        return sample_regions(self.data, self.views, effort, self._rng)
+    def regions(self, effort: float, evenly: bool = False) -> list[Region]:
+        return sample_regions(self.data, self.views, effort, evenly, self._rng)
 
     def scanner(self, held_out: int | None) -> "StripScanner":
         templates = self.learner.templates(held_out if self.data.n_folds > 1 else None)

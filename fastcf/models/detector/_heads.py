@@ -19,7 +19,7 @@ class HeadSettings:
     object_share: float = 0.6  # of the centres lie on objects
     object_fit: float = 0.4
     score_reg: float = 1e-5
-    offset_reg: float = 1e-4
+    offset_reg: float = 3e-5
     solve_nanoseconds: float = 1e7
 
 

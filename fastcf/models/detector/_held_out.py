@@ -71,7 +71,7 @@ class Evaluation:
 
     def mean_average_precision(self) -> float:
         """Over the classes that could be measured, or 0."""
-        values = [self._average_precision(index) for index in np.flatnonzero(self.measured)]
+        values = [self._average_precision(index) for index in np.flatnonzero(self.measured).tolist()]
         return float(np.mean(values)) if values else 0
 
     def report(self, calibration: Calibration, complete: bool = True) -> tuple[ClassReport, ...]:

@@ -14,14 +14,14 @@ from fastcf.models.detector._regions import Region
 
 @dataclass(frozen=True)
 class LessonSettings:
-    jittered: int = 6000  # windows near objects; with the proposals, they bound memory and time
-    proposals: int = 6000
-    most_copies: int = 60  # of one object; further jitters repeat each other
+    jittered: int = 7500  # windows near objects; with the proposals, they bound memory and time
+    proposals: int = 5000
+    most_copies: int = 80  # of one object; further jitters repeat each other
     most_objects: int = 2000  # bounds the images read
     balance: float = 0.5  # 0 draws every object alike, and 1 every class
-    jitter: tuple[float, float, float, float] = (0.13, 0.13, 0.2, 0.2)  # the deviations of a box's offsets
+    jitter: tuple[float, float, float, float] = (0.11, 0.11, 0.17, 0.17)  # the deviations of a box's offsets
     miss_iou: float = 0.3  # the target rises from 0 here
-    fit_iou: float = 0.8  # to 1 here, so that tighter boxes score higher
+    fit_iou: float = 0.85  # to 1 here, so that tighter boxes score higher
     angle_slack: float = 1.3  # times the reach of a template; a window turned further from an object misses it
     centred_iou: float = 0.6  # but from here it teaches nothing, since round objects look right at any angle
     stray_share: float = 0.3  # with rotations, this many jittered windows get any angle and a wider shift
@@ -85,7 +85,7 @@ def first_lessons(
     images = np.concatenate([data.objects.images[objects], np.array([r.image_index for r in regions])[strips]])
     folds = np.concatenate([data.objects.folds[objects], np.array([r.fold for r in regions])[strips]])
 
-    batches = []  # each holds rows of one image, and begins where the last one ends
+    batches: list[tuple[LabelledImage, slice]] = []  # each holds rows of one image, and begins where the last one ends
     parts = []
     for rows in grouped(images):
         image = data.images[images[rows[0]]]

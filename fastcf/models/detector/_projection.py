@@ -11,7 +11,7 @@ from fastcf.models.detector._descriptor import BRIGHTNESS, CONTRAST, DESCRIPTOR,
 class ProjectionSettings:
     """Each group of channels is scaled to a fixed share of the variance, so no data set's contrast matters."""
 
-    windows: int = 2500  # a sample that fixes the leading axes well enough
+    windows: int = 2000  # a sample that fixes the leading axes well enough
     fit_weight: float = 10  # windows on objects are this much likelier to be in it, so the axes follow their detail
     shape_axes: int = 96  # more add noise to the distances
     colour_axes: int = 32

@@ -25,7 +25,7 @@ class RegionSettings:
     total_cells: int = 5_000_000  # bounds the time and memory, however many images there are
     strip_cells: int = 100_000  # larger images are sampled in strips, so that many images contribute
     strip_overhead: int = 8_000  # what reading an image and refining its proposals cost
-    empty_share: float = 0.3  # of the sample, which is spread evenly; the rest follows each class's objects
+    even_share: float = 0.3  # of the sample, which is spread evenly; the rest follows each class's objects
     on_object: float = 0.3  # a window with this IoU goes with its object, whichever strip holds its own centre
 
 
@@ -102,15 +102,18 @@ def _image_folds(data: TrainingSet, n_folds: int) -> np.ndarray:
     return folds
 
 
-def sample_regions(data: TrainingSet, views: list[View], effort: float, rng: np.random.Generator) -> list[Region]:
-    """Strips worth the fraction `effort` of the budget, in order. Those with rare classes are likelier."""
+def sample_regions(
+    data: TrainingSet, views: list[View], effort: float, evenly: bool, rng: np.random.Generator
+) -> list[Region]:
+    """Strips worth the fraction `effort` of the budget, in order. Unless `evenly`, rare classes are likelier."""
     finest_cell = min(view.sizes[0] / view.windows[0].box_height for view in views)
     regions = [strip for index, image in enumerate(data.images) for strip in _strips(index, image, finest_cell)]
     cells = np.array([region.fraction * math.prod(region.image.shape) for region in regions]) / finest_cell**2
-    costs = cells + REGIONS.strip_overhead
+    costs = cells + effort * REGIONS.strip_overhead  # a lighter pass does less with each strip
     rarity = 1 / (len(data.classes) * data.class_counts)
     object_shares = np.array([rarity[region.image.classes[region.objects]].sum() for region in regions])
-    shares = REGIONS.empty_share * costs / costs.sum() + (1 - REGIONS.empty_share) * object_shares
+    even_share = 1 if evenly else REGIONS.even_share
+    shares = even_share * costs / costs.sum() + (1 - even_share) * object_shares
     chances = _chances(shares / np.sqrt(costs), costs, effort * REGIONS.total_cells)
     # Systematic sampling keeps the total, and the spread over the folds, close to what is expected.
     chosen = np.flatnonzero(np.diff(np.floor(np.append(0, np.cumsum(chances)) + rng.random())))

@@ -60,7 +60,7 @@ def _plain(value: Any) -> Any:
 
 def from_plain(plain: dict[str, Any]) -> Learned:
     """The inverse of `to_plain`. Arrays may still be unread."""
-    parts = {
+    parts: dict[str, Any] = {
         "templates_": tuple(Template(**template) for template in plain["templates_"]),
         "classes_": list(plain["classes_"]),
         "calibration_": Calibration(**plain["calibration_"]),

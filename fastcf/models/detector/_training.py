@@ -101,7 +101,7 @@ def _merit(trained: _Trained) -> float:
 
 
 def _train_scan(trainer: ScanTrainer, effort: float) -> tuple[_Trained, list[Region], list[Scanned]]:
-    trainer.mine(trainer.regions(FIRST_STAGE.mining_effort))
+    trainer.mine(trainer.regions(FIRST_STAGE.mining_effort * effort, evenly=True))
     regions = trainer.regions(effort)
     scanned = trainer.held_out_scan(regions)
     evaluation = Evaluation(trainer.data, regions, [each.detections for each in scanned])
