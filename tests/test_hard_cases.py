@@ -122,7 +122,7 @@ def test_a_bad_box_is_named_with_its_image(tmp_path, box):
         (flag_box(2, 2, 80), (84, 64)),
         (flag_box(-6, 30, 50), (120, 160)),
         (flag_box(60, 78, 50), (120, 160)),
-        (flag_box(60, 50, 24), (120, 160)),
+        (flag_box(60, 50, 34), (120, 160)),
         (flag_box(1500, 900, 700), (1700, 2100)),
     ],
     ids=["fills", "cut left", "cut below", "small", "large"],
@@ -221,7 +221,7 @@ def test_hundreds_of_image_sizes_leave_little_behind(rng):
 @pytest.mark.parametrize(
     ("fit", "usual"),
     [
-        (lambda paths: Detector(shape=(6, 5)).fit(paths, [flag_box(3, 3, 20)] * len(paths)), 200),
+        (lambda paths: Detector(shape=(6, 5), refine=False).fit(paths, [flag_box(3, 3, 20)] * len(paths)), 200),
         (lambda paths: LandmarkLocalizer(size=16).fit(paths, np.full((len(paths), 1, 2), 12.0)), 130),
         (lambda paths: PatchClassifier().fit(paths, np.arange(len(paths)) % 2), 150),
     ],

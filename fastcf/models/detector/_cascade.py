@@ -58,7 +58,8 @@ class Cascade:
             peaks = scanner.scan(pyramid, REFINER.least_margin)
             proposals = propose(peaks, self.refiner.proposal_score, REFINER.fewest_proposals)
             look = partial(regress, pyramid.pixels, embedding=self.refiner.embedding, head=head)
-            found = rescored(*follow(proposals, look, len(head.intercept)))
+            found = rescored(*follow(proposals, look, len(head.intercept)), head.margin_share)
+            found = self._in_size_range(found)
             found = suppress_overlaps(found, calibration.from_unit(threshold), REFINED_SUPPRESSION)
         found = clipped(found, pyramid.pixels.shape)
         scores = np.maximum(calibration.to_unit(found.scores, found.classes), threshold)  # whatever the rounding
@@ -66,6 +67,13 @@ class Cascade:
             scores = demote_rivals(found.boxes, scores)
         order = best_first(scores)
         return replace(found, scores=scores)[order[scores[order] >= threshold]]
+
+    def _in_size_range(self, found: Candidates) -> Candidates:
+        """Without the boxes that were moved to sizes that no template seeks."""
+        _, heights = box_sides(found.boxes).T
+        smallest = min(template.min_size for template in self.templates) / REFINER.size_slack
+        largest = max(template.max_size for template in self.templates) * REFINER.size_slack
+        return found[(smallest <= heights) & (heights <= largest)]
 
     def score(self, pixels: np.ndarray, boxes: np.ndarray, extractor: Extractor) -> np.ndarray:
         """The (n, classes) scores, from 0 to 1, of upright boxes."""
@@ -81,7 +89,7 @@ class Cascade:
             windows = Candidates.joined(by_template)[best * len(boxes) + np.arange(len(boxes))]
             head = self.refiner.head_for(pixels)
             calibration = self._calibration_of(head)
-            raw = class_scores(windows, regress(pixels, windows, self.refiner.embedding, head))
+            raw = class_scores(windows, regress(pixels, windows, self.refiner.embedding, head), head.margin_share)
         return calibration.to_unit(raw, np.arange(n_classes))
 
     def _fitted(self, index: int, pixels: np.ndarray, boxes: np.ndarray, extractor: Extractor) -> Candidates:
@@ -109,4 +117,4 @@ class Cascade:
 def clipped(found: Candidates, shape: tuple[int, ...]) -> Candidates:
     """The candidates whose upright boxes meet an image of this shape, cut to it."""
     boxes = np.minimum(np.maximum(found.boxes, 0), (shape[1], shape[0]) * 2)
-    return replace(found, boxes=boxes)[(box_sides(boxes) > 0).all(axis=1)]
+    return replace(found, boxes=boxes)[box_sides(boxes).min(axis=1) > 0]

@@ -28,7 +28,7 @@ class CompletionSettings:
     # own_fraction * n / (n + own_examples) of their score.
     own_fraction: float = 0.7
     own_examples: float = 3.4
-    fewest_compared: int = 3  # for both rules, however few the examples
+    fewest_compared: int = 2  # for both rules, however few the examples
     doubtful: float = 0.85  # of the bar
     colour_penalty: float = 20  # for each unit of chroma beyond the examples' own variety
     colour_examples: int = 200  # bounds the comparisons
@@ -82,7 +82,8 @@ def _find_look_alikes(
     data: TrainingSet, given: StationaryStats | None, options: Options, rng: np.random.Generator
 ) -> _Finds:
     trainer = ScanTrainer(with_folds(data), given, FINE, options, rng)
-    trainer.mine([region for region in trainer.regions(FIRST_STAGE.mining_effort) if not len(region.image.boxes)])
+    sample = trainer.regions(FIRST_STAGE.mining_effort, evenly=True)
+    trainer.mine([region for region in sample if not len(region.image.boxes)])
     regions = [region for region in trainer.regions(1) if len(region.image.boxes)]
     scanner = trainer.scanner(None)
     least = COMPLETION.doubtful * COMPLETION.clutter_score

@@ -24,15 +24,15 @@ from fastcf.solvers import StationaryStats
 
 @dataclass(frozen=True)
 class FirstStageSettings:
-    mining_effort: float = 0.15  # of the held-out scan's; the first negatives need only be plausible
-    lone_effort: float = 0.3  # of a held-out scan that no second stage will learn from
+    mining_effort: float = 0.17  # of the held-out scan's; the first negatives need only be plausible
+    lone_effort: float = 0.2  # of a held-out scan that no second stage will learn from
     # The usual number of proposals an image is the larger of these two.
     proposals_per_image: int = 40
     proposals_per_object: int = 4  # of a crowded image
     crowded_percentile: float = 90
     # Up to this many times as many are made, as long as each further multiple reaches enough new objects.
     most_proposals: float = 8
-    recall_per_multiple: float = 0.01
+    recall_per_multiple: float = 0.02
     reaching_iou: float = 0.45  # the second stage can move such a proposal onto its object
 
 
@@ -47,7 +47,7 @@ class Scanned(NamedTuple):
 
 
 class ScanTrainer:
-    """The steps that make a first stage. `held_out_scan` may follow `mine`, and `templates` either."""
+    """The steps that make a first stage. Each scan adds negatives, which later solves use."""
 
     def __init__(
         self,
@@ -74,8 +74,8 @@ class ScanTrainer:
         """Solve with all the windows so far."""
         return tuple(self.learner.templates().values())
 
-    def regions(self, effort: float) -> list[Region]:
-        return sample_regions(self.data, self.views, effort, self._rng)
+    def regions(self, effort: float, evenly: bool = False) -> list[Region]:
+        return sample_regions(self.data, self.views, effort, evenly, self._rng)
 
     def scanner(self, held_out: int | None) -> "StripScanner":
         templates = self.learner.templates(held_out if self.data.n_folds > 1 else None)
@@ -140,6 +140,8 @@ def _recall_gains(region: Region, proposals: Candidates, worth: np.ndarray) -> n
 
 
 class StripScanner(NamedTuple):
+    """A scanner for the strips of training images."""
+
     scanner: Scanner
     slots: np.ndarray  # of the scanner's templates
     options: Options

@@ -26,7 +26,9 @@ from fastcf.solvers import StationaryStats
 @dataclass(frozen=True)
 class TrainingSettings:
     few_images: int = 3  # boxes in no more images are taken for examples, among other objects that are unlabelled
-    fewest_to_refine: int = 8  # objects; with fewer, held-out folds cannot show whether a second stage helps
+    fewest_to_refine: int = 3  # objects; one for each fold
+    few_objects: int = 8  # with fewer, a second stage must show a clear gain, since the scan generalises better
+    clear_gain: float = 0.1  # in held-out AP
     tight_room: float = 1.2  # images no larger than this times their boxes show no background
 
 
@@ -87,9 +89,11 @@ def _train_stages(
     trainer = ScanTrainer(data, given, COARSE, options, rng)
     coarse, regions, scanned = _train_scan(trainer, 1)
     refined = _add_second_stage(data, coarse, regions, scanned, trainer.proposal_score(regions, scanned), options, rng)
-    if options.refine or options.rotations > 1 or _merit(refined) >= _merit(coarse):
+    merit = _merit(refined) - (TRAINING.clear_gain if len(data.objects) < TRAINING.few_objects else 0)
+    if options.refine or options.rotations > 1 or merit >= _merit(coarse):
         return refined
-    return max(refined, _train_stages(data, given, options._replace(refine=False), rng), key=_merit)
+    fine = _train_stages(data, given, options._replace(refine=False), rng)
+    return refined if merit > _merit(fine) else fine
 
 
 def _merit(trained: _Trained) -> float:
@@ -97,7 +101,7 @@ def _merit(trained: _Trained) -> float:
 
 
 def _train_scan(trainer: ScanTrainer, effort: float) -> tuple[_Trained, list[Region], list[Scanned]]:
-    trainer.mine(trainer.regions(FIRST_STAGE.mining_effort))
+    trainer.mine(trainer.regions(FIRST_STAGE.mining_effort * effort, evenly=True))
     regions = trainer.regions(effort)
     scanned = trainer.held_out_scan(regions)
     evaluation = Evaluation(trainer.data, regions, [each.detections for each in scanned])
@@ -119,11 +123,7 @@ def _add_second_stage(
         for region, each in zip(regions, scanned, strict=True)
     ]
     embedding, grey, colour = RefinerTrainer(data, regions, options, rng).train(proposals)
-    evaluation = Evaluation(data, regions, grey.detections)
-    grey_calibration = evaluation.calibration()
-    colour_head = None
-    if colour is not None:
-        evaluation = Evaluation(data, regions, colour.detections)
-        colour_head = replace(colour.head, calibration=evaluation.calibration())
+    colour_head = None if colour is None else replace(colour.head, calibration=colour.evaluation.calibration())
     refiner = Refiner(embedding, grey.head, colour_head, proposal_score)
-    return _Trained(replace(first.cascade, calibration=grey_calibration, refiner=refiner), evaluation)
+    cascade = replace(first.cascade, calibration=grey.evaluation.calibration(), refiner=refiner)
+    return _Trained(cascade, (colour or grey).evaluation)
