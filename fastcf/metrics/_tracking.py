@@ -114,7 +114,7 @@ def center_precision(predicted: ArrayLike, truth: ArrayLike, threshold: float = 
 
 
 def _has_box(track: _Floats) -> NDArray[np.bool_]:
-    return ~np.isnan(track).all(axis=1)
+    return np.asarray(~np.isnan(track).all(axis=1))
 
 
 def _as_track(value: ArrayLike, name: str) -> _Floats:
