@@ -54,6 +54,16 @@ def test_two_steps_are_those_of_textbook_admm(seed):
         np.testing.assert_allclose(online.h, h[taps], atol=1e-5)
 
 
+def test_another_filter_can_be_tried_and_then_taken_on(rng):
+    online, penalty, ((x, _), *_) = problem(0)
+    h = rng.standard_normal(online.h.shape, np.float32)
+    expected = windows(x, penalty.shape) @ h.ravel()
+    np.testing.assert_allclose(online.respond(online.transform(x), h).ravel(), expected, atol=1e-4)
+    assert not online.respond(online.transform(x)).any()
+    online.restart_from(h)
+    np.testing.assert_allclose(online.respond(online.transform(x)).ravel(), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize(("count", "channels"), [(5, 1), (9, 37), (13, 100)])
 def test_the_row_filter_is_a_ratio_of_running_means(rng, count, channels):
     steps = np.arange(count) - count // 2

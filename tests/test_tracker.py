@@ -69,6 +69,17 @@ def test_nothing_is_learned_while_it_is_gone_and_it_is_found_far_away(frames, ga
     assert found[-1] and np.abs(boxes[-1] - box_at(420, 60)).max() < 4
 
 
+def test_a_drift_that_the_filter_has_learned_is_noticed_and_undone(frames):
+    tracker = Tracker().init(frames[0], PATH[0])
+    follow(tracker, frames[1:])
+    cover = np.add(PATH[-1], (-20, -20, 20, 20))
+    face, cat = frames[-1] / 255, frame_with(occluder=cover) / 255
+    _, _, found = follow(tracker, (face + (cat - face) * min(n / 40, 1) for n in range(55)))
+    assert found[:10].all() and not found[-5:].any() and not tracker._track.is_hidden
+    boxes, _, found = follow(tracker, [frame_with(box_at(380, 80), cover)] * 40)
+    assert found[-1] and np.abs(boxes[-1] - box_at(380, 80)).max() < 6
+
+
 def test_a_target_that_leaves_the_frame_is_lost_and_found_when_it_returns():
     path = [box_at(x, 160) for x in [*range(400, 600, 5), *range(600, 380, -5)]]
     boxes, _, found = run([frame_with(box) for box in path], path[0])

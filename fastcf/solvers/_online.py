@@ -41,11 +41,13 @@ class OnlineFilter:
         self._work.of_sample.forward(x, spectra)
         return spectra
 
-    def respond(self, x: Spectra) -> np.ndarray:
-        """The (H, W) circular response to a transformed sample."""
+    def respond(self, x: Spectra, h: np.ndarray | None = None) -> np.ndarray:
+        """The (H, W) circular response to a transformed sample, of this filter or of another `h` of its shape."""
         work = self._work
+        if h is not None:
+            work.of_filter.forward(h, work.v)
         response = np.empty((1, *self.shape), _FLOAT)
-        conjugate_products(x, work.h, work.y, len(self.h))
+        conjugate_products(x, work.h if h is None else work.v, work.y, len(self.h))
         work.of_response.inverse(work.y, response)
         return response[0]
 
@@ -65,6 +67,11 @@ class OnlineFilter:
             h += held
             work.of_filter.forward(h, work.h)
         self.h = h
+
+    def restart_from(self, h: np.ndarray) -> None:
+        """Replace the filter by a copy of `h`."""
+        self.h = h.copy()
+        self._work.of_filter.forward(self.h, self._work.h)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_work"}

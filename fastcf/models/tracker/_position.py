@@ -79,15 +79,15 @@ class PositionModel:
         """The mean colours of the cells of a target at the view's centre."""
         return self._under_filter(view.colours.means, self._origin)
 
-    def locate(self, view: View, *, anywhere: bool = False) -> Sighting:
-        """Find the target; unless it may be `anywhere`, prefer places near the view's centre."""
+    def locate(self, view: View, *, from_memory: bool = False) -> Sighting:
+        """Find the target, preferring the view's middle; or `from_memory`, with the slow filter and no preference."""
         channels, likelihood = self._channels(view)
         spectra = self._filter.transform(channels * self._window)
-        response = self._filter.respond(spectra)
+        response = self._filter.respond(spectra, self._slow_filter if from_memory else None)
         votes = self._down @ likelihood @ self._across.T
         response = response[: votes.shape[0], : votes.shape[1]]  # further on, the filter wraps round
         points, values = find_peaks(response + SETTINGS.colour_vote * votes)
-        if not anywhere:
+        if not from_memory:
             reach = SETTINGS.reach * SETTINGS.cells / SETTINGS.region
             values = values * np.exp(np.square(points - self._origin).sum(axis=1) / (-2 * reach**2))
         point = points[values.argmax()]
@@ -107,6 +107,10 @@ class PositionModel:
     def remember(self) -> None:
         """Move the slow filter towards the present one."""
         self._slow_filter += SETTINGS.memory_rate * (self._filter.h - self._slow_filter)
+
+    def revert(self) -> None:
+        """Drop what the present filter has learned beyond the slow one."""
+        self._filter.restart_from(self._slow_filter)
 
     def _channels(self, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The filter's channels, of zero mean, and each cell's likelihood of being target."""

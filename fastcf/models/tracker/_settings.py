@@ -51,11 +51,14 @@ class Settings:
 
     # Losing the target, and finding it again
     lost_below: float = 0.27  # of the usual peak
-    regained_above: float = 0.47  # higher, so that the search does not settle on clutter
+    regained_above: float = 0.47  # higher, so that a hidden target is not replaced by clutter
     peak_rate: float = 0.02  # of the usual peak
     memory_rate: float = 0.005  # of the slow filter, which notices a drift that the fast one has learned
     least_likeness: float = 0.05  # to the slow filter and the first colours
-    distant_likeness: float = 0.075  # a jump across the frame needs more
+    least_fraction: float = 0.3  # of the usual likeness, for vivid targets, whose filters also answer to clutter
+    jump_likeness: float = 0.12  # a jump across the frame needs more
+    jump_fraction: float = 0.6  # and this much of the usual likeness, which clutter seldom reaches
+    jump_margin: float = 1.5  # and this many times the likeness of the place that it leaves
     likeness_rate: float = 0.2  # smooths over a blurred frame or two
     frames_a_ring: int = 10  # lost frames after which the search reaches one region further
 

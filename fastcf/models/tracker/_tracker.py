@@ -127,21 +127,27 @@ class _Track:
         self.sizes = SizeModel(sighting, self.position.target_cells)
         self.appearance = self.position.appearance(view)
         self.usual_peak = max(sighting.peak, _LEAST_PEAK)
-        self.likeness = sighting.likeness
+        self.likeness = self.usual_likeness = sighting.likeness
         self.sightings = 1
-        self.hidden_frames = 0
+        self.lost_frames = 0
+        self.is_hidden = False
         self.evidence = self._evidence(sighting)
 
     def advance(self, frame: np.ndarray) -> Tracked:
         view = self.position.view(frame, self.centre + SETTINGS.momentum * self.velocity, self.size)
         if self.evidence > 1 and self._is_unchanged(view):
             return self._result()
-        # This is the last read of the frame, so one that is refused has changed nothing.
-        sighting = self._best_sighting(frame, view)
-        if self._visibility(sighting) > 1:
-            self._follow(sighting)
+        near = self.position.locate(view)
+        is_visible = self._visibility(near) > 1
+        far = None if is_visible and self.evidence > 1 else self._search(frame, near)
+        # The frame has now been read, so one that was refused has changed nothing.
+        if far is not None:
+            self._jump_to(far)
+        elif is_visible:
+            self._follow(near)
         else:
-            self._wait(sighting)
+            self._wait(near)
+        self.lost_frames = 0 if self.evidence > 1 else self.lost_frames + 1
         return self._result()
 
     def _is_unchanged(self, view: View) -> bool:
@@ -152,49 +158,59 @@ class _Track:
 
     def _visibility(self, sighting: Sighting) -> float:
         """Above 1 if the peak is high enough to follow."""
-        least = SETTINGS.regained_above if self.hidden_frames else SETTINGS.lost_below
+        least = SETTINGS.regained_above if self.is_hidden else SETTINGS.lost_below
         return sighting.peak / (least * self.usual_peak)
 
     def _evidence(self, sighting: Sighting) -> float:
         """Above 1 if there is something to follow, and it still resembles the target."""
-        return min(self._visibility(sighting), self.likeness / SETTINGS.least_likeness)
+        least = max(SETTINGS.least_likeness, SETTINGS.least_fraction * self.usual_likeness)
+        return min(self._visibility(sighting), self.likeness / least)
 
-    def _best_sighting(self, frame: np.ndarray, view: View) -> Sighting:
-        near = self.position.locate(view)
-        if self._visibility(near) > 1:
-            return near
-        centre = search_centre(self.centre, view.cell, self.frame_size, self.hidden_frames)
-        far = self.position.locate(self.position.view(frame, centre, self.size), anywhere=True)
-        is_strong = far.peak > SETTINGS.regained_above * self.usual_peak
-        return far if is_strong and far.likeness > SETTINGS.distant_likeness else near
+    def _search(self, frame: np.ndarray, near: Sighting) -> Sighting | None:
+        """Try one more region, with the slow filter, since the present one may have learned an occluder."""
+        centre = search_centre(self.centre, near.view.cell, self.frame_size, self.lost_frames)
+        far = self.position.locate(self.position.view(frame, centre, self.size), from_memory=True)
+        least = max(SETTINGS.jump_likeness, SETTINGS.jump_fraction * self.usual_likeness)
+        is_better = far.likeness > max(least, SETTINGS.jump_margin * near.likeness)
+        return far if is_better and far.peak > _LEAST_PEAK else None
+
+    def _jump_to(self, sighting: Sighting) -> None:
+        self.position.revert()
+        self.likeness = sighting.likeness
+        self.usual_peak = min(self.usual_peak, SETTINGS.jump_margin * sighting.peak)  # the slow filter's are lower
+        self._follow(sighting)
+        self.velocity = np.zeros(2)
 
     def _wait(self, sighting: Sighting) -> None:
         """The target is hidden: hold the box, and learn nothing."""
         self.evidence = self._evidence(sighting)
         self.velocity = np.zeros(2)
-        self.hidden_frames += 1
+        self.is_hidden = True
 
     def _follow(self, sighting: Sighting) -> None:
         self.likeness += SETTINGS.likeness_rate * (sighting.likeness - self.likeness)
         self.evidence = self._evidence(sighting)
         self._move_to(sighting)
         self._learn(sighting)
-        self.hidden_frames = 0
+        self.is_hidden = False
 
     def _move_to(self, sighting: Sighting) -> None:
-        if not self.hidden_frames:
+        if not self.is_hidden:
             self.velocity = (self.velocity + sighting.centre - self.centre) / 2
         # The centre never moves further out of the frame, where there is nothing to see.
         self.centre = sighting.centre.clip(np.minimum(self.centre, 0), np.maximum(self.centre, self.frame_size))
-        self.size = (self.size * self.sizes.follow(sighting)).clip(SETTINGS.least_side, self.largest_size)
+        trust = min(sighting.peak / self.usual_peak, 1) ** 2  # a half-covered target looks smaller than it is
+        self.size = (self.size * self.sizes.follow(sighting) ** trust).clip(SETTINGS.least_side, self.largest_size)
 
     def _learn(self, sighting: Sighting) -> None:
         self.position.learn(sighting)
-        if self.evidence > 1:
-            self.position.remember()
         self.appearance = self.position.appearance(sighting.view)
         self.sightings += 1
         self.usual_peak += max(SETTINGS.peak_rate, 1 / self.sightings) * (sighting.peak - self.usual_peak)
+        if self.evidence > 1:
+            self.position.remember()
+            rate = max(SETTINGS.memory_rate, 1 / self.sightings)
+            self.usual_likeness += rate * (sighting.likeness - self.usual_likeness)
 
     def _result(self) -> Tracked:
         odds = max(self.evidence, 0.0) ** 2
