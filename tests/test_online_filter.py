@@ -89,6 +89,8 @@ def test_colour_cells_are_block_means_and_their_bins(rng, shape):
     inner = np.broadcast_to(image, (*shape[:2], 3))[4 : 4 + 4 * rows, 4 : 4 + 4 * columns]
     red, green, blue = inner.reshape(rows, 4, columns, 4, 3).mean(axis=(1, 3)).transpose(2, 0, 1)
     quarters = inner.reshape(2 * rows, 2, 2 * columns, 2, 3).mean(axis=(1, 3))
-    means, bins = colour_cells(image, 16)
+    means, bins = cells = colour_cells(image, 16)
+    table = rng.random(16**3, np.float32)
+    np.testing.assert_allclose(cells.look_up(table), table[bins].reshape(rows, 2, -1, 2).mean(axis=(1, 3)), atol=1e-6)
     np.testing.assert_allclose(means, [(red + green + blue) / 3, red - green, (red + green) / 2 - blue], atol=1e-6)
     np.testing.assert_array_equal(bins, np.floor(16 * quarters).clip(0, 15) @ [256, 16, 1])

@@ -1,4 +1,4 @@
-"""Mean colours of 4x4 cells, and the histogram bins of their 2x2 quarters, in one pass."""
+"""Mean colours of 4x4 cells, and the histogram bins of their 2x2 quarters, in one pass; and look-ups by bin."""
 
 from libc.stdint cimport uint16_t
 
@@ -40,3 +40,15 @@ def fill(const float[:, :, ::1] image, int levels, float[:, :, ::1] means, uint1
                 means[0, row, column] = (red_sum + green_sum + blue_sum) * <float> (1.0 / 12)
                 means[1, row, column] = (red_sum - green_sum) * <float> 0.25
                 means[2, row, column] = (red_sum + green_sum - 2 * blue_sum) * <float> 0.125
+
+
+def look_up(const uint16_t[:, ::1] bins, const float[::1] table, float[:, ::1] out):
+    """Fill each cell of `out` with the mean of `table` over the bins of its quarters."""
+    cdef index row, column
+    cdef const uint16_t* upper
+    cdef const uint16_t* lower
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            upper = &bins[2 * row, 2 * column]
+            lower = &bins[2 * row + 1, 2 * column]
+            out[row, column] = <float> 0.25 * (table[upper[0]] + table[lower[0]] + table[upper[1]] + table[lower[1]])

@@ -13,6 +13,12 @@ class ColourCells(NamedTuple):
     means: np.ndarray  # float32 (3, rows, columns): brightness, red less green, and yellow less blue
     bins: np.ndarray  # uint16 (2 rows, 2 columns): the RGB histogram bin of each quarter of a cell
 
+    def look_up(self, table: np.ndarray) -> np.ndarray:
+        """Each cell's mean of a float32 `table`, which must have a value for every possible bin."""
+        out = np.empty(self.means.shape[1:], np.float32)
+        _colour_cells.look_up(self.bins, table, out)
+        return out
+
 
 def colour_cells(image: np.ndarray, levels: int) -> ColourCells:
     """Describe a finite, contiguous float32 (H, W, 1 or 3) image, with up to 40 `levels` a colour from 0 to 1.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastcf.features import ColourCells
 from fastcf.models.tracker._settings import SETTINGS
 
 _RARE = 1e-4  # the frequency below which a colour counts as unseen, and so as background
@@ -12,14 +13,13 @@ class ColourModel:
 
     def __init__(self, bins: np.ndarray, centre: np.ndarray, size: np.ndarray) -> None:
         self._size = size
+        self._nested_sizes = (SETTINGS.core * size, size, size + 2 * SETTINGS.surround)
         self._target, self._surround = self._histograms(bins, centre)
         self._likelihoods = self._first_likelihoods = self._ratio()
 
-    def likelihood(self, bins: np.ndarray) -> np.ndarray:
+    def likelihood(self, cells: ColourCells) -> np.ndarray:
         """For each cell, from 0 for the colours of the surroundings to 1 for the target's own."""
-        quarters = self._likelihoods.take(bins)
-        halves = quarters[::2] + quarters[1::2]
-        return 0.25 * (halves[:, ::2] + halves[:, 1::2])
+        return cells.look_up(self._likelihoods)
 
     def first_likelihood(self, bins: np.ndarray, centre: np.ndarray) -> float:
         """The mean likelihood in a box, by the first frame's colours."""
@@ -36,16 +36,18 @@ class ColourModel:
         return self._target / (self._target + self._surround + _RARE)
 
     def _histograms(self, bins: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        core, box, wider = (
-            np.bincount(_within(bins, centre, size).ravel(), minlength=SETTINGS.colour_levels**3)
-            for size in (SETTINGS.core * self._size, self._size, self._size + 2 * SETTINGS.surround)
-        )
-        return _frequencies(core), _frequencies(wider - box)
+        core, box, wider = (_within(bins, centre, size) for size in self._nested_sizes)
+        surround = _counts(wider) - _counts(box)
+        return _frequencies(_counts(core), core.size), _frequencies(surround, wider.size - box.size)
 
 
-def _frequencies(counts: np.ndarray) -> np.ndarray:
+def _counts(bins: np.ndarray) -> np.ndarray:
+    return np.bincount(bins.ravel(), minlength=SETTINGS.colour_levels**3).astype(np.float32)
+
+
+def _frequencies(counts: np.ndarray, total: int) -> np.ndarray:
     # The floor keeps the running mean of a colour that has gone from decaying into slow denormals.
-    return counts.astype(np.float32) / max(int(counts.sum()), 1) + 1e-20
+    return counts / max(total, 1) + 1e-20
 
 
 def _within(bins: np.ndarray, centre: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -54,6 +54,7 @@ class PositionModel:
         self._taps = np.rint(self.target_cells).astype(int)
         self._origin = (cells - self._taps) / 2  # where a centred target's peak lies
         self._window = cosine_window(shape, taper=SETTINGS.taper)
+        self._averaging = np.full((cells * cells, 1), 1 / cells**2, np.float32)
         self._across, self._down = map(_box_filter, self.target_cells, self._taps)
 
         self._exposure = Exposure()  # for a first look at the frame's own values
@@ -114,12 +115,13 @@ class PositionModel:
 
     def _channels(self, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The filter's channels, of zero mean, and each cell's likelihood of being target."""
-        likelihood = self._colours.likelihood(view.colours.bins)
+        likelihood = self._colours.likelihood(view.colours)
         channels = np.empty((len(self._basis) + _COLOUR_CHANNELS, *likelihood.shape), np.float32)
         np.matmul(self._basis, _in_bands(_root_hog(view.patch)), out=_in_bands(channels[:-_COLOUR_CHANNELS]))
         channels[-_COLOUR_CHANNELS:-1] = view.colours.means
         channels[-1] = SETTINGS.colour_channel * likelihood
-        channels -= channels.sum(axis=(1, 2), keepdims=True) / likelihood.size
+        flat = channels.reshape(len(channels), -1)
+        flat -= flat @ self._averaging  # several times quicker than `mean`
         return channels, likelihood
 
     def _label(self, shift: np.ndarray) -> np.ndarray:
