@@ -54,6 +54,7 @@ class PositionModel:
         self._taps = np.rint(self.target_cells).astype(int)
         self._origin = (cells - self._taps) / 2  # where a centred target's peak lies
         self._window = cosine_window(shape, taper=SETTINGS.taper)
+        self._averaging = np.full((cells * cells, 1), 1 / cells**2, np.float32)
         self._across, self._down = map(_box_filter, self.target_cells, self._taps)
 
         self._exposure = Exposure()  # for a first look at the frame's own values
@@ -79,15 +80,15 @@ class PositionModel:
         """The mean colours of the cells of a target at the view's centre."""
         return self._under_filter(view.colours.means, self._origin)
 
-    def locate(self, view: View, *, anywhere: bool = False) -> Sighting:
-        """Find the target; unless it may be `anywhere`, prefer places near the view's centre."""
+    def locate(self, view: View, *, from_memory: bool = False) -> Sighting:
+        """Find the target, preferring the view's middle; or `from_memory`, with the slow filter and no preference."""
         channels, likelihood = self._channels(view)
         spectra = self._filter.transform(channels * self._window)
-        response = self._filter.respond(spectra)
+        response = self._filter.respond(spectra, self._slow_filter if from_memory else None)
         votes = self._down @ likelihood @ self._across.T
         response = response[: votes.shape[0], : votes.shape[1]]  # further on, the filter wraps round
         points, values = find_peaks(response + SETTINGS.colour_vote * votes)
-        if not anywhere:
+        if not from_memory:
             reach = SETTINGS.reach * SETTINGS.cells / SETTINGS.region
             values = values * np.exp(np.square(points - self._origin).sum(axis=1) / (-2 * reach**2))
         point = points[values.argmax()]
@@ -108,14 +109,19 @@ class PositionModel:
         """Move the slow filter towards the present one."""
         self._slow_filter += SETTINGS.memory_rate * (self._filter.h - self._slow_filter)
 
+    def revert(self) -> None:
+        """Drop what the present filter has learned beyond the slow one."""
+        self._filter.restart_from(self._slow_filter)
+
     def _channels(self, view: View) -> tuple[np.ndarray, np.ndarray]:
         """The filter's channels, of zero mean, and each cell's likelihood of being target."""
-        likelihood = self._colours.likelihood(view.colours.bins)
+        likelihood = self._colours.likelihood(view.colours)
         channels = np.empty((len(self._basis) + _COLOUR_CHANNELS, *likelihood.shape), np.float32)
         np.matmul(self._basis, _in_bands(_root_hog(view.patch)), out=_in_bands(channels[:-_COLOUR_CHANNELS]))
         channels[-_COLOUR_CHANNELS:-1] = view.colours.means
         channels[-1] = SETTINGS.colour_channel * likelihood
-        channels -= channels.sum(axis=(1, 2), keepdims=True) / likelihood.size
+        flat = channels.reshape(len(channels), -1)
+        flat -= flat @ self._averaging  # several times quicker than `mean`
         return channels, likelihood
 
     def _label(self, shift: np.ndarray) -> np.ndarray:
