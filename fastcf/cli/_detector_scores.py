@@ -1,6 +1,7 @@
 """What ``evaluate`` reports for a detector."""
 
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -45,12 +46,14 @@ def score_detector(finder: Finder, dataset: "Dataset", failures: Failures, iou: 
         return _Case(of_class, truth, match(of_class[np.asarray(of_class.scores) >= threshold], truth, iou))
 
     cases = {name: [case(index, name) for index in found] for name in finder.classes}
-    by_class = {name: _average_precisions(each, iou) | _operating_point(each, iou) for name, each in cases.items()}
+    by_class: dict[str, dict[str, Any]] = {
+        name: _average_precisions(each, iou) | _operating_point(each, iou) for name, each in cases.items()
+    }
     measured = {name: figures for name, figures in by_class.items() if figures["boxes"]}
     if not measured:
         raise ValueError("no image that could be read has a box to measure against")
     report = {
-        **{key: float(np.mean([each[key] for each in measured.values()])) for key in _overlaps(iou)},
+        **{key: fmean(each[key] for each in measured.values()) for key in _overlaps(iou)},
         **_operating_point([each for of_class in cases.values() for each in of_class], iou),
         "count_error": _count_error(list(cases.values())),
         "iou": iou,

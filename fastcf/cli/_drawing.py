@@ -37,12 +37,17 @@ def draw_box(picture: Image.Image, box: np.ndarray, colour: str, caption: str = 
     x0, y0, x1, y1 = box.round().tolist()
     pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=stroke)
     if caption:
-        font = _font(8 + 2 * stroke)
+        font = _caption_font(picture)
         _, _, width, height = font.getbbox(caption)
         left = max(min(x0, picture.width - width - 4), 0)
         top = max(y0 - height - 2, 0)
         pen.rectangle((left, top, left + width + 3, top + height + 2), fill=colour)
         pen.text((left + 2, top), caption, "black", font)
+
+
+def caption_fits(picture: Image.Image, box: np.ndarray, caption: str) -> bool:
+    """Captions much wider than their boxes would hide a crowd of small objects."""
+    return bool(_caption_font(picture).getlength(caption) <= 1.5 * (box[2] - box[0]))
 
 
 def draw_points(picture: Image.Image, points: Iterable[np.ndarray], colour: str = GIVEN_COLOUR) -> None:
@@ -101,6 +106,10 @@ def check_only_drawings(paths: Iterable[Path]) -> None:
     for path in paths:
         if path.exists() and not is_drawing(path):
             raise ValueError(f"--draw would overwrite {path}, which is not marked as a drawing; choose another place")
+
+
+def _caption_font(picture: Image.Image) -> Any:
+    return _font(8 + 2 * _line_width(picture))
 
 
 @cache

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fastcf.cli._drawing import as_picture, class_colour, draw_box, draw_points, save_picture
+from fastcf.cli._drawing import as_picture, caption_fits, class_colour, draw_box, draw_points, save_picture
 from fastcf.cli._finders import Finder, Found, Result
 from fastcf.cli._frames import Frame
 from fastcf.cli._messages import Failures
@@ -44,8 +44,9 @@ def copy_name(name: str) -> str:
 
 
 def marked(pixels: np.ndarray, found: Found, classes: Sequence[str]) -> Image.Image:
-    """Each class has its colour, and is named if there are several."""
+    """Each class has its colour, and is named if there are several. Its best box has a caption however small."""
     picture = as_picture(pixels)
+    _, best_of_class = np.unique(found.labels, return_index=True)
     for index in reversed(range(len(found.boxes))):  # the best goes on top
         one = found[index]
         words = [str(one.labels)] if len(classes) > 1 else []
@@ -53,7 +54,9 @@ def marked(pixels: np.ndarray, found: Found, classes: Sequence[str]) -> Image.Im
             words.append(f"{one.scores:.2f}")
         if one.angles is not None:
             words.append(f"{round(float(one.angles))}°")
-        draw_box(picture, one.boxes, class_colour(classes.index(str(one.labels))), " ".join(words))
+        caption = " ".join(words)
+        is_shown = index in best_of_class or caption_fits(picture, one.boxes, caption)
+        draw_box(picture, one.boxes, class_colour(classes.index(str(one.labels))), caption if is_shown else "")
     if found.points is not None:
         draw_points(picture, found.points.reshape(-1, 2))
     return picture

@@ -35,7 +35,7 @@ def as_csv(results: Iterable[Result], finder: Finder, has_frames: bool, output: 
     yield _csv_text([["filename", *columns, *(["frame"] if has_frames else [])]])
     for _, frame, _, found in results:
         name = escape_formula(_file_name(frame.path, output), "./")  # still the same path
-        rows = _csv_rows(found, "class" in columns) or [[""] * len(columns)]
+        rows = _csv_rows(found, "class" in columns) or [("",) * len(columns)]
         ending = [frame.number or 0] if has_frames else []
         yield _csv_text([name, *row, *ending] for row in rows)
 

@@ -12,6 +12,7 @@ from fastcf._runtime import map_with_progress
 from fastcf.cli._drawing import (
     FOUND_COLOUR,
     as_picture,
+    caption_fits,
     check_only_drawings,
     draw_box,
     draw_points,
@@ -80,10 +81,11 @@ def _picture(review: Review) -> Image.Image:
             draw_points(picture, hits.points.reshape(-1, 2), FOUND_COLOUR)
     for name, (_, false, _, missed) in review.matches.items():  # errors go on top
         shown_name = name if len(review.matches) > 1 else ""
-        for box in missed:
-            draw_box(picture, box, _MISS_COLOUR, shown_name)
+        errors = [(box, _MISS_COLOUR, shown_name) for box in missed]
         for index, box in enumerate(false.boxes):
-            draw_box(picture, box, _FALSE_COLOUR, f"{shown_name} {false[index].scores:.2f}".strip())
+            errors.append((box, _FALSE_COLOUR, f"{shown_name} {false[index].scores:.2f}".strip()))
+        for box, colour, caption in errors:
+            draw_box(picture, box, colour, caption if caption_fits(picture, box, caption) else "")
     legend = {
         f"{sum(len(each.claimed) for each in every)} found": _HIT_COLOUR,
         f"{sum(len(each.missed) for each in every)} missed": _MISS_COLOUR,
