@@ -30,7 +30,7 @@ COARSE = Resolution(64, 22, 7.0, 1.0, 1.4)  # for one that only proposes
 @dataclass(frozen=True)
 class WindowSettings:
     most_views: int = 3  # templates a class, before rotations
-    view_boxes: int = 6  # with fewer, a template of their own would not generalise
+    view_boxes: int = 15  # with fewer, a template of their own would not generalise
     aspect_tolerance: float = 0.2  # a class is split while its log aspects deviate more from their templates'
     longest_side: int = 21  # cells; with its context and margin it fits the default background statistics
     small_percentile: float = 10  # the box that must fill the cells, so that most boxes do
