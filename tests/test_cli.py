@@ -298,6 +298,7 @@ def test_a_missing_extra_is_named(monkeypatch, module, line, extra):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
+        ("results.json", '[{"image_id": 1, "bbox": [1, 1, 9, 9]}]', "--format coco-dataset"),
         ("train.txt", "", "it should list the images"),
         ("a.csv", "filename,xmin,ymin,xmax,ymax\nimages/a/1.png,1,1,9,9\nTotal,1,1,9,9", "line 3: 'Total' is a row"),
         ("a.csv", "```csv\nfilename,xmin,ymin,xmax,ymax\nimages/a/1.png,1,1,9,9\n```", "Markdown fence"),

@@ -9,7 +9,10 @@ from xml.etree import ElementTree
 
 from fastcf.io.annotations.records import IGNORE_FLAGS
 
-EXPORT_ADVICE = "from Label Studio, VIA, Roboflow or another tool, choose the COCO JSON export"
+EXPORT_ADVICE = (
+    "from Label Studio, VIA, Roboflow or another tool, choose the COCO JSON export, "
+    "and from fastcf predict, --format coco-dataset"
+)
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "no", "n", "none", "unspecified"], False
 )
