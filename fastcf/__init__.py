@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that inference never pays for Numba and `--help` never pays for NumPy.
 _HOMES = {
@@ -29,7 +29,16 @@ _HOMES = {
     "features": ["Level", "Pyramid", "crop", "dense_hog", "fhog"],
     "geometry": ["nms"],
     "io": ["Dataset", "read_annotations", "read_image"],
-    "models": ["Detections", "Detector", "LandmarkLocalizer", "Landmarks", "PatchClassifier", "background_stats"],
+    "models": [
+        "Detections",
+        "Detector",
+        "LandmarkLocalizer",
+        "Landmarks",
+        "PatchClassifier",
+        "Tracked",
+        "Tracker",
+        "background_stats",
+    ],
     "serialization": ["load", "save"],
     "solvers": [
         "ConvergenceWarning",
@@ -80,6 +89,8 @@ if TYPE_CHECKING:
         LandmarkLocalizer as LandmarkLocalizer,
         Landmarks as Landmarks,
         PatchClassifier as PatchClassifier,
+        Tracked as Tracked,
+        Tracker as Tracker,
         background_stats as background_stats,
     )
     from fastcf.serialization import load as load, save as save

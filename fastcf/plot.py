@@ -6,6 +6,7 @@ Images are drawn in point coordinates, with the first pixel's centre at (0, 0).
 
 import math
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastcf._dependencies import require
 from fastcf.geometry import as_boxes, as_scored_boxes
 from fastcf.io import stretch_to_range
-from fastcf.metrics import PrecisionRecall
+from fastcf.metrics import PrecisionRecall, SuccessCurve
 
 # ruff: noqa: E402
 require("matplotlib")
@@ -24,10 +25,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
 
-__all__ = ["curves", "detections", "landmarks", "precision_recall", "response", "template"]
+__all__ = ["curves", "detections", "landmarks", "precision_recall", "response", "success_curve", "template"]
 
 _FOUND_COLOUR = "#ffb000"
 _TRUTH_COLOUR = "#00d0ff"
+_CLASS_COLOURS = (_FOUND_COLOUR, "#4dffc0", "#ff70e0", "#a0ff4d", "#a0a8ff", "#ff8070", "#ffffff")
 _FHOG_CHANNELS = 31
 _FHOG_ORIENTATIONS = 9
 _MAX_MARKED_POINTS = 12  # short curves get markers, without which a single point would not show
@@ -41,7 +43,8 @@ def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None
     image : array_like, shape (H, W) or (H, W, 1|3|4)
         Unsigned integers or floats. All but uint8 are stretched to their own range.
     detections : object or tuple
-        An object with ``.boxes`` and ``.scores``, or a ``(boxes, scores)`` pair.
+        An object with ``.boxes`` and ``.scores``, or a ``(boxes, scores)`` pair. If its ``.labels`` hold several
+        classes, each is named and has its own colour.
     truth : array_like, shape (n, 4), optional
         True boxes, drawn dashed.
     ax : matplotlib.axes.Axes, optional
@@ -55,11 +58,14 @@ def detections(image: ArrayLike, detections: Any, truth: ArrayLike | None = None
     ax = _show_image(image, ax)
     for box in true_boxes:
         _draw_box(ax, box, edgecolor=_TRUTH_COLOUR, linestyle="--")
-    label = {"facecolor": _FOUND_COLOUR, "edgecolor": "none", "pad": 1}
-    for box, score in zip(boxes, scores, strict=True):
-        _draw_box(ax, box, edgecolor=_FOUND_COLOUR)
+    labels = list(map(str, getattr(detections, "labels", [""] * len(boxes))))
+    colours = dict(zip(sorted(set(labels)), cycle(_CLASS_COLOURS), strict=False))
+    for box, score, label in zip(boxes, scores, labels, strict=True):
+        _draw_box(ax, box, edgecolor=colours[label])
         x, y = np.maximum(box[:2], 0) - 0.5  # Keeps the score in view when the border cuts the box.
-        ax.text(x, y, f"{score:.2f}", color="black", fontsize=8, va="top", bbox=label, clip_on=True)
+        caption = f"{label} {score:.2f}" if len(colours) > 1 else f"{score:.2f}"
+        patch = {"facecolor": colours[label], "edgecolor": "none", "pad": 1}
+        ax.text(x, y, caption, color="black", fontsize=8, va="top", bbox=patch, clip_on=True, parse_math=False)
     return ax
 
 
@@ -196,6 +202,26 @@ def precision_recall(curve: PrecisionRecall | Mapping[Any, PrecisionRecall], *, 
     points = {label: (each.recall, each.precision) for label, each in labelled.items()}
     ax = curves(points, "Recall", "Precision", ax=ax)
     ax.set(xlim=(0, 1.02), ylim=(0, 1.02))
+    return ax
+
+
+def success_curve(curve: SuccessCurve | Mapping[Any, SuccessCurve], *, ax: Axes | None = None) -> Axes:
+    """Draw a tracker's success rate against the overlap threshold, with its AUC in the legend.
+
+    Parameters
+    ----------
+    curve : SuccessCurve or mapping
+        One result of `fastcf.metrics.success_curve`, or ``{label: result}``.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labelled = curve if isinstance(curve, Mapping) else {"AUC": curve}
+    points = {f"{label} {each.auc:.3f}": (each.thresholds, each.success_rate) for label, each in labelled.items()}
+    ax = curves(points, "IoU threshold", "Success rate", ax=ax)
+    ax.set(xlim=(0, 1), ylim=(0, 1.02))
     return ax
 
 

@@ -81,7 +81,8 @@ def project(trained, tmp_path, monkeypatch):
 def test_demo():
     lines = run("demo").stdout
     assert "24 boxes" in lines
-    best = json.loads(lines.rpartition("best")[2].partition(", score")[0])
+    best = json.loads(lines.partition("best")[2].partition(", score")[0])
+    assert "1 box " in lines and float(lines.partition("overlap")[2].split()[0]) > 0.7
     assert box_iou(best, [168, 65, 278, 176]) > 0.7
     assert Image.open("fastcf-demo.png").width > 600
 
@@ -122,6 +123,22 @@ def test_landmarks(boxes):
     np.testing.assert_array_equal(np.reshape(record["keypoints"], (2, 3))[:, :2], dataset.points[0])
 
 
+@pytest.mark.parametrize("form", ["yolo", "coco-dataset"])
+def test_landmarks_in_a_data_set(form):
+    run(f"predict eyes.npz images/a --detector face.npz --format {form} -o set")
+    (row,) = rows(run("predict eyes.npz images/a --detector face.npz").stdout)
+    expected = [[float(row[f"{side}_eye_{axis}"]) for axis in "xy"] for side in ("left", "right")]
+    np.testing.assert_allclose(fastcf.read_annotations("set").points, [expected], atol=0.011)
+
+
+def test_the_points_of_an_object_that_the_detector_misses_are_wrong():
+    Image.new("RGB", (250, 200)).save("images/b/1.png")
+    report = json.loads(run("evaluate eyes.npz faces.csv --detector face.npz --json --draw review").stdout)
+    assert (report["landmark_rate"], report["missed_boxes"]) == (pytest.approx(2 / 3), 1)
+    assert report["median_error"] < 0.1
+    assert fastcf.read_image("review/0001_1.png")[:30].max() == 0
+
+
 def test_landmarks_in_a_whole_image():
     Image.open("images/a/1.png").crop(FACE.tolist()).save("crop.png")
     (row,) = rows(run("predict eyes.npz crop.png").stdout)
@@ -145,7 +162,10 @@ def test_landmarks_are_matched_by_name():
         ("predict face.npz images --max-detections 1 --format coco", lambda out: len(json.loads(out))),
         ("evaluate face.npz coco.json --label face --json", lambda out: json.loads(out)["boxes"]),
         ("evaluate eyes.npz faces.csv --json", lambda out: json.loads(out)["boxes"]),
-        ("stats images -o stats.npz --max-shape 3 4", lambda out: fastcf.load("stats.npz").count / (23 * 29)),
+        (
+            "stats images -o stats.npz --max-shape 3 4 --cell-size 8",
+            lambda out: fastcf.load("stats.npz").count / (23 * 29),
+        ),
     ],
 )
 def test_an_unreadable_image_costs_no_others(line, kept):
@@ -215,7 +235,7 @@ def test_info():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("train coco.json -o m.npz", "choose one with --label: face, flag"),
+        ("train coco.json --landmarks -o m.npz", "choose one with --label: face, flag"),
         ("train coco.json --label face --landmarks -o m.npz", "has no points"),
         ("train faces.csv -o faces.csv", "overwrite the input"),
         ("train faces.csv -o images/a/../b/1.png", "overwrite the input"),
@@ -252,7 +272,7 @@ def test_refusals_are_one_line_and_change_nothing(line, message):
     "line",
     [
         "predict face.npz",
-        "predict face.npz images --label face",
+        "predict eyes.npz images --label face",
         "predict face.npz images --split val",
         "predict eyes.npz images --threshold 0.2",
         "train faces.csv -o m.npz --landmarks --no-mirror",
@@ -274,6 +294,20 @@ def test_usage_errors(line):
 def test_a_missing_extra_is_named(monkeypatch, module, line, package):
     monkeypatch.setitem(sys.modules, module, None)
     assert f"pip install {package}" in run(line, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("results.json", '[{"image_id": 1, "bbox": [1, 1, 9, 9]}]', "--format coco-dataset"),
+        ("train.txt", "", "it should list the images"),
+        ("a.csv", "filename,xmin,ymin,xmax,ymax\nimages/a/1.png,1,1,9,9\nTotal,1,1,9,9", "line 3: 'Total' is a row"),
+        ("a.csv", "```csv\nfilename,xmin,ymin,xmax,ymax\nimages/a/1.png,1,1,9,9\n```", "Markdown fence"),
+    ],
+)
+def test_a_refused_file_gets_its_real_cause(name, text, cause):
+    Path(name).write_text(text)
+    assert cause in run(f"train {name} -o m.npz", code=1).stderr
 
 
 def test_help_lists_every_method():

@@ -21,19 +21,27 @@ SIZES = [(40, 30), (160, 120), (1280, 960)]  # algorithms are chosen by size
 
 def trained_detectors() -> dict[str, fastcf.Detector]:
     images, boxes = scenes.flags(12)
+    labels = [["tall" if y1 - y0 > 50 else "short" for _, y0, _, y1 in found] for found in boxes]
+    refined = fastcf.Detector(refine=True).fit(images, boxes)
+    assert refined.refiner_ is not None, "the second stage would go unchecked"
     return {
-        "default": fastcf.Detector().fit(images, boxes),
+        "refined": refined,
+        "linear": fastcf.Detector(refine=False).fit(images, boxes),
+        "classes": fastcf.Detector(refine=True).fit(images, boxes, labels=labels),
+        "rotations": fastcf.Detector(refine=True, rotations=4).fit(images, boxes),
+        "linear rotations": fastcf.Detector(refine=False, rotations=4).fit(images, boxes),
         "few examples": fastcf.Detector().fit(images[:1], boxes[:1]),
         "published method": fastcf.Detector("mccf").fit(images, boxes),
     }
 
 
 def outputs(model: Path) -> dict[str, np.ndarray]:
-    """Every field of the detections in each image beside the model."""
+    """Every field of the detections in each image beside the model, and the score of one box."""
     detector = fastcf.load(model)
     found = {image.name: detector.detect(image, threshold=0) for image in model.parent.glob("*.jpg")}
     assert any(map(len, found.values())), f"{model.stem} finds nothing"
-    return {f"{image} {field}": value for image, each in found.items() for field, value in vars(each).items()}
+    fields = {f"{image} {field}": value for image, each in found.items() for field, value in vars(each).items()}
+    return fields | {"score": detector.score(model.parent / "grey.jpg", [scenes.flag_box(20, 20, 50)])}
 
 
 def train(folder: Path) -> None:

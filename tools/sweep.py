@@ -20,6 +20,8 @@ from fastcf.features import as_image
 from fastcf.features._hog import fill_fhog
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
+from fastcf.models.detector._descriptor import describe
+from fastcf.models.detector._matrix import Matrix
 
 Results = Iterator[np.ndarray]
 
@@ -142,7 +144,18 @@ def detect() -> Results:
             yield detector.detect(image(pick(SIDES), width), pick([0, 0.5]), pick([None, 4, 30]), **settings).boxes
 
 
-SWEEPS = [fhog, dense_hog, resampler, crop, overlaps, transforms, correlation, psr, find_peaks, detect]
+def second_stage() -> Results:
+    for columns, rows in product(SIDES, [0, *SIDES[:14]]):
+        depth = pick(SIDES)
+        matrix = Matrix(rng.random((depth, columns), np.float32))
+        yield matrix.times(rng.random((rows, depth), np.float32)[:: pick([1, -1, 2])])
+    for width, count, angle in product(SIDES, [1, 2, 7], [0.0, 30.0]):
+        corners = rng.choice(ORIGINS, (count, 2))
+        boxes = np.hstack([corners, corners + rng.choice(SIDES, corners.shape)])
+        yield describe(as_image(image(pick(SIDES), width)), boxes, np.full(count, angle), pick([1, 1.5]))
+
+
+SWEEPS = [fhog, dense_hog, resampler, crop, overlaps, transforms, correlation, psr, find_peaks, detect, second_stage]
 
 if __name__ == "__main__":
     _threads._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too

@@ -1,4 +1,4 @@
-"""The demo's two jobs, and its picture."""
+"""The demo's three jobs, and its picture."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,11 +10,13 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 from fastcf.cli._drawing import FOUND_COLOUR, GIVEN_COLOUR, as_picture, draw_boxes
-from fastcf.cli._messages import counted, note
-from fastcf.models import Detections, Detector
+from fastcf.cli._messages import counted, noting_compilation
+from fastcf.metrics import box_iou
+from fastcf.models import Detections, Detector, Tracker
 
 _COIN = np.array([[131.0, 34, 179, 78]])
 _FACES = 100
+_FRAMES = 81
 _HEIGHT = 390
 _MARGIN = 14
 _CAPTION = 30  # its height
@@ -22,32 +24,50 @@ _BACKDROP_COLOUR = "#16181d"
 
 
 def run_jobs() -> Image.Image:
-    """Train, detect and report; return the picture."""
-    note("The first run compiles the training kernels, which can take a minute. Later runs reuse them.")
+    """Detect, count and track, and report; return the picture."""
     background = [data.camera(), data.coffee(), data.chelsea(), data.rocket()]
-    return _side_by_side([_coins(background), _face(background)])
+    with noting_compilation():
+        return _side_by_side([_face(background), _coins(background), _cat()])
 
 
 def _coins(background: list[np.ndarray]) -> Image.Image:
-    click.echo("\nCoins: learn from one box, then search the same image, which shows 24")
+    click.echo("\nCounting: learn from one box, then search the same image, which shows 24")
     image = data.coins()
     found = _train_and_detect([image], [_COIN], background, image)
     picture = _marked(image, found)
     draw_boxes(picture, _COIN * _HEIGHT / len(image), colour=GIVEN_COLOUR)
-    return _captioned(picture, "Trained on the blue box", f"{counted(len(found), 'coin')} found")
+    return _captioned(picture, "Counting from the blue box", f"{counted(len(found), 'coin')} found")
 
 
 def _face(background: list[np.ndarray]) -> Image.Image:
-    click.echo(f"\nFaces: learn from {_FACES} thumbnails of 25x25 pixels, then draw the best box in a portrait")
+    click.echo(f"Detection: learn from {_FACES} faces of 25x25 pixels, then search a portrait")
     faces = data.lfw_subset()[:_FACES]
     image = data.astronaut()
     found = _train_and_detect(list(faces), [np.array([0, 0, 25, 25])] * _FACES, background, image)
-    picture = _marked(image, Detections(found.boxes[:1], found.scores[:1]))
-    strip = as_picture((np.hstack(faces[:12]) * 255).astype(np.uint8))
-    strip = strip.resize((picture.width, picture.width // 12), Image.Resampling.BICUBIC)
-    draw_boxes(strip, np.array([[0, 0, *strip.size]]), colour=GIVEN_COLOUR)
-    picture.paste(strip, (0, _HEIGHT - strip.height))
-    return _captioned(picture, f"Trained on {_FACES} thumbnails", "Best detection")
+    return _captioned(_marked(image, found), f"Trained on {_FACES} thumbnails", f"{counted(len(found), 'face')} found")
+
+
+def _cat() -> Image.Image:
+    click.echo(f"\nTracking: follow a cat that moves and grows over {_FRAMES} made-up frames")
+    scene = Image.fromarray(data.rocket()).resize((520, _HEIGHT))
+    cat = Image.fromarray(data.chelsea()[40:290, 110:380])
+    times = np.linspace(0, 1, _FRAMES)[:, None]
+    centres = np.hstack([70 + 370 * times, 210 + 120 * np.cos(5 * times)])
+    half_sides = 30 + 28 * times
+    truth = np.rint(np.hstack([centres - half_sides, centres + half_sides])).astype(int)
+    frames = []
+    for x0, y0, x1, y1 in truth.tolist():
+        picture = scene.copy()
+        picture.paste(cat.resize((x1 - x0, y1 - y0)), (x0, y0))
+        frames.append(np.asarray(picture))
+    with _timed("init"):
+        tracker = Tracker().init(frames[0], truth[0])
+    with _timed("track"):
+        boxes = np.array([tracker.update(frame).box for frame in frames[1:]])
+    click.echo(f"  overlap {box_iou(boxes, truth[1:]).diagonal().min():.2f} with the true box, at worst")
+    draw_boxes(picture, boxes[::-10])
+    draw_boxes(picture, truth[:1], colour=GIVEN_COLOUR)
+    return _captioned(picture, "Tracking from the blue box", "every tenth frame")
 
 
 def _train_and_detect(

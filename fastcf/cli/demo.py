@@ -12,7 +12,7 @@ from fastcf.cli._outputs import check_outputs
 @click.command()
 @click.option("-o", "--output", type=PATH, default="fastcf-demo.png", help="Picture to write.")
 def demo(output: Path) -> None:
-    """Train two detectors on sample images, and draw what they find.
+    """Detect a face, count coins and track a cat in sample images, and draw the results.
 
     The images come with scikit-image (the demo extra); nothing is downloaded.
     """

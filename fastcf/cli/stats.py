@@ -7,7 +7,7 @@ import click
 import fastcf
 from fastcf._dependencies import require
 from fastcf.cli._inputs import images_in
-from fastcf.cli._messages import Failures, counted, note
+from fastcf.cli._messages import Failures, counted, note, noting_compilation
 from fastcf.cli._options import PATH
 from fastcf.cli._outputs import check_outputs
 
@@ -20,7 +20,7 @@ _CONNECT_SECONDS = 10
 @click.option(
     "--max-shape", type=(int, int), default=(26, 26), metavar="ROWS COLUMNS", help="The largest template, in cells."
 )
-@click.option("--cell-size", type=int, default=8, help="A cell's side, in pixels. Detectors take it from the file.")
+@click.option("--cell-size", type=int, default=5, help="A cell's side, in pixels. Detectors take it from the file.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers see the same paths.")
 def stats(
     sources: tuple[Path, ...], output: Path, max_shape: tuple[int, int], cell_size: int, scheduler: str | None
@@ -32,7 +32,7 @@ def stats(
     images = images_in(sources)
     failures = Failures()
     check_outputs([output], images)
-    note(f"Gathering statistics of {counted(len(images), 'image')}. A first run compiles.")
+    note(f"Gathering statistics of {counted(len(images), 'image')}.")
     if scheduler:
         require("distributed")
         from distributed import Client
@@ -44,7 +44,8 @@ def stats(
                 client, images, max_shape, cell_size=cell_size, on_error=failures.report
             )
     else:
-        gathered = fastcf.background_stats(images, max_shape, cell_size=cell_size, on_error=failures.report)
+        with noting_compilation():
+            gathered = fastcf.background_stats(images, max_shape, cell_size=cell_size, on_error=failures.report)
     fastcf.save(gathered, output)
     click.echo(f"Wrote {output}")
     failures.finish(len(images))
