@@ -113,5 +113,5 @@ def test_a_video_that_is_cut_short_warns(tmp_path):
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(ImportError, match=r"fastcf\[video\]"):
+    with pytest.raises(ImportError, match="needs av for videos"):
         list(read_video(tmp_path / "a.mp4"))
