@@ -83,7 +83,7 @@ def refuse_masked(name: str, value: object) -> None:
         if value and not isinstance(value[0], (int, float, np.generic)):
             for part in value:
                 refuse_masked(name, part)
-    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):  # naming np.ma would import it
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():  # np.ma is slow to import
         raise TypeError(f"{name} is a masked array, whose mask would be lost; drop those values or use .filled()")
 
 
