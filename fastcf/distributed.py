@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastcf._runtime import ceil_div, progress, serial, whole_number
-from fastcf.features import CELL_SIZE, Extractor, Features, as_extractor
-from fastcf.models import Images, OnError, gather, is_path, not_empty
+from fastcf.features import Extractor, Features
+from fastcf.models import Images, OnError, gather, is_path, not_empty, statistics_extractor
 from fastcf.solvers import StationaryStats
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def stationary_stats(
     paths: Iterable[StrPath],
     max_shape: tuple[int, int],
     features: Features = "fhog",
-    cell_size: int = CELL_SIZE,
+    cell_size: int | None = None,
     *,
     batch_size: int = 1024,
     on_error: OnError | None = None,
@@ -62,7 +62,7 @@ def stationary_stats(
         Equal to the local result, up to rounding.
     """
     files = _absolute(paths)
-    extractor = as_extractor(features, cell_size)
+    extractor = statistics_extractor(features, cell_size)
     StationaryStats(max_shape)  # refuse a bad shape here, not on every worker
     size = min(whole_number("batch_size", batch_size), ceil_div(len(files), _tasks_in_flight(client)))
     tasks = [
@@ -74,7 +74,7 @@ def stationary_stats(
     if on_error:
         for error in errors:
             on_error(error)
-    return not_empty(StationaryStats.from_state(state), cell_size)
+    return not_empty(StationaryStats.from_state(state), extractor.cell_size)
 
 
 def _absolute(paths: Iterable[StrPath]) -> list[str]:

@@ -1,30 +1,40 @@
 """The defaults on real data. These run only if FASTCF_DATA names it."""
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from fastcf import Detector, LandmarkLocalizer, metrics, read_annotations
 
 
-@pytest.mark.parametrize(
-    ("train", "background", "test", "target"),
-    [
-        ("pennfudan/train.json", None, "pennfudan/test.json", 0.82),
-        ("inria/people.json", "inria/background", "pennfudan/all.json", 0.79),
-        ("uiuc_cars/train.json", None, "uiuc_cars/test.json", 0.99),
-        ("voc_faces/training.xml", None, "voc_faces/testing.xml", 0.98),
-    ],
-)
-def test_detection(data, train, background, test, target):
-    train, test = read_annotations(data / train), read_annotations(data / test)
-    if background is not None:
-        background = sorted((data / background).iterdir())
-    detector = Detector().fit(train.images, train.boxes, background, train.ignore)
-    found = [detector.detect(image, threshold=0) for image in test.images]
-    precision, recall, scores = metrics.precision_recall(found, test.boxes, test.ignore)
-    f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
-    assert metrics.average_precision(found, test.boxes, test.ignore) >= target
-    assert f1[scores >= 0.5][-1] >= 0.95 * f1.max()
+detection_data = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "detection_data.py"))
+
+# AP at IoU 0.5 and 0.75, and F1 as a fraction of the best, as docs/detectors.md reports them
+REPORTED = {
+    "blood-cells": (0.883, 0.579, 0.991),
+    "bolts-washers": (0.904, 0.643, 0.985),
+    "logos": (0.625, 0.335, 0.792),
+    "pears": (0.749, 0.222, 0.996),
+    "pedestrians": (0.780, 0.157, 0.995),
+    "plates": (0.982, 0.902, 0.991),
+    "raccoons": (0.815, 0.157, 0.942),
+    "road-signs": (0.836, 0.638, 0.969),
+    "penn-fudan": (0.895, 0.355, 0.995),
+    "inria": (0.817, 0.267, 0.877),
+    "cars": (0.998, 0.971, 0.993),
+    "faces": (0.960, 0.286, 0.961),
+}
+
+
+@pytest.mark.filterwarnings("ignore:held-out")
+@pytest.mark.parametrize("name", REPORTED)
+def test_detection(data, name):
+    train, test, background = detection_data.load(name)
+    result = detection_data.detector_accuracy(detection_data.fit(Detector(), train, background), test)
+    assert np.greater_equal(result, np.subtract(REPORTED[name], 0.03)).all(), result
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,7 @@ def test_extractors_that_share_a_name_are_told_apart():
 
 
 @pytest.mark.parametrize(
-    ("least", "most", "wanted"), [(75, np.inf, [1]), (None, 42, [0]), (56, 56, [2]), (900, None, [])]
+    ("least", "most", "wanted"), [(75, np.inf, [1]), (None, 41, [0]), (56, 56, [2]), (900, None, [])]
 )
 def test_sizes_limit_the_scan(detector, least, most, wanted):
     found = detector.detect(SCENE, 0, least, most)
@@ -192,7 +192,7 @@ def test_a_higher_threshold_or_a_lower_count_gives_a_prefix(detector):
     everything = detector.detect(SCENE, 0, max_detections=10**9)
     assert (np.diff(everything.scores) <= 0).all()
     assert (everything.boxes >= 0).all() and (everything.boxes <= (301, 173) * 2).all()
-    for threshold in (*(everything.scores[[5, 20, 35]] * 0.999), 0.5, 1):
+    for threshold in (*(everything.scores[[5, 12, 20]] * 0.999), 0.5, 1):
         found = detector.detect(SCENE, threshold)
         kept = everything.scores >= threshold
         np.testing.assert_allclose(found.boxes, everything.boxes[kept])
@@ -319,7 +319,7 @@ def test_bad_detection_arguments_are_named(detector, argument):
 
 def test_statistics_never_record_settings_that_did_not_make_them(rng):
     images = [rng.random((120, 160))]
-    with pytest.raises(ValueError, match="one value every cell_size=5"):
+    with pytest.raises(ValueError, match="one value every cell_size=8"):
         fastcf.background_stats(images, (3, 3), functools.partial(fastcf.fhog, cell_size=3))
     a, b = (
         fastcf.background_stats(images, (3, 3), functools.partial(fastcf.dense_hog, block_size=n), 1) for n in (2, 3)

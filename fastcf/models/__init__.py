@@ -3,7 +3,7 @@
 from fastcf.models._inputs import Images, is_path
 from fastcf.models._model import Model
 from fastcf.models._stored import UnreadArray, check_spectral_state, check_stationary_state
-from fastcf.models.background import OnError, background_stats, gather, not_empty
+from fastcf.models.background import OnError, background_stats, gather, not_empty, statistics_extractor
 from fastcf.models.detector import Detections, Detector
 from fastcf.models.landmarks import LandmarkLocalizer, Landmarks
 from fastcf.models.patches import PatchClassifier
@@ -24,4 +24,5 @@ __all__ = [
     "gather",
     "is_path",
     "not_empty",
+    "statistics_extractor",
 ]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 OnError = Callable[[Exception], object]
 
+_FUNCTION_CELL_SIZE = 8  # that of a function which calls `fhog` with its defaults
 _FEWEST_CELLS = 3  # a side; FHOG drops one at each border
 
 
@@ -21,7 +22,7 @@ def background_stats(
     images: Iterable[Image],
     max_shape: tuple[int, int] = (26, 26),
     features: Features = "fhog",
-    cell_size: int = CELL_SIZE,
+    cell_size: int | None = None,
     *,
     on_error: OnError | None = None,
 ) -> "StationaryStats":
@@ -34,9 +35,9 @@ def background_stats(
     max_shape : (M, N)
         The largest template to serve. The default covers every template that a `Detector` chooses.
     features : "fhog" or callable
-    cell_size : int
-        The statistics record these two, with a fingerprint of a function's output, and
-        a `Detector` trained on them uses the same cell size.
+    cell_size : int, optional
+        The default is 5 for FHOG, as in `Detector`, and 8 for a function. The statistics record these two,
+        with a fingerprint of a function's output, and a `Detector` trained on them uses the same cell size.
     on_error : callable, optional
         Pass over unreadable images, and call this with the error of each. By default it is raised.
 
@@ -44,8 +45,14 @@ def background_stats(
     -------
     StationaryStats
     """
-    stats = gather(Images(images), as_extractor(features, cell_size), max_shape, on_error)
-    return not_empty(stats, cell_size)
+    extractor = statistics_extractor(features, cell_size)
+    return not_empty(gather(Images(images), extractor, max_shape, on_error), extractor.cell_size)
+
+
+def statistics_extractor(features: Features, cell_size: int | None) -> Extractor:
+    """Check the `features` and `cell_size` given for statistics, and fill in the default size."""
+    extractor = as_extractor(features, _FUNCTION_CELL_SIZE if cell_size is None else cell_size)
+    return as_extractor(features, CELL_SIZE) if cell_size is None and extractor.is_fhog else extractor
 
 
 def not_empty(stats: "StationaryStats", cell_size: int) -> "StationaryStats":

@@ -17,6 +17,7 @@ class LessonSettings:
     jittered: int = 7500  # windows near objects; with the proposals, they bound memory and time
     proposals: int = 5000
     most_copies: int = 80  # of one object; further jitters repeat each other
+    turned_copies: int = 2000  # with rotations there are far more ways to miss an object
     most_objects: int = 2000  # bounds the images read
     balance: float = 0.5  # 0 draws every object alike, and 1 every class
     jitter: tuple[float, float, float, float] = (0.11, 0.11, 0.17, 0.17)  # the deviations of a box's offsets
@@ -24,7 +25,7 @@ class LessonSettings:
     fit_iou: float = 0.85  # to 1 here, so that tighter boxes score higher
     angle_slack: float = 1.3  # times the reach of a template; a window turned further from an object misses it
     centred_iou: float = 0.6  # but from here it teaches nothing, since round objects look right at any angle
-    stray_share: float = 0.3  # with rotations, this many jittered windows get any angle and a wider shift
+    stray_share: float = 0.5  # with rotations, this many jittered windows get any angle and a wider shift
     stray_gain: float = 4
     cut_share: float = 0.1  # this many see their object cut by the image's border
     cut_depth: float = 0.15  # by up to this fraction, on each side
@@ -129,7 +130,7 @@ def _jittered(
     count = min(len(shares), LESSONS.most_objects)
     objects = rng.choice(len(shares), count, replace=False, p=shares / shares.sum())
     copies = np.round(LESSONS.jittered * shares[objects] / shares[objects].sum()).astype(np.intp)
-    objects = objects.repeat(np.clip(copies, 1, LESSONS.most_copies))
+    objects = objects.repeat(np.clip(copies, 1, LESSONS.turned_copies if angle_reach else LESSONS.most_copies))
     strengths = rng.uniform(0, 1.5, (len(objects), 1))  # from exact boxes to near misses
     shifts = strengths * LESSONS.jitter * rng.standard_normal((len(objects), 4))
     turns = np.radians(LESSONS.angle_slack * angle_reach) * rng.uniform(-1, 1, len(objects))
