@@ -221,7 +221,7 @@ def test_hundreds_of_image_sizes_leave_little_behind(rng):
 @pytest.mark.parametrize(
     ("fit", "usual"),
     [
-        (lambda paths: Detector(shape=(6, 5), refine=False).fit(paths, [flag_box(3, 3, 20)] * len(paths)), 400),
+        (lambda paths: Detector(shape=(6, 5), refine=False).fit(paths, [flag_box(3, 3, 20)] * len(paths)), 750),
         (lambda paths: LandmarkLocalizer(size=16).fit(paths, np.full((len(paths), 1, 2), 12.0)), 130),
         (lambda paths: PatchClassifier().fit(paths, np.arange(len(paths)) % 2), 150),
     ],

@@ -93,7 +93,9 @@ def _find_look_alikes(
         peaks = scanner.peaks(region, pixels, least - SUPPRESSION.voting_reach)
         found = clipped(region.own(suppress_overlaps(peaks, np.full(len(data.classes), least))), pixels.shape)
         found = found[~region.image.is_ignored(found.boxes)]
-        labelled = region.image.nearest_objects(found.boxes)[1] >= REGIONS.on_object
+        _, overlaps = region.image.nearest_objects(found.boxes)
+        # A turned template often matches one limb of an example.
+        labelled = overlaps > np.where(found.angles == 0, REGIONS.on_object, 0)
         images = np.full(len(found), region.image_index)
         return _Finds(images, found.boxes, found.angles, found.classes, found.scores, labelled, _chromas(pixels, found))
 
