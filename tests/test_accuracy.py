@@ -9,7 +9,6 @@ import pytest
 
 from fastcf import Detector, LandmarkLocalizer, metrics, read_annotations
 
-
 detection_data = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "detection_data.py"))
 
 # AP at IoU 0.5 and 0.75, and F1 as a fraction of the best, as docs/detectors.md reports them

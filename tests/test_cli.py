@@ -145,7 +145,7 @@ def test_landmarks_are_matched_by_name():
         ("predict face.npz images --max-detections 1 --format coco", lambda out: len(json.loads(out))),
         ("evaluate face.npz coco.json --label face --json", lambda out: json.loads(out)["boxes"]),
         ("evaluate eyes.npz faces.csv --json", lambda out: json.loads(out)["boxes"]),
-        ("stats images -o stats.npz --max-shape 3 4", lambda out: fastcf.load("stats.npz").count / (23 * 29)),
+        ("stats images -o stats.npz --max-shape 3 4", lambda out: fastcf.load("stats.npz").count / (38 * 48)),
     ],
 )
 def test_an_unreadable_image_costs_no_others(line, kept):

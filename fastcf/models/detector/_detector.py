@@ -1,6 +1,5 @@
 """The detector's public face: its settings, `fit`, `detect` and `score`."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastcf._runtime import number, one_of, plane_shape, same_features, whole_number
 from fastcf.features import Features, Pyramid, TransientPyramid, as_extractor
-from fastcf.geometry import MOST_SIDE, as_boxes, check_inside
+from fastcf.geometry import as_boxes, check_inside
 from fastcf.models._inputs import Image, is_path, pixels_of
 from fastcf.models._model import Model
 from fastcf.models.detector._calibration import Calibration
@@ -22,7 +21,7 @@ from fastcf.models.detector._options import MAX_ROTATIONS, Options, auto_flag, e
 from fastcf.models.detector._poses import signed_angles
 from fastcf.models.detector._refiner import Refiner
 from fastcf.models.detector._state import Learned, check_layout, from_plain, from_version_1, to_plain
-from fastcf.models.detector._template import Template
+from fastcf.models.detector._template import Template, resized
 from fastcf.models.detector._window import MAX_SIDE
 
 if TYPE_CHECKING:
@@ -229,7 +228,7 @@ class Detector(Model):
         self._check_fitted()
         threshold = number("threshold", threshold, most=1)
         most = None if max_detections is None else whole_number("max_detections", max_detections)
-        cascade = self._cascade(_resized(self.templates_, min_size, max_size))
+        cascade = self._cascade(resized(self.templates_, min_size, max_size))
         found = cascade.detect(self._pyramid(image, scale_step), threshold)[:most]
         return Detections(
             found.boxes, found.scores, np.array(self.classes_)[found.classes], signed_angles(found.angles)
@@ -319,16 +318,3 @@ class Detector(Model):
 
 def _with_objects(state: dict[str, Any]) -> dict[str, Any]:
     return state | {"learned": state["learned"] and vars(from_plain(state["learned"]))}
-
-
-def _resized(templates: tuple[Template, ...], min_size: float | None, max_size: float | None) -> tuple[Template, ...]:
-    """The templates, set to scan the sizes that the user asked for."""
-    if min_size is None and max_size is None:
-        return templates
-    largest = MOST_SIDE if max_size is None or max_size == math.inf else number("max_size", max_size, 1)
-    if min_size is None:
-        return tuple(replace(each, min_size=min(each.min_size, largest), max_size=largest) for each in templates)
-    smallest = number("min_size", min_size, 1)
-    if smallest > largest and max_size is not None:
-        raise ValueError(f"min_size must not exceed max_size, got {min_size} and {max_size}")
-    return tuple(replace(each, min_size=smallest, max_size=largest) for each in templates)

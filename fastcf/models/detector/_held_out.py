@@ -18,6 +18,7 @@ from fastcf.models.detector._state import ClassReport
 class HeldOutSettings:
     hit_iou: float = 0.5  # as in the usual AP
     lone_discount: float = 0.55  # with one example nothing is held out, and other objects reach this much of its score
+    refined_lone_discount: float = 0.8  # the second stage lines objects up first, and so loses less
     clutter_score: float = 4.0  # one false detection a class is assumed here, even if training shows none
     near_miss: float = 0.75  # of the median crop's score
 
@@ -51,10 +52,10 @@ class Evaluation:
     def of_given_boxes(self) -> "Evaluation":
         return Evaluation(self._data, self._regions, self._detections, given_only=True)
 
-    def calibration(self) -> Calibration:
+    def calibration(self, refined: bool = False) -> Calibration:
         outcomes = self._outcomes
         if self._data.n_folds == 1:
-            return _lone_calibration(outcomes)
+            return _lone_calibration(outcomes, HELD_OUT.refined_lone_discount if refined else HELD_OUT.lone_discount)
         n_classes = len(self._objects)
         weights = np.ones(n_classes)
         scores = np.full(n_classes, HELD_OUT.clutter_score)
@@ -109,10 +110,10 @@ class Evaluation:
         return min(float(np.maximum.accumulate(precision[::-1])[::-1] @ hits / self._objects[class_index]), 1.0)
 
 
-def _lone_calibration(outcomes: Outcomes) -> Calibration:
+def _lone_calibration(outcomes: Outcomes, discount: float) -> Calibration:
     """With one object there is no curve to fit: go half-way from the best false detection to others of its kind."""
     false = outcomes.scores[~outcomes.hits].max(initial=HELD_OUT.clutter_score)
-    others = HELD_OUT.lone_discount * outcomes.scores[outcomes.hits].max(initial=false)
+    others = discount * outcomes.scores[outcomes.hits].max(initial=false)
     return Calibration(
         (float(max(others + min(false, others), 2 * HELD_OUT.clutter_score) / 2),), CALIBRATION.usual_slope
     )

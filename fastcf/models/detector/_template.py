@@ -4,10 +4,12 @@ Scores here are in standard deviations of the template's response to background.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastcf._runtime import number
+from fastcf.geometry import MOST_SIDE
 from fastcf.models.detector._window import Window
 
 
@@ -72,3 +74,16 @@ def gain_and_prior(template: Template, height: float, filled: float) -> tuple[fl
     """A window's score is ``gain * response + prior``. Filling the image earns a gain, but not a bonus too."""
     prior = size_prior(template, height)
     return 1 + SCORING.filling_gain * filled, min(prior, prior * (1 - filled))
+
+
+def resized(templates: tuple[Template, ...], min_size: float | None, max_size: float | None) -> tuple[Template, ...]:
+    """The templates, set to scan the sizes that the user asked for."""
+    if min_size is None and max_size is None:
+        return templates
+    largest = MOST_SIDE if max_size is None or max_size == math.inf else number("max_size", max_size, 1)
+    if min_size is None:
+        return tuple(replace(each, min_size=min(each.min_size, largest), max_size=largest) for each in templates)
+    smallest = number("min_size", min_size, 1)
+    if smallest > largest and max_size is not None:
+        raise ValueError(f"min_size must not exceed max_size, got {min_size} and {max_size}")
+    return tuple(replace(each, min_size=smallest, max_size=largest) for each in templates)

@@ -123,7 +123,9 @@ def _add_second_stage(
         for region, each in zip(regions, scanned, strict=True)
     ]
     embedding, grey, colour = RefinerTrainer(data, regions, options, rng).train(proposals)
-    colour_head = None if colour is None else replace(colour.head, calibration=colour.evaluation.calibration())
+    colour_head = (
+        None if colour is None else replace(colour.head, calibration=colour.evaluation.calibration(refined=True))
+    )
     refiner = Refiner(embedding, grey.head, colour_head, proposal_score)
-    cascade = replace(first.cascade, calibration=grey.evaluation.calibration(), refiner=refiner)
+    cascade = replace(first.cascade, calibration=grey.evaluation.calibration(refined=True), refiner=refiner)
     return _Trained(cascade, (colour or grey).evaluation)
