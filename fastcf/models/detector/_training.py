@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg  # noqa: F401  # it has a BLAS of its own, which must be loaded before it can be held back
 
 from fastcf._runtime import single_threaded_blas
 from fastcf.models.detector._advice import advise
@@ -29,6 +28,8 @@ class TrainingSettings:
     fewest_to_refine: int = 3  # objects; one for each fold
     few_objects: int = 8  # with fewer, a second stage must show a clear gain, since the scan generalises better
     clear_gain: float = 0.1  # in held-out AP
+    small_set: int = 30  # objects; with fewer, the finer scan is quick to try, and often has the tighter boxes
+    scan_error: float = 0.75  # of the second stage's held-out error; few folds are noisy, so it must win clearly
     tight_room: float = 1.2  # images no larger than this times their boxes show no background
 
 
@@ -50,6 +51,8 @@ def train(
             "pass background=, a few images of the scenes that will be searched"
         )
     rng = np.random.default_rng(options.seed)
+    import scipy.linalg  # noqa: F401  # it has a BLAS of its own, which must be loaded before it can be held back
+
     with single_threaded_blas():  # the work is shared out above BLAS, among fastcf's own threads
         completed = complete_labels(data, given, options, rng) if _may_be_partial(data, options) else data
         cascade, evaluation = _train_stages(with_folds(completed), given, options, rng)
@@ -90,9 +93,12 @@ def _train_stages(
     coarse, regions, scanned = _train_scan(trainer, 1)
     refined = _add_second_stage(data, coarse, regions, scanned, trainer.proposal_score(regions, scanned), options, rng)
     merit = _merit(refined) - (TRAINING.clear_gain if len(data.objects) < TRAINING.few_objects else 0)
-    if options.refine or options.rotations > 1 or merit >= _merit(coarse):
+    beats_coarse = merit >= _merit(coarse)
+    if options.refine or options.rotations > 1 or (beats_coarse and len(data.objects) >= TRAINING.small_set):
         return refined
     fine = _train_stages(data, given, options._replace(refine=False), rng)
+    if beats_coarse:
+        return fine if 1 - _merit(fine) < TRAINING.scan_error * (1 - merit) else refined
     return refined if merit > _merit(fine) else fine
 
 
