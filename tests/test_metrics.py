@@ -204,3 +204,36 @@ def test_matching_a_crowd_needs_no_table_of_pairs(rng):
 def test_masked_arrays_are_refused(call):
     with pytest.raises(TypeError, match="mask"):
         call(lambda values: np.ma.masked_array(values, mask=True))
+
+
+def test_verdicts_name_the_claimed_box_and_excuse_ignored_ones():
+    ignored = [100, 0, 110, 20]
+    found = np.array([FAR, BOX, BOX, ignored], float)
+    verdicts = geometry.judge_boxes(found, np.array([BOX, FAR], float), np.array([ignored], float), 1)
+    assert verdicts.is_hit.tolist() == [True, True, False, False]
+    assert verdicts.is_false.tolist() == [False, False, True, False]
+    assert verdicts.claimed.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "scores", "expected"),
+    [
+        ([BOX, FAR], [0.75, 0.25], (1, 0.5)),
+        ([BOX, FAR], [0.5, 0.5], (2 / 3, 0.25)),
+        ([FAR, BOX], [-1, -2], (2 / 3, -2)),
+        ([FAR], [0.9], (0, None)),
+        ([], [], (0, None)),
+    ],
+)
+def test_best_f1(boxes, scores, expected):
+    assert metrics.best_f1(metrics.precision_recall([(boxes, scores)], [[BOX]])) == pytest.approx(expected)
+
+
+def test_count_errors_do_not_cancel():
+    assert metrics.count_error(np.uint8([3, 10]), np.uint8([5, 8])) == 2
+
+
+@pytest.mark.parametrize(("predicted", "truth"), [([1], [1, 2]), ([], []), ([np.nan], [1])])
+def test_count_error_refuses_bad_counts(predicted, truth):
+    with pytest.raises(ValueError, match="predicted and truth must"):
+        metrics.count_error(predicted, truth)

@@ -32,6 +32,10 @@ class _Case(NamedTuple):
     truth: Truth
     matches: Matches  # at the threshold
 
+    @property
+    def n_accepted(self) -> int:
+        return len(self.matches.hits.boxes) + len(self.matches.false.boxes)
+
 
 def score_detector(finder: Finder, dataset: "Dataset", failures: Failures, iou: float, threshold: float) -> Scored:
     """`finder` gives boxes of every score."""
@@ -93,8 +97,10 @@ def _average_precisions(cases: Sequence[_Case], iou: float) -> dict[str, float |
 def _operating_point(cases: Sequence[_Case], iou: float) -> dict[str, Any]:
     boxes = sum(len(each.truth.boxes) for each in cases)
     hits = sum(len(each.matches.claimed) for each in cases)
-    accepted = hits + sum(len(each.matches.false.boxes) for each in cases)
-    best_threshold, best_f1 = _best_f1(metrics.precision_recall(*_columns(cases), iou)) if boxes else (None, None)
+    accepted = sum(each.n_accepted for each in cases)
+    best_f1, best_threshold = (
+        metrics.best_f1(metrics.precision_recall(*_columns(cases), iou)) if boxes else (None, None)
+    )
     return {
         "precision": hits / accepted if accepted else None,
         "recall": hits / boxes if boxes else None,
@@ -108,18 +114,7 @@ def _operating_point(cases: Sequence[_Case], iou: float) -> dict[str, Any]:
 
 
 def _count_error(cases_by_class: Sequence[Sequence[_Case]]) -> float:
-    """The mean, over images, of the difference between the numbers of found and true boxes."""
-    surplus = [[len(each.matches.false.boxes) - len(each.matches.missed) for each in cases] for cases in cases_by_class]
-    return float(np.abs(np.sum(surplus, axis=0)).mean())
-
-
-def _best_f1(curve: metrics.PrecisionRecall) -> tuple[float | None, float]:
-    """The threshold lies midway between two scores, so that it still serves once it is rounded."""
-    precision, recall, scores = curve
-    if not recall.any():
-        return None, 0.0
-    next_scores = np.append(scores[1:], 0)
-    f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
-    f1[:-1][scores[:-1] == scores[1:]] = 0  # no threshold separates equal scores
-    best = f1.argmax()
-    return float((scores[best] + next_scores[best]) / 2), float(f1[best])
+    """An image's count is that of all the given classes together."""
+    found = [[each.n_accepted for each in cases] for cases in cases_by_class]
+    truth = [[len(each.truth.boxes) for each in cases] for cases in cases_by_class]
+    return metrics.count_error(np.sum(found, axis=0), np.sum(truth, axis=0))

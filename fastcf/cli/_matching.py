@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastcf.cli._finders import Found
-from fastcf.geometry import inside_any, match_boxes
-from fastcf.metrics import box_iou
+from fastcf.geometry import judge_boxes
 
 if TYPE_CHECKING:
     from fastcf import Dataset
@@ -34,13 +33,6 @@ def truth_of(dataset: "Dataset", index: int, name: str) -> Truth:
 
 
 def match(found: Found, truth: Truth, iou: float) -> Matches:
-    """Match as `metrics.precision_recall` does. `found` comes best first."""
-    min_iou = min(iou, 1 - 1e-10)  # rounding must not spoil an exact match
-    is_hit = match_boxes(found.boxes, truth.boxes, min_iou)
-    is_false = ~is_hit & ~inside_any(found.boxes, truth.ignore, min_iou)
-    is_free = np.ones(len(truth.boxes), bool)
-    claimed = []
-    for box in found.boxes[is_hit]:
-        claimed.append(np.argmax(box_iou(box, truth.boxes)[0] * is_free))
-        is_free[claimed[-1]] = False
-    return Matches(found[is_hit], found[is_false], np.array(claimed, np.intp), truth.boxes[is_free])
+    """`found` comes best first."""
+    is_hit, is_false, claimed = judge_boxes(found.boxes, truth.boxes, truth.ignore, iou)
+    return Matches(found[is_hit], found[is_false], claimed, np.delete(truth.boxes, claimed, axis=0))

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from fastcf._dependencies import require
+
 _INTERRUPTED = 130  # as shells report SIGINT
 
 
@@ -62,6 +64,7 @@ def note(text: str) -> None:
 @contextmanager
 def noting_compilation() -> Iterator[None]:
     """Explain the wait, once, if Numba compiles. It sends this event only for a kernel that is not in its cache."""
+    require("numba")
     from numba.core import event
 
     class Notice(event.Listener):

@@ -1,4 +1,4 @@
-"""Boxes, grids and suppression."""
+"""Boxes, grids, matching and suppression."""
 
 from fastcf.geometry._boxes import (
     LEAST_SIDE,
@@ -12,9 +12,10 @@ from fastcf.geometry._boxes import (
     iou,
     whole_image,
 )
-from fastcf.geometry._greedy import best_first, match_boxes, nms
+from fastcf.geometry._greedy import best_first, nms
 from fastcf.geometry._grid import Grid
 from fastcf.geometry._inputs import as_floats
+from fastcf.geometry._matching import judge_boxes, match_boxes
 from fastcf.geometry._overlaps import suppress
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "covered",
     "inside_any",
     "iou",
+    "judge_boxes",
     "match_boxes",
     "nms",
     "suppress",

@@ -1,11 +1,11 @@
-"""Visiting boxes in order of score: to suppress their neighbours, or to match them with true boxes."""
+"""Visiting boxes in order of score, to suppress their neighbours."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastcf._runtime import number, refuse_masked
 from fastcf.geometry import _overlaps
-from fastcf.geometry._boxes import Boxes, as_boxes, as_scores, contiguous
+from fastcf.geometry._boxes import as_boxes, as_scores
 
 
 def nms(boxes: ArrayLike, scores: ArrayLike, iou: float = 0.5, labels: ArrayLike | None = None) -> NDArray[np.intp]:
@@ -50,14 +50,6 @@ def best_first(scores: NDArray[np.float64]) -> NDArray[np.intp]:
     order = negated.argsort()  # several times faster than NumPy's stable sort
     _overlaps.order_ties(negated, order)
     return order
-
-
-def match_boxes(found: Boxes, truth: Boxes, min_iou: float) -> NDArray[np.bool_]:
-    """Which of `found`, taken in turn, claim a true box: the free one that they overlap most, by `min_iou` or more."""
-    claimed = np.zeros(len(truth), np.uint8)
-    hits = np.zeros(len(found), np.uint8)
-    _overlaps.match_greedily(contiguous(found), contiguous(truth), min_iou, claimed, hits)
-    return hits.view(np.bool_)
 
 
 def _class_numbers(labels: ArrayLike, count: int) -> NDArray[np.intp]:

@@ -141,10 +141,10 @@ def suppress(
 
 
 def match_greedily(
-    const double[:, ::1] found, const double[:, ::1] truth, double min_iou, unsigned char[::1] claimed,
-    unsigned char[::1] hits,
+    const double[:, ::1] found, const double[:, ::1] truth, double min_iou, unsigned char[::1] taken,
+    index[::1] claims,
 ):
-    """Let each of `found` in turn claim the free box of `truth` that it overlaps most, and mark it in `hits`."""
+    """Let each of `found` in turn claim the free box of `truth` that it overlaps most; -1 stands for none."""
     cdef BoxTree tree = BoxTree(truth)
     cdef index i, j, k, best
     cdef double overlap, best_overlap
@@ -154,15 +154,15 @@ def match_greedily(
             best_overlap = min_iou
             for k in range(tree.search(rows_of(found) + i)):
                 j = tree.found[k]
-                if claimed[j]:
+                if taken[j]:
                     continue
                 overlap = iou(rows_of(found) + i, &tree.boxes[j])
                 if overlap > best_overlap or (overlap == best_overlap and j > best):  # the last wins, as in COCO
                     best = j
                     best_overlap = overlap
+            claims[i] = best
             if best >= 0:
-                claimed[best] = True
-                hits[i] = True
+                taken[best] = True
 
 
 def mark_inside(const double[:, ::1] boxes, const double[:, ::1] regions, double fraction, unsigned char[::1] inside):

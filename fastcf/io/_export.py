@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from fastcf._dependencies import require
+
 _IMAGES = "images/train"
 _LABELS = "labels/train"
 _VISIBLE = 2  # the flag of a keypoint, in both formats
@@ -69,8 +71,7 @@ def write_yolo_dataset(
     folder: Path, images: Iterable[LabelledImage], classes: Sequence[str], point_names: Sequence[str] = ()
 ) -> None:
     """Write ``data.yaml``, ``images/train`` and ``labels/train``, as Ultralytics lays them out."""
-    import yaml  # type: ignore[import-untyped, unused-ignore]
-
+    yaml = require("yaml")
     class_ids = {name: number for number, name in enumerate(classes)}
     # Ultralytics requires `val`. Without `path`, the folder can be moved.
     config: dict[str, Any] = {"train": _IMAGES, "val": _IMAGES, "names": dict(enumerate(classes))}

@@ -43,7 +43,7 @@ def roc_curve(scores: ArrayLike, labels: ArrayLike) -> RocCurve:
         ``false_positive_rate``, ``true_positive_rate`` and ``thresholds``.
     """
     scores = geometry.as_floats("scores", scores)
-    positive = as_positive(labels)
+    positive = _as_positive(labels)
     if scores.ndim != 1 or scores.shape != positive.shape:
         raise ValueError(f"scores and labels must both have shape (N,), got {scores.shape}, {positive.shape}")
     if not np.isfinite(scores).all():
@@ -77,7 +77,7 @@ def detection_rate(scores: ArrayLike, labels: ArrayLike, false_positive_rate: fl
     return float(curve.true_positive_rate[curve.false_positive_rate <= false_positive_rate].max())
 
 
-def as_positive(labels: ArrayLike) -> NDArray[np.bool_]:
+def _as_positive(labels: ArrayLike) -> NDArray[np.bool_]:
     """Which of the labels of two classes are positive."""
     refuse_masked("labels", labels)
     classes = np.unique(np.asarray(labels)).tolist()

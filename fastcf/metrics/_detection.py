@@ -29,6 +29,21 @@ class PrecisionRecall(NamedTuple):
     thresholds: _Floats
 
 
+class BestF1(NamedTuple):
+    """The point of a precision-recall curve with the highest F1.
+
+    Attributes
+    ----------
+    f1 : float
+        The harmonic mean of precision and recall.
+    threshold : float or None
+        The least score to accept. None if no detection is a hit.
+    """
+
+    f1: float
+    threshold: float | None
+
+
 def box_iou(a: ArrayLike, b: ArrayLike) -> _Floats:
     """Intersection over union of every pair of boxes.
 
@@ -119,6 +134,63 @@ def average_precision(
     return float(best_from_here[np.searchsorted(recall, _RECALL_POINTS)].mean())
 
 
+def best_f1(curve: PrecisionRecall) -> BestF1:
+    """The highest F1 that any threshold gives, and that threshold.
+
+    The threshold lies midway to the next lower score, or to 0 if there is none, so it still serves once rounded.
+
+    Parameters
+    ----------
+    curve : PrecisionRecall
+        From `precision_recall`.
+
+    Returns
+    -------
+    BestF1
+        ``f1`` and ``threshold``.
+
+    Examples
+    --------
+    >>> best_f1(precision_recall([([[0, 0, 10, 20], [30, 0, 40, 20]], [0.75, 0.25])], [[[1, 0, 10, 20]]]))
+    BestF1(f1=1.0, threshold=0.5)
+    """
+    precision, recall, scores = curve
+    if not recall.any():
+        return BestF1(0.0, None)
+    f1 = np.divide(2 * precision * recall, precision + recall, out=np.zeros_like(recall), where=recall > 0)
+    f1[:-1][scores[:-1] == scores[1:]] = 0  # no threshold separates equal scores
+    next_scores = np.append(scores[1:], min(scores[-1], 0))
+    best = f1.argmax()
+    return BestF1(float(f1[best]), float(scores[best] + next_scores[best]) / 2)
+
+
+def count_error(predicted: ArrayLike, truth: ArrayLike) -> float:
+    """The mean absolute difference between predicted and true counts.
+
+    Parameters
+    ----------
+    predicted, truth : array_like, shape (N,)
+        The number of objects in each image.
+
+    Returns
+    -------
+    float
+        In objects an image.
+
+    Examples
+    --------
+    >>> count_error([3, 10], [4, 8])
+    1.5
+    """
+    predicted = geometry.as_floats("predicted", predicted)
+    truth = geometry.as_floats("truth", truth)
+    if truth.ndim != 1 or truth.size == 0 or predicted.shape != truth.shape:
+        raise ValueError(f"predicted and truth must both have shape (N,), N > 0, got {predicted.shape}, {truth.shape}")
+    if not np.isfinite([predicted, truth]).all():
+        raise ValueError("predicted and truth must be finite")
+    return float(np.abs(predicted - truth).mean())
+
+
 def _boxes_per_image(values: Iterable[ArrayLike | None], name: str, count: int) -> list[_Floats]:
     boxes = [geometry.as_boxes(value, f"{name}[{i}]") for i, value in enumerate(values)]
     if len(boxes) != count:
@@ -128,9 +200,7 @@ def _boxes_per_image(values: Iterable[ArrayLike | None], name: str, count: int) 
 
 def _match(found: _Floats, scores: _Floats, truth: _Floats, regions: _Floats, iou: float) -> tuple[_Floats, _Flags]:
     """Return the scores of one image's detections that count, and which of them are hits."""
-    min_iou = min(iou, 1 - 1e-10)  # rounding must not spoil an exact match
     order = geometry.best_first(scores)
-    found = found[order]
-    hits = geometry.match_boxes(found, truth, min_iou)
-    counted = hits | ~geometry.inside_any(found, regions, min_iou)
-    return scores[order][counted], hits[counted]
+    is_hit, is_false, _ = geometry.judge_boxes(found[order], truth, regions, iou)
+    counted = is_hit | is_false
+    return scores[order][counted], is_hit[counted]
