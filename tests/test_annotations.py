@@ -185,7 +185,8 @@ def test_nc_alone_numbers_the_classes(write):
 
 
 @pytest.mark.parametrize(
-    "extra", [".9", ".9 1", ".9 7", ".45 .4 2 .55 .4 2", ".45 .4 1 .55 .4 0", ".45 .4 .9 .55 .4 .8", ".45 .4 .55 .4"]
+    "extra",
+    [".9", ".9 0", ".9 1", ".9 7", ".45 .4 2 .55 .4 2", ".45 .4 1 .55 .4 0", ".45 .4 .9 .55 .4 .8", ".45 .4 .55 .4"],
 )
 def test_scores_track_ids_and_keypoints_are_no_polygon(write, extra):
     with pytest.raises(ValueError, match=r"line 1: .*scores and track ids.*kpt_shape"):
@@ -195,6 +196,40 @@ def test_scores_track_ids_and_keypoints_are_no_polygon(write, extra):
 @pytest.mark.parametrize("polygon", [".4 .3 .6 .3 .6 .7 .4 .7", ".5 .3 .6 .7 .4 .7", ".5 .3 .6 .5 .5 .7 .4 .5"])
 def test_polygons_need_no_yaml(write, polygon):
     assert lists(read_annotations(write("a.txt", f"0 {polygon}", ["a.jpg"])).boxes) == [[[80, 30, 120, 70]]]
+
+
+def yolo_lines(rows):
+    return "\n".join("0 " + " ".join(f"{value:.6f}" for value in np.ravel(row)) for row in rows)
+
+
+def test_keypoints_of_large_objects_are_no_polygon(write):
+    """Their (width, height), taken for a vertex, lies among the keypoints; and some keypoints are outside the box."""
+    keypoints = np.random.default_rng(0).uniform(0.18, 0.82, (20, 24))
+    lines = yolo_lines([0.5, 0.5, 0.6, 0.6, *row] for row in keypoints)
+    with pytest.raises(ValueError, match="kpt_shape"):
+        read_annotations(write("a.txt", lines, ["a.jpg"]))
+
+
+def test_lines_that_fit_both_readings_bring_a_warning(write):
+    with pytest.warns(UserWarning, match="read as polygons.*kpt_shape"):
+        dataset = read_annotations(write("a.txt", "0 .5 .5 .6 .6 .4 .7", ["a.jpg"]))
+    assert lists(dataset.boxes) == [[[80, 50, 120, 70]]]
+
+
+def test_lines_of_several_lengths_are_polygons(write):
+    like_keypoints = "0 .5 .5 .2 .4 .45 .6\n0 .5 .5 .1 .4 .48 .6 .5 .6"
+    dataset = read_annotations(write("a.txt", like_keypoints, ["a.jpg"]))
+    assert lists(dataset.boxes) == [[[40, 40, 100, 60], [20, 40, 100, 60]]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_oriented_boxes_are_polygons(write):
+    rng = np.random.default_rng(0)
+    centres = rng.uniform(0.15, 0.85, (500, 2)).view(complex)
+    turns = np.exp(2j * np.pi * rng.random((500, 1)))
+    corners = centres + turns * [0.1 + 0.04j, -0.1 + 0.04j, -0.1 - 0.04j, 0.1 - 0.04j]
+    (boxes,) = read_annotations(write("a.txt", yolo_lines(corners.view(float)), ["a.jpg"])).boxes
+    np.testing.assert_allclose(boxes[:, 0], 200 * corners.real.min(axis=1), atol=1e-3)
 
 
 def test_splits_by_folder_list_and_file_name(write, tmp_path):

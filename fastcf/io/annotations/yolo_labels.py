@@ -4,17 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fastcf.io.annotations import records
-from fastcf.io.annotations.records import Annotation, Export, Point, Sample
+from fastcf.io.annotations.records import Annotation, Export, Sample
 from fastcf.io.annotations.text import Line, parse_number, read_lines
 from fastcf.io.annotations.yolo_config import Config
+from fastcf.io.annotations.yolo_extras import EXTRA_FIELDS, check_polygons, keypoints_in
 from fastcf.io.images import image_size
 
 _MAX_FRACTION = 2  # a box may overhang its image, but beyond this the numbers are pixels
 _MAX_VERTEX = 1.5  # beyond this, a polygon's number is a visibility flag or a track id
-_EXTRA_FIELDS = (
-    "the fields after `class cx cy width height` do not make a polygon; "
-    "remove scores and track ids, and declare keypoints with a matching kpt_shape in data.yaml"
-)
 
 
 def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) -> Export:
@@ -33,10 +30,7 @@ def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) 
             samples[-1].annotations.append(annotation)
             if len(values) > 4 and not keypoint_shape[0] and not annotation.error:
                 polygons[line.where] = values
-    # A real polygon can look like a box with extras by chance, but most of an export's will not.
-    doubtful = [where for where, values in polygons.items() if _looks_like_box_with_extras(values)]
-    if 2 * len(doubtful) > len(polygons):
-        raise ValueError(f"{doubtful[0]}: {_EXTRA_FIELDS}")
+    check_polygons(polygons)
     has_points = any(annotation.points for sample in samples for annotation in sample.annotations)
     point_names = list(map(str, range(keypoint_shape[0]))) if has_points else []
     return Export(samples, list(config.names.values()) if config else [], point_names)
@@ -67,37 +61,12 @@ def _annotation(
     points = {}
     if len(values) in (4, 4 + count * step):
         x0, y0, x1, y1 = records.box_from_centre(*values[:4])
-        points = _keypoints(values[4:], step)
+        points = keypoints_in(values[4:], step)
     elif not count and len(values) % 2 == 0 and max(values) <= _MAX_VERTEX:
         x0, y0, x1, y1 = records.polygon_bounds(values, where)
     else:
-        raise ValueError(f"{where}: it has {len(values) + 1} fields, and {_EXTRA_FIELDS}")
+        raise ValueError(f"{where}: it has {len(values) + 1} fields, and {EXTRA_FIELDS}")
     width, height = size
     # Fractions run between pixel edges, and points count from the first pixel's centre.
     points = {name: (x * width - 0.5, y * height - 0.5) for name, (x, y) in points.items()}
     return Annotation(where, label, (x0 * width, y0 * height, x1 * width, y1 * height), points=points)
-
-
-def _keypoints(values: list[float], step: int) -> dict[str, Point]:
-    """A missing point is negative, or has visibility 0; where there is no visibility, it is (0, 0)."""
-    points = {}
-    for index in range(len(values) // step):
-        x, y, *visibility = values[index * step : (index + 1) * step]
-        if min(x, y) >= 0 and max(visibility or (x, y)) > 0:
-            points[str(index)] = (x, y)
-    return points
-
-
-def _looks_like_box_with_extras(values: list[float]) -> bool:
-    x, y, width, height, *extras = values
-    if len(extras) == 2 and extras[1] == 1:  # a score, and the first track's id
-        return True
-    x0, y0, x1, y1 = records.box_from_centre(x, y, width, height)
-
-    def is_inside(point: Point) -> bool:
-        return x0 <= point[0] <= x1 and y0 <= point[1] <= y1
-
-    # Keypoints lie in their box. If a polygon's later vertices do, so does its second, which is (width, height).
-    steps = [step for step in (2, 3) if len(extras) % step == 0]
-    has_keypoints = any(all(map(is_inside, _keypoints(extras, step).values())) for step in steps)
-    return has_keypoints and not is_inside((width, height))
