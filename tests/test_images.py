@@ -99,6 +99,19 @@ def test_uint32_does_not_wrap(tmp_path):
     assert read_image(tmp_path / "a.tif").tolist() == [[0, 16384, 65535]]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("f4", -9999), ("f4", -3.4028e38), ("f4", 9.97e36), ("i2", -32768), ("i4", -(2**31))]
+)
+def test_an_undeclared_fill_value_does_not_flatten_the_image(tmp_path, dtype, fill):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[fill, -10, 0, 30]], dtype))
+    assert read_image(tmp_path / "a.tif").tolist() == [[0, 0, 16384, 65535]]
+
+
+def test_a_usual_fill_value_among_its_like_is_data(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.int16([[-32768, -16384, 32767]]))
+    assert read_image(tmp_path / "a.tif").tolist() == [[0, 16384, 65535]]
+
+
 def test_missing_values_are_black(reread):
     values = np.float32([[np.nan, -9999, 10, 20, 50]])
     assert reread(values, "tif", tiffinfo={42113: "-9999"}).tolist() == [[0, 0, 0, 16384, 65535]]

@@ -12,6 +12,8 @@ _WHITE_IS_ZERO = 0  # a value of PhotometricInterpretation
 _UNSIGNED = (1,)  # values of SampleFormat
 _SIGNED = (2,)
 _GDAL_NODATA = 42113  # the tag in which maps and elevation models name the value of a missing pixel
+_USUAL_FILLS = (-999, -9999, -32767, -32768, -99999, -(2**31))  # for a missing pixel, in files without that tag
+_LEAST_HUGE_FILL = 1e30  # floats are filled with values near their limit, of either sign
 _NATIVE_RAW_MODES = {"F;32BF": "F;32NF", "I;32BS": "I;32NS", "I;16BS": "I;16NS"}
 
 
@@ -59,8 +61,11 @@ def _expect_native_order(image: TiffImagePlugin.TiffImageFile) -> None:
 def _fit_range(values: np.ndarray, no_data: float) -> NDArray[np.uint16]:
     """Keep the usual scale where the values fit it, else stretch them. Missing values become 0."""
     is_valid = np.isfinite(values) & (values != no_data)
+    if values.dtype.kind == "f":
+        is_valid &= np.abs(values) < _LEAST_HUGE_FILL
     if not is_valid.any():
         return np.zeros(values.shape, np.uint16)
+    is_valid &= ~_is_undeclared_fill(values, is_valid)
     low, high = values[is_valid].min(), values[is_valid].max()
     is_float = values.dtype.kind == "f"
     if is_float and low >= 0 and 1 / 255 <= high <= 1:  # fainter floats would round to a few levels
@@ -68,6 +73,16 @@ def _fit_range(values: np.ndarray, no_data: float) -> NDArray[np.uint16]:
     if not is_float and values.itemsize > 1 and low >= 0 and high <= _WHITE:
         return np.where(is_valid, values, 0).astype(np.uint16)
     return np.rint(stretch_to_range(np.where(is_valid, values, low)) * _WHITE).astype(np.uint16)
+
+
+def _is_undeclared_fill(values: np.ndarray, is_valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A usual fill value far below all the others would take most of the range, and leave the image flat."""
+    lowest = float(values[is_valid].min())
+    if lowest in _USUAL_FILLS:
+        others = values[is_valid & (values != lowest)].astype(np.float64)
+        if others.size and 0 < np.ptp(others) < others.min() - lowest:
+            return values == lowest
+    return np.zeros(values.shape, bool)
 
 
 def stretch_to_range(pixels: np.ndarray) -> NDArray[np.float64]:
