@@ -134,7 +134,8 @@ class _Refusal(Exception):
 
 def _restore(archive: zipfile.ZipFile, features: Callable | None) -> Any:
     header = _read_header(archive)
-    kind, cls = header["kind"], getattr(fastcf, header["kind"])
+    kind = header["kind"]
+    cls = getattr(fastcf, kind)
     state = _from_json(header["state"], archive)
     for version in range(header["version"], FORMAT_VERSION):
         MIGRATIONS[version](kind, state)

@@ -348,3 +348,9 @@ def test_stopping_early_is_quiet(stop):
             process.stdout.close()
         outcome = process.wait(30), process.stderr.read().strip()
     assert outcome == ((130, b"Interrupted.") if stop == "interrupt" else (1, b""))
+
+
+def test_the_localiser_takes_refine_and_seed():
+    run("train faces.csv --landmarks --no-refine --seed 7 -o plain.npz")
+    model = fastcf.load("plain.npz")
+    assert (model.refine, model.seed) == (False, 7)

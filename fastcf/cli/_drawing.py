@@ -105,7 +105,9 @@ def check_only_drawings(paths: Iterable[Path]) -> None:
     """Drawings may replace earlier drawings, but not images that happen to have their names."""
     for path in paths:
         if path.exists() and not is_drawing(path):
-            raise ValueError(f"--draw would overwrite {path}, which is not marked as a drawing; choose another place")
+            raise ValueError(
+                f"--draw would overwrite {path}, which is not marked as a drawing; delete it, or choose another place"
+            )
 
 
 def _caption_font(picture: Image.Image) -> Any:

@@ -22,7 +22,7 @@ def check_holds_results(output: Path | None) -> None:
     if output and output.is_file():
         with output.open("rb") as file:
             if not _START_OF_RESULTS.match(file.read(4096)):
-                raise ValueError(f"{output} exists and holds something other than results; choose another name")
+                raise ValueError(f"{output} holds something other than results; delete it, or choose another name")
 
 
 def check_distinct(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

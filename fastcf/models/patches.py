@@ -198,9 +198,8 @@ class PatchClassifier(Model):
         truth = as_labels(labels, len(predicted))
         if unknown := set(truth.tolist()) - set(self.classes_.tolist()):
             raise ValueError(f"labels must be among {self.classes_.tolist()}, got {unknown.pop()!r}")
-        return float(
-            np.average(predicted == truth, weights=None if sample_weight is None else np.asarray(sample_weight))
-        )
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(predicted == truth, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
