@@ -1,5 +1,8 @@
 """The ``fastcf`` command. Its modules import NumPy and the rest only once a command runs, so ``--help`` is quick."""
 
+import atexit
+import gc
+
 from fastcf._dependencies import require
 
 # ruff: noqa: E402
@@ -32,3 +35,4 @@ def main() -> None:
 
     Results go to stdout and progress to stderr. Set FASTCF_NUM_THREADS to limit the threads.
     """
+    atexit.register(gc.freeze)  # spares the collections at exit, which walk every imported module
