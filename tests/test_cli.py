@@ -354,3 +354,9 @@ def test_the_localiser_takes_refine_and_seed():
     run("train faces.csv --landmarks --no-refine --seed 7 -o plain.npz")
     model = fastcf.load("plain.npz")
     assert (model.refine, model.seed) == (False, 7)
+
+
+def test_info_indents_nested_fields():
+    text = run("info face.npz").stdout
+    assert "\n  calibration\n    thresholds " in text
+    assert "{" not in text

@@ -1,7 +1,7 @@
 """Named values on stdout, as aligned text or as JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -13,13 +13,7 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(report, indent=2, allow_nan=False))
         return
-    rows: list[tuple[str, Any]] = []
-    for name, value in report.items():
-        if isinstance(value, dict):
-            rows.append((name, ""))
-            rows += [(f"  {key}", item) for key, item in value.items()]
-        else:
-            rows.append((name, value))
+    rows = list(_indented(report))
     width = max(len(name) for name, _ in rows)
     click.echo("\n".join(f"{name:<{width}}  {_text(value)}".rstrip() for name, value in rows))
 
@@ -31,6 +25,15 @@ def print_table(by_class: Mapping[str, Mapping[str, Any]], headings: Mapping[str
     name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
         click.echo("  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]))
+
+
+def _indented(report: Mapping[str, Any], indent: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in report.items():
+        if isinstance(value, dict):
+            yield f"{indent}{name}", ""
+            yield from _indented(value, indent + "  ")
+        else:
+            yield f"{indent}{name}", value
 
 
 def _cell(value: object) -> str:

@@ -57,6 +57,8 @@ def _summary(state: dict[str, Any]) -> dict[str, Any]:
         elif name == "templates_":
             summary["template_shape"] = value[0]["weights"].shape
             summary["templates"] = len(value)
+        elif name == "report_" and isinstance(value, list | tuple):  # a detector's, with an entry for each class
+            summary["report"] = dict(zip(state["classes_"], value, strict=False))
         elif name != "sums_":
             summary[name.rstrip("_")] = _summary(value) if isinstance(value, dict) else value
     return summary
