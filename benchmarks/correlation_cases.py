@@ -45,7 +45,7 @@ def filter_bank(*sizes):
 
 
 def _grey_image_and_template(width, height, side):
-    image = inputs.photo(width, height)[..., 1].copy()
+    image = inputs.real_image(width, height)[..., 1].copy()
     return image, image[100 : 100 + side, 200 : 200 + side].copy()
 
 

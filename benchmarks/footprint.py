@@ -80,7 +80,7 @@ def start_up(job: str, compiling: bool = False, repeats: int = 5) -> float:
     with tempfile.TemporaryDirectory() as folder:
         if "model.npz" in STARTS[job]:
             fastcf.save(trained_detector(), Path(folder, "model.npz"))
-            Image.fromarray(inputs.photo(640, 480)).save(Path(folder, "image.jpg"))
+            Image.fromarray(inputs.real_image(640, 480)).save(Path(folder, "image.jpg"))
         run = partial(subprocess.run, [sys.executable, "-c", STARTS[job]], cwd=folder, check=True, capture_output=True)
         if compiling:
             return seconds(partial(run, env=os.environ | {"NUMBA_CACHE_DIR": folder}))

@@ -14,7 +14,7 @@ from .timing import Case
 
 def patches(count, side):
     """Square RGB patches, and the image that they tile, which is 100 patches wide."""
-    image = inputs.photo(100 * side, count // 100 * side)
+    image = inputs.real_image(100 * side, count // 100 * side)
     tiles = image.reshape(-1, side, 100, side, 3).swapaxes(1, 2)
     return np.ascontiguousarray(tiles).reshape(count, side, side, 3), image
 
@@ -73,7 +73,7 @@ def both_orders(peer):
 
 
 def crop(side, size, angle=0, convert=np.asarray):
-    image = convert(inputs.photo(1920, 1080))
+    image = convert(inputs.real_image(1920, 1080))
     box = (300, 200, 300 + side, 200 + side)
     peer = partial(opencv_resize, image, box, (size, size))
     if angle:
@@ -83,7 +83,7 @@ def crop(side, size, angle=0, convert=np.asarray):
 
 def crop_proposals(count, size):
     rng = np.random.default_rng(0)
-    image = inputs.photo(640, 480)
+    image = inputs.real_image(640, 480)
     corners = rng.integers(0, 300, (count, 2))
     boxes = np.hstack([corners, corners + rng.integers(size + 1, 160, (count, 2))])
 

@@ -16,14 +16,14 @@ def _source(index: int) -> Image.Image:
     return Image.fromarray(getattr(skimage.data, _IMAGES[index % len(_IMAGES)])())
 
 
-def photo(width: int, height: int, index: int = 0) -> np.ndarray:
+def real_image(width: int, height: int, index: int = 0) -> np.ndarray:
     """An RGB uint8 image. Large ones are tiled, so that they keep real detail at every size."""
     pixels = np.asarray(_source(index))
     extra = [(0, max(0, wanted - size)) for wanted, size in zip((height, width, 3), pixels.shape, strict=True)]
     return np.pad(pixels, extra, "symmetric")[:height, :width].copy()
 
 
-def varied_photo(index: int) -> np.ndarray:
+def varied_image(index: int) -> np.ndarray:
     """A different crop for each index, of 300 to 500 pixels a side, three in four of them landscape."""
     rng = np.random.default_rng(index)
     source = _source(index)
@@ -36,7 +36,7 @@ def varied_photo(index: int) -> np.ndarray:
 
 @cache
 def feature_maps(count: int) -> list[np.ndarray]:
-    return [fastcf.fhog(varied_photo(index)) for index in range(count)]
+    return [fastcf.fhog(varied_image(index)) for index in range(count)]
 
 
 @cache
@@ -77,7 +77,7 @@ def scenes(
     images = []
     boxes = []
     for index in range(count):
-        scene = Image.fromarray(varied_photo(1 + index + index // 4))
+        scene = Image.fromarray(varied_image(1 + index + index // 4))
         found = []
         for half in range(2):
             height = int(rng.uniform(*heights))

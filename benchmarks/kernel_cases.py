@@ -13,13 +13,13 @@ REG = 0.01
 
 
 def fhog(width, height, cell_size=8, convert=np.asarray):
-    image = convert(inputs.photo(width, height))
+    image = convert(inputs.real_image(width, height))
     peer = partial(baselines.opencv_hog, image, cell_size)
     return Case(partial(fastcf.fhog, image, cell_size), {"OpenCV HOG": peer}, tolerance=None)
 
 
 def dense_hog(width, height, cell_size=6, convert=lambda image: image[..., 1].copy()):
-    image = convert(inputs.photo(width, height))
+    image = convert(inputs.real_image(width, height))
     peer = partial(baselines.dense_hog, image, cell_size=cell_size)
     return Case(partial(fastcf.dense_hog, image, cell_size=cell_size), {"NumPy + OpenCV": peer}, 2e-2)
 

@@ -23,7 +23,7 @@ def fit_detector(count, refine="auto"):
 
 def detect(width, height, peer):
     """Each peer's smallest object: dlib's window, and the person inside OpenCV's."""
-    image = inputs.photo(width, height)
+    image = inputs.real_image(width, height)
     if peer == "dlib":
         smallest = 120
         find = cache(lambda: peers.train_dlib(*inputs.scenes(4), DLIB_WINDOW, 110))
@@ -61,7 +61,7 @@ def classify_patches(count):
 
 
 def background_stats(count):
-    return Case(partial(fastcf.background_stats, [inputs.varied_photo(index) for index in range(count)]))
+    return Case(partial(fastcf.background_stats, [inputs.varied_image(index) for index in range(count)]))
 
 
 CASES = {

@@ -24,7 +24,7 @@ def _reported(name, job):
 
 
 def large_image(min_size):
-    detect = partial(trained_detector().detect, inputs.photo(6000, 4000), min_size=min_size)
+    detect = partial(trained_detector().detect, inputs.real_image(6000, 4000), min_size=min_size)
     return _reported(f"detect in 24 megapixels from {min_size} pixels", detect)
 
 

@@ -139,7 +139,7 @@ class Files:
         self.image = Path(self.folder.name, "a.jpg")
         self.table = Path(self.folder.name, "a.csv")
         self.model = Path(self.folder.name, "a.npz")
-        Image.fromarray(inputs.photo(size, size * 3 // 4)).save(self.image)
+        Image.fromarray(inputs.real_image(size, size * 3 // 4)).save(self.image)
         self.table.write_text("filename,xmin,ymin,xmax,ymax\n" + "a.jpg,1,2,30,40\n" * size)
         self.stats = fastcf.StationaryStats((2 + size // 200,) * 2).update(inputs.feature_maps(1)[0])
         fastcf.save(self.stats, self.model)

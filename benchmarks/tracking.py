@@ -76,9 +76,9 @@ def as_input(name, frame):
 
 
 def time_a_frame(width, height, peer):
-    """A face of 80x100 pixels, in a photo that sways."""
-    photo = inputs.photo(width + 12, height + 12)
-    frames = [photo[shift : shift + height, shift : shift + width].copy() for shift in (0, 3, 6, 9, 6, 3)]
+    """A face of 80x100 pixels, in a image that sways."""
+    image = inputs.real_image(width + 12, height + 12)
+    frames = [image[shift : shift + height, shift : shift + width].copy() for shift in (0, 3, 6, 9, 6, 3)]
 
     @cache
     def running(name):

@@ -16,7 +16,7 @@ from fastcf.correlation._algorithm import Job
 from fastcf.correlation._bands import Bands
 from fastcf.correlation._direct import Direct, Windows
 from fastcf.correlation._tiles import Tiles
-from fastcf.features import as_image
+from fastcf.features import as_image, colour_cells
 from fastcf.features._hog import fill_fhog
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
@@ -155,7 +155,27 @@ def second_stage() -> Results:
         yield describe(as_image(image(pick(SIDES), width)), boxes, np.full(count, angle), pick([1, 1.5]))
 
 
-SWEEPS = [fhog, dense_hog, resampler, crop, overlaps, transforms, correlation, psr, find_peaks, detect, second_stage]
+def colours() -> Results:
+    for height, width, levels in product([12, 13, 16, 31], SIDES[11:], [1, 16, 40]):
+        cells = colour_cells(rng.uniform(-0.5, 1.5, (height, width, pick([1, 3]))).astype(np.float32), levels)
+        yield cells.means
+        yield cells.look_up(rng.random(levels**3, np.float32))
+
+
+SWEEPS = [
+    colours,
+    fhog,
+    dense_hog,
+    resampler,
+    crop,
+    overlaps,
+    transforms,
+    correlation,
+    psr,
+    find_peaks,
+    detect,
+    second_stage,
+]
 
 if __name__ == "__main__":
     _threads._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too
