@@ -76,7 +76,7 @@ def as_input(name, frame):
 
 
 def time_a_frame(width, height, peer):
-    """A face of 80x100 pixels, in a image that sways."""
+    """A face of 80x100 pixels, in an image that sways."""
     image = inputs.real_image(width + 12, height + 12)
     frames = [image[shift : shift + height, shift : shift + width].copy() for shift in (0, 3, 6, 9, 6, 3)]
 

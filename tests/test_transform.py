@@ -9,7 +9,7 @@ from fastcf._runtime import borrow_transform, from_half_fft2, inverse_fft, spect
 
 # Codelets, two to five of them, primes, FFTW's own plans, and thin planes in both orientations.
 SHAPES = [(1, 1), (1, 6), (7, 1), (2, 5), (16, 9), (36, 18), (80, 27), (65, 40), (37, 17), (22, 21), (134, 67)]
-SHAPES += [(72, 48), (1, 40), (41, 1), (3, 33), (34, 2)]
+SHAPES += [(72, 48), (128, 128), (1, 40), (41, 1), (3, 33), (34, 2)]
 FLOAT32 = np.dtype(np.float32)
 
 

@@ -10,7 +10,8 @@ from fastcf._runtime.checks import number
 from fastcf._runtime.forks import hold_across_forks
 
 # FFTW has straight-line code for these lengths, which is twice as fast as its plans for others.
-CODELET_LENGTHS = (*range(1, 17), 20, 25, 32, 64, 128)
+# It has one for 128 too, but that runs at a third of its speed in some processes, probably by outgrowing a CPU cache.
+CODELET_LENGTHS = (*range(1, 17), 20, 25, 32, 64)
 
 # pyFFTW takes a lock of its own to make or destroy a plan, and a child forked meanwhile would wait for it for ever.
 planner_lock = hold_across_forks(threading.RLock())

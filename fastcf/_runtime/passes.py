@@ -50,6 +50,8 @@ def plan_pass(source: np.ndarray, target: np.ndarray, spare: np.ndarray, axis: i
 
 def _radix(length: int, axis: int, lanes: int) -> int | None:
     """How many codelets make up this length, if that is the fastest way."""
+    if length == 128:  # FFTW would take its unsteady codelet
+        return 4
     if length in CODELET_LENGTHS or (axis == 1 and length > _LONGEST_SPLIT_ROW):
         return None
     for radix in _RADICES:

@@ -21,7 +21,8 @@ from fastcf._runtime import (
 from fastcf.correlation._algorithm import Algorithm, Job
 from fastcf.correlation._dispatch import correlate_kernels
 
-_SIDES = (16, 32, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096, 16384)
+_HEIGHTS = (16, 32, 64, 96, 128, 192, 256, 512, 1024, 2048, 4096)
+_WIDTHS = (16, 32, 64, 96, 192, 256, 384, 512, 1024, 2048, 4096, 16384)
 _CACHE_BYTES = 400 << 10  # of one tile's spectra; more than this leaves L2
 _GROUP_BYTES = 200 << 10  # small samples are transformed together up to this
 
@@ -48,8 +49,8 @@ class Tiles(Algorithm):
 
     @classmethod
     def options(cls, job: Job) -> list["Tiles"]:
-        heights = _sides(job.m, fast_rows(job.rows + job.m - 1))
-        widths = _sides(job.n, fast_length(job.columns + job.n - 1))
+        heights = _sides(job.m, fast_rows(job.rows + job.m - 1), _HEIGHTS)
+        widths = _sides(job.n, fast_length(job.columns + job.n - 1), _WIDTHS)
         return [cls(shape) for shape in product(heights, widths)]
 
     def prepare_time(self, job: Job) -> float:
@@ -108,6 +109,6 @@ class Tiles(Algorithm):
         return cells * job.itemsize / 4 * (0.7 + 0.4 * awkward + 0.4 * thin + cache_misses)
 
 
-def _sides(least: int, whole: int) -> list[int]:
+def _sides(least: int, whole: int, sides: tuple[int, ...]) -> list[int]:
     """The lengths worth trying along one axis: the whole, and tiles that are not mostly overlap."""
-    return [whole, *(side for side in _SIDES if 1.3 * least <= side < whole)]
+    return [whole, *(side for side in sides if 1.3 * least <= side < whole)]
