@@ -199,6 +199,19 @@ store = _writer(adds=False)
 add_into = _writer(adds=True)
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching a cache line into L2. The index may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+
+    return types.void(array, types.intp), generate
+
+
 def _lanewise(emit: Callable[..., Any], operands: int) -> Any:
     """An operation on one or two vectors, from ``emit(builder, vector type, *values)``."""
 
