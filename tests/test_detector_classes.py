@@ -138,6 +138,17 @@ def test_tight_crops_need_a_background_and_then_find_one_face():
     assert len(found) == 1 and not len(detector.detect(skimage.data.brick()))
 
 
+def test_tight_crops_of_many_sizes_are_crops_too():
+    sides = np.random.default_rng(0).integers(25, 120, 100).tolist()
+    pairs = zip(skimage.data.lfw_subset()[:100], sides, strict=True)
+    faces = [fastcf.crop(face, [0, 0, 25, 25], (side, side)) for face, side in pairs]
+    boxes = [[0, 0, side, side] for side in sides]
+    with pytest.raises(ValueError, match="background="):
+        Detector().fit(faces, boxes)
+    background = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket")]
+    assert_finds(Detector().fit(faces, boxes, background).detect(skimage.data.astronaut()), [168, 65, 278, 176])
+
+
 def test_only_the_sizes_of_training_are_scanned():
     image = draw(np.random.default_rng(0), flag_box(60, 20, 240), (300, 320))
     assert np.diff(scenes.detector().detect(image, 0).boxes[:, 1::2]).max() < 200

@@ -47,6 +47,7 @@ class SizeSettings:
     least_cell: float = 0.75  # pixels; enlarging an image further shows nothing new
     crop_spread: float = 1.15  # between the 5th and 95th percentiles of sizes that count as one
     crop_room: float = 3  # a crop is at most this many times as wide and as tall as its box
+    bare_room: float = 1.1  # an image that is no larger is a crop, whatever the sizes of the others
     crop_preference: float = 3  # objects in scenes tend to be larger than their crops, by up to this
 
 
@@ -67,12 +68,13 @@ class View(NamedTuple):
 
 
 def are_crops(data: TrainingSet) -> bool:
-    """Whether the images were cut round their objects, and to one size. They then say nothing of size in scenes."""
+    """Whether the images were cut round their objects, tightly or to one size. They then say little of scenes."""
     boxes = data.objects.boxes
     low, high = np.percentile(box_sizes(boxes), [5, 95])
     room = np.median(data.image_sides / box_sides(boxes), axis=0)
     one_each = len(np.unique(data.objects.images)) == len(boxes)
-    return bool(one_each and high < SIZES.crop_spread * low and room.max() <= SIZES.crop_room)
+    one_size = high < SIZES.crop_spread * low
+    return bool(one_each and room.max() <= (SIZES.crop_room if one_size else SIZES.bare_room))
 
 
 def choose_views(
