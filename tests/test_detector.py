@@ -334,3 +334,18 @@ def test_a_class_that_cannot_be_learned_does_not_flood_the_output(rng):
     with pytest.warns(UserWarning, match="average precision is poor"):
         detector = Detector().fit(images[:4], np.concatenate([corners, corners + 70], axis=2))
     assert len(detector.detect(images[4])) < 5
+
+
+def test_an_extractor_sees_a_level_of_under_100_000_cells_whole():
+    """Release 0.1.0 cut none of these, and its files must give the same results."""
+    heights = []
+
+    def brightness(image):
+        heights.append(len(image))
+        return np.atleast_3d(image)[None, 1::2, 1::2, 0]
+
+    detector = Detector("toeplitz", features=brightness, cell_size=2).fit(*flags(6))
+    size = 2 * detector.box_shape_[0]
+    heights.clear()
+    detector.detect(np.zeros((540, 560)), min_size=size, max_size=size)
+    assert len(heights) == 1 and heights[0] >= 540

@@ -19,6 +19,7 @@ from fastcf.models.detector._template import SCORING, Template
 @dataclass(frozen=True)
 class BandSettings:
     band_cells: int = 50_000  # larger levels are cut up, so memory does not grow with the image
+    custom_band_cells: int = 100_000  # saved detectors rely on it, since a user's function may see the cuts
     most_cells: int = 2**29  # a larger scan takes minutes, and nearly always comes from a mistaken size
     weight_nanoseconds: float = 0.01  # for one weight at one position, against about 1 for one pixel's features
 
@@ -61,9 +62,10 @@ class Planner:
             )
         pixels = pyramid.extractor.cell_size**2
         nanoseconds = sum(level.cells * (pixels + BANDS.weight_nanoseconds * level.bank.size) for level in levels)
-        # A user's function may depend on all that it sees, so its bands must not vary with the threads.
-        threads = threads_for(nanoseconds) if pyramid.extractor.is_fhog else 1
-        band_cells = min(BANDS.band_cells, max(cells // threads, 1))
+        if pyramid.extractor.is_fhog:
+            band_cells = min(BANDS.band_cells, max(cells // threads_for(nanoseconds), 1))
+        else:
+            band_cells = BANDS.custom_band_cells
         bands = []
         for level in levels:
             rows = level.stop - level.start
