@@ -13,6 +13,8 @@ from support import run_python
 import fastcf
 from fastcf import Detector
 from fastcf.metrics import box_iou
+from fastcf.models.detector._advice import advise
+from fastcf.models.detector._state import ClassReport
 
 NAMES = np.array(["left", "right", "red", "green"])
 
@@ -119,6 +121,27 @@ def test_partial_labels_are_noticed_and_can_be_used():
     with pytest.warns(UserWarning, match="partial=True"):
         Detector().fit(images, some)
     assert len(Detector(partial=True).fit(images, some).detect(images[0])) == 6
+
+
+def test_labels_that_are_declared_complete_are_not_called_partial():
+    images, boxes = zip(*(sheet(2, 3, lambda pen, _, x, y: bracket(pen, x, y), seed) for seed in range(6)), strict=True)
+    with pytest.warns(UserWarning, match="average precision is poor") as said:
+        Detector(partial=False, refine=False).fit(images, [each[:1] for each in boxes])
+    assert "partial" not in str(said[0].message)
+
+
+@pytest.mark.parametrize(
+    ("average_precision", "look_alikes", "start"),
+    [
+        (0.2, 0.0, "held-out average precision is poor: 'nut' has 0.20. Add more"),
+        (0.5, 1.0, "the labels of 'nut' may be partial"),
+        (0.2, 1.0, "held-out average precision is poor: 'nut' has 0.20. The labels of 'nut' may be partial"),
+    ],
+)
+def test_advice_names_only_the_faults_that_it_found(average_precision, look_alikes, start):
+    reports = (ClassReport(1, 1, 1, 9), ClassReport(0.5, 0.5, average_precision, 9))
+    with pytest.warns(UserWarning, match=f"^{start}"):
+        advise(("bolt", "nut"), reports, [0.0, look_alikes])
 
 
 def test_one_small_background_image_does_no_harm():

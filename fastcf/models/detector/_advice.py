@@ -14,28 +14,31 @@ class AdviceSettings:
 
 
 ADVICE = AdviceSettings()
+_REMEDIES = "more examples, draw the boxes alike, or give objects that look different their own labels"
 
 
-def advise(classes: tuple[str, ...], reports: tuple[ClassReport, ...], look_alikes: list[float]) -> None:
-    """Warn once, if any class did poorly."""
+def advise(classes: tuple[str, ...], reports: tuple[ClassReport, ...], look_alikes: list[float] | None) -> None:
+    """Warn once, if any class did poorly or looks partly labelled. `look_alikes` is None if labels are complete."""
     poor = [
-        index
-        for index, report in enumerate(reports)
-        if report.average_precision is not None
-        and (report.average_precision < ADVICE.poor_average_precision or look_alikes[index] >= ADVICE.look_alikes)
+        f"{name!r} has {report.average_precision:.2f}"
+        for name, report in zip(classes, reports, strict=True)
+        if report.average_precision is not None and report.average_precision < ADVICE.poor_average_precision
     ]
-    if not poor:
-        return
-    results = [f"{classes[index]!r} has {reports[index].average_precision:.2f}" for index in poor[: ADVICE.most_named]]
-    if len(poor) > ADVICE.most_named:
-        results.append(f"and {len(poor) - ADVICE.most_named} more classes are as poor")
-    message = f"held-out average precision is poor: {', '.join(results)}. "
-    if max(look_alikes[index] for index in poor) >= ADVICE.look_alikes:
-        message += (
-            "Many unlabelled places score as high as the boxes, so the labels may be partial: if those are objects "
-            "too, label them or pass partial=True. Otherwise, add"
+    partial = [repr(classes[index]) for index, count in enumerate(look_alikes or []) if count >= ADVICE.look_alikes]
+    sentences = []
+    if poor:
+        sentences.append(f"held-out average precision is poor: {_listed(poor)}")
+    if partial:
+        sentences.append(
+            f"{'The' if poor else 'the'} labels of {_listed(partial)} may be partial, since many unlabelled places "
+            "score as high as the boxes. If those are objects too, label them or pass partial=True"
         )
-    else:
-        message += "Add"
-    message += " more examples, draw the boxes alike, or give objects that look different their own labels"
-    warnings.warn(message, UserWarning, stacklevel=4)  # the caller of `fit`
+    if sentences:
+        sentences.append(f"{'Otherwise, add' if partial else 'Add'} {_REMEDIES}")
+        warnings.warn(". ".join(sentences), UserWarning, stacklevel=4)  # the caller of `fit`
+
+
+def _listed(entries: list[str]) -> str:
+    named = ", ".join(entries[: ADVICE.most_named])
+    others = len(entries) - ADVICE.most_named
+    return f"{named} and {others} more" if others > 0 else named

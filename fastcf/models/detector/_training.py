@@ -59,7 +59,7 @@ def train(
     if completed is not data:
         return cascade, evaluation.of_given_boxes().report(cascade.main_calibration, complete=False)
     reports = evaluation.report(cascade.main_calibration)
-    advise(data.classes, reports, evaluation.look_alikes())
+    advise(data.classes, reports, None if options.partial is False else evaluation.look_alikes())
     return cascade, reports
 
 
