@@ -8,6 +8,7 @@ import pytest
 import scenes
 import skimage.data
 from scenes import assert_finds, assert_same, bracket, disc, draw, flag_box, flags, sheet
+from scipy.special import logit
 from support import run_python
 
 import fastcf
@@ -50,6 +51,23 @@ def test_score_names_each_box_s_class():
     assert sorter().score(PARTS, []).shape == (0, 4)
     with pytest.raises(ValueError, match="outside"):
         sorter().score(PARTS, [900, 0, 950, 50])
+
+
+def test_score_takes_a_shared_pyramid():
+    np.testing.assert_array_equal(sorter().score(fastcf.Pyramid(PARTS), PART_BOXES), sorter().score(PARTS, PART_BOXES))
+
+
+def test_assigning_the_threshold_moves_the_first_class_s_scores_in_colour_and_in_grey():
+    detector = pickle.loads(pickle.dumps(sorter()))
+    assert detector.refiner_.colour_head is not None
+    detector.threshold_ += 2
+    assert detector.threshold_ == pytest.approx(sorter().threshold_ + 2)
+    for image, calibration in (
+        (PARTS, detector.refiner_.colour_head.calibration),
+        (PARTS[..., 1], detector.calibration_),
+    ):
+        before, after = (logit(each.score(image, PART_BOXES[3])[0]) for each in (sorter(), detector))
+        np.testing.assert_allclose(before - after, [2 * calibration.slope, 0, 0, 0], atol=1e-4)
 
 
 @pytest.mark.parametrize("refine", [False, True])

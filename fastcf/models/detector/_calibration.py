@@ -39,6 +39,12 @@ class Calibration:
         with np.errstate(divide="ignore"):
             return np.add(self.thresholds, (np.log(score) - np.log1p(-score)) / self.slope)
 
+    def shifted(self, class_index: int, change: float) -> "Calibration":
+        """With one class's threshold higher by `change`."""
+        thresholds = list(self.thresholds)
+        thresholds[class_index] += float(change)
+        return Calibration(tuple(thresholds), self.slope)
+
 
 @dataclass(frozen=True)
 class Outcomes(Table):

@@ -89,7 +89,7 @@ class Detector(Model):
     mean_ : array, (K,)
         The channels' mean, which scores 0.
     threshold_ : float
-        The first class's raw score that is reported as 0.5.
+        The first class's raw score that is reported as 0.5, in images like those of training.
     refiner_ : object or None
         The second stage, if it was kept.
     cell_size_, scale_step_
@@ -143,7 +143,16 @@ class Detector(Model):
 
     @property
     def threshold_(self) -> float:
-        return self.calibration_.thresholds[0]
+        return self._cascade(self.templates_).main_calibration.thresholds[0]
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        change = value - self.threshold_
+        self.calibration_ = self.calibration_.shifted(0, change)
+        refiner = self.refiner_
+        if refiner and refiner.colour_head and refiner.colour_head.calibration:
+            head = replace(refiner.colour_head, calibration=refiner.colour_head.calibration.shifted(0, change))
+            self.refiner_ = replace(refiner, colour_head=head)
 
     def fit(
         self,
@@ -166,7 +175,7 @@ class Detector(Model):
         ignore : one (n, 4) array an image, optional
             Regions from which no negatives are taken.
         labels : one list of n names an image, optional
-            Each box's class, as in `Dataset.labels`. By default all are ``"object"``.
+            Each box's class, as in `Dataset.labels`. Whole numbers become strings. By default all are ``"object"``.
 
         Returns
         -------
@@ -234,12 +243,12 @@ class Detector(Model):
             found.boxes, found.scores, np.array(self.classes_)[found.classes], signed_angles(found.angles)
         )
 
-    def score(self, image: Image, boxes: ArrayLike) -> np.ndarray:
+    def score(self, image: Image | Pyramid, boxes: ArrayLike) -> np.ndarray:
         """Score given boxes for every class, as `detect` would if it ended at them. Use it to explain a miss.
 
         Parameters
         ----------
-        image : array or path
+        image : array, path or Pyramid
         boxes : array, (n, 4)
             Upright ``(x0, y0, x1, y1)``, of any size. With `rotations`, each is tried at every angle.
 
@@ -249,7 +258,7 @@ class Detector(Model):
             From 0 to 1, with the columns in the order of `classes_`.
         """
         self._check_fitted()
-        pixels = pixels_of(image)
+        pixels = image.pixels if isinstance(image, Pyramid) else pixels_of(image)
         boxes = as_boxes(boxes, "boxes")
         check_inside(boxes, pixels.shape, "the image")
         if not len(boxes):
