@@ -42,14 +42,10 @@ class Bank:
             by_shape[window.shape].append(
                 Member(index, upright_box, mean_response, (self.rows - window.rows) // 2, x, y)
             )
-        # The direct method needs no FFTW, and no plans.
-        self._groups = [
-            (
-                members,
-                FilterBank(np.array([templates[each.template].weights for each in members], np.float32), "direct"),
-            )
-            for members in by_shape.values()
-        ]
+        self._groups = []
+        for members in by_shape.values():
+            weights = np.array([templates[each.template].weights for each in members], np.float32)
+            self._groups.append((members, FilterBank(weights, "direct")))  # it needs no FFTW, and no plans
 
     def responses(self, channels: np.ndarray) -> Iterator[tuple[Member, np.ndarray]]:
         for members, filters in self._groups:

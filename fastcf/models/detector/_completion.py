@@ -31,6 +31,7 @@ class CompletionSettings:
     fewest_compared: int = 2  # for both rules, however few the examples
     doubtful: float = 0.85  # of the bar
     colour_penalty: float = 20  # for each unit of chroma beyond the examples' own variety
+    colour_core: float = 0.7  # of a box's sides; its rim shows the background's colour
     colour_examples: int = 200  # bounds the comparisons
     least_look_alikes: float = 0.5  # sure finds for each box, from which labels count as partial unless told so
 
@@ -104,10 +105,12 @@ def _find_look_alikes(
 
 def _chromas(pixels: np.ndarray, found: Candidates) -> np.ndarray:
     """The (n, 2) mean chroma of the middle of each box."""
-    return in_batches(
-        lambda part: describe(pixels, found.boxes[part], np.zeros(1), 0.7)[:, GREY_CHANNELS:].mean(axis=(2, 3)),
-        len(found),
-    )
+
+    def chromas(part: slice) -> np.ndarray:
+        channels = describe(pixels, found.boxes[part], np.zeros(1), COMPLETION.colour_core)
+        return channels[:, GREY_CHANNELS:].mean(axis=(2, 3))
+
+    return in_batches(chromas, len(found))
 
 
 def _strengths(finds: _Finds, n_examples: int) -> np.ndarray:

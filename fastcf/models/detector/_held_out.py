@@ -114,9 +114,8 @@ def _lone_calibration(outcomes: Outcomes, discount: float) -> Calibration:
     """With one object there is no curve to fit: go half-way from the best false detection to others of its kind."""
     false = outcomes.scores[~outcomes.hits].max(initial=HELD_OUT.clutter_score)
     others = discount * outcomes.scores[outcomes.hits].max(initial=false)
-    return Calibration(
-        (float(max(others + min(false, others), 2 * HELD_OUT.clutter_score) / 2),), CALIBRATION.usual_slope
-    )
+    half_way = (others + min(false, others)) / 2
+    return Calibration((float(max(half_way, HELD_OUT.clutter_score)),), CALIBRATION.usual_slope)
 
 
 def _outcomes(region: Region, objects: np.ndarray, found: Candidates) -> Outcomes:

@@ -55,13 +55,22 @@ WINDOW = WindowSettings()
 SIZES = SizeSettings()
 
 
+class Heights(NamedTuple):
+    """Of boxes, in pixels. They are the last four fields of a `Template`."""
+
+    smallest: float
+    largest: float
+    typical: float
+    preferred: float
+
+
 class View(NamedTuple):
     """Some of a class's objects, which one template serves at each angle."""
 
     class_index: int
     members: np.ndarray  # indices of the objects
     windows: list[Window]  # the first is unturned
-    sizes: tuple[float, float, float, float]  # the last four fields of a `Template`
+    sizes: Heights
 
     def template(self, window: Window, weights: np.ndarray) -> Template:
         return Template(weights, (window.box_height, window.box_width), window.angle, self.class_index, *self.sizes)
@@ -136,10 +145,10 @@ def _choose_window(
 
     def window_of(cells: float) -> Window:
         height = min(math.sqrt(min(cells, most_cells) / aspect), tallest)
+        width = height * aspect
         rows = _side(height, resolution.context, room_down, largest[0])
-        return Window(
-            rows, _side(height * aspect, resolution.context, room_across, largest[1]), height, height * aspect
-        )
+        columns = _side(width, resolution.context, room_across, largest[1])
+        return Window(rows, columns, height, width)
 
     usual = window_of(resolution.cells)
     if usual.rows * usual.columns >= usual.box_height * usual.box_width:
@@ -153,7 +162,7 @@ def _side(box_side: float, context: float, room: float, most: int) -> int:
     return min(max(round(min(box_side + 2 * context, available)), 2), most)
 
 
-def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> tuple[float, float, float, float]:
+def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> Heights:
     heights = box_sizes(boxes) * math.sqrt(window.box_height / window.box_width)
     typical = float(np.median(heights))
     tenth = np.percentile(heights, 10, method="higher")
@@ -162,5 +171,5 @@ def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> tuple[float
     smallest /= math.sqrt(doubt)
     smallest = float(max(smallest, min(SIZES.least_cell * window.box_height, typical)))
     if crops:
-        return smallest, MOST_SIDE, typical, typical * SIZES.crop_preference
-    return smallest, float(heights.max() * SIZES.reach_above * doubt), typical, typical
+        return Heights(smallest, MOST_SIDE, typical, typical * SIZES.crop_preference)
+    return Heights(smallest, float(heights.max() * SIZES.reach_above * doubt), typical, typical)

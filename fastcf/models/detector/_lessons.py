@@ -21,6 +21,7 @@ class LessonSettings:
     most_objects: int = 2000  # bounds the images read
     balance: float = 0.5  # 0 draws every object alike, and 1 every class
     jitter: tuple[float, float, float, float] = (0.11, 0.11, 0.17, 0.17)  # the deviations of a box's offsets
+    most_jitter: float = 1.5  # times those; windows range from exact boxes to near misses
     miss_iou: float = 0.3  # the target rises from 0 here
     fit_iou: float = 0.85  # to 1 here, so that tighter boxes score higher
     angle_slack: float = 1.3  # times the reach of a template; a window turned further from an object misses it
@@ -29,6 +30,7 @@ class LessonSettings:
     stray_gain: float = 4
     cut_share: float = 0.1  # this many see their object cut by the image's border
     cut_depth: float = 0.15  # by up to this fraction, on each side
+    whole_sides: float = 0.4  # the fraction of their sides that are not cut
 
 
 LESSONS = LessonSettings()
@@ -99,7 +101,7 @@ def first_lessons(
 
     is_cut = (lessons.fits > 0) & (rng.random(len(lessons)) < LESSONS.cut_share)
     depths = rng.uniform(0, LESSONS.cut_depth, (len(lessons), 4)) * rng.integers(2, size=(len(lessons), 1))
-    depths[rng.random(depths.shape) < 0.4] = -1  # these sides stay whole
+    depths[rng.random(depths.shape) < LESSONS.whole_sides] = -1
 
     def fill(batch: tuple[LabelledImage, slice]) -> None:
         image, rows = batch
@@ -131,7 +133,7 @@ def _jittered(
     objects = rng.choice(len(shares), count, replace=False, p=shares / shares.sum())
     copies = np.round(LESSONS.jittered * shares[objects] / shares[objects].sum()).astype(np.intp)
     objects = objects.repeat(np.clip(copies, 1, LESSONS.turned_copies if angle_reach else LESSONS.most_copies))
-    strengths = rng.uniform(0, 1.5, (len(objects), 1))  # from exact boxes to near misses
+    strengths = rng.uniform(0, LESSONS.most_jitter, (len(objects), 1))
     shifts = strengths * LESSONS.jitter * rng.standard_normal((len(objects), 4))
     turns = np.radians(LESSONS.angle_slack * angle_reach) * rng.uniform(-1, 1, len(objects))
     if angle_reach:

@@ -43,9 +43,8 @@ def learn_embedding(
     count, n_channels, _, _ = channels.shape
     mean = channels.mean(axis=0).reshape(n_channels, -1)
     blur = _blur_matrix()
-    sample = ((channels.reshape(count, n_channels, -1) - mean).reshape(-1, len(blur)) @ blur).reshape(
-        count, *mean.shape
-    )
+    centred = channels.reshape(count, *mean.shape) - mean
+    sample = (centred.reshape(-1, len(blur)) @ blur).reshape(centred.shape)
 
     variances = np.einsum("nkc,nkc->k", sample, sample) / count + 1e-12
     gains = np.ones(n_channels, np.float32)

@@ -106,7 +106,7 @@ def sample_regions(
     data: TrainingSet, views: list[View], effort: float, evenly: bool, rng: np.random.Generator
 ) -> list[Region]:
     """Strips worth the fraction `effort` of the budget, in order. Unless `evenly`, rare classes are likelier."""
-    finest_cell = min(view.sizes[0] / view.windows[0].box_height for view in views)
+    finest_cell = min(view.sizes.smallest / view.windows[0].box_height for view in views)
     regions = [strip for index, image in enumerate(data.images) for strip in _strips(index, image, finest_cell)]
     cells = np.array([region.fraction * math.prod(region.image.shape) for region in regions]) / finest_cell**2
     costs = cells + effort * REGIONS.strip_overhead  # a lighter pass does less with each strip

@@ -192,9 +192,8 @@ class RefinerTrainer:
             for (region, each), seen in zip(strips, outputs, strict=True):
                 found = rescored(each.windows, seen, margin_share)
                 detections.append(region.own(suppress_overlaps(found, everything, REFINED_SUPPRESSION)))
-            return TrainedHead(
-                replace(whole, margin_share=margin_share), Evaluation(self._data, self._regions, detections)
-            )
+            evaluation = Evaluation(self._data, self._regions, detections)
+            return TrainedHead(replace(whole, margin_share=margin_share), evaluation)
 
         shares = SECOND_STAGE.margin_shares if is_main else SECOND_STAGE.margin_shares[:1]
         return max(map(blended, shares), key=lambda each: each.evaluation.mean_average_precision())
