@@ -8,11 +8,14 @@ import pytest
 import scenes
 import skimage.data
 from scenes import assert_finds, assert_same, bracket, disc, draw, flag_box, flags, sheet
+from scipy.special import logit
 from support import run_python
 
 import fastcf
 from fastcf import Detector
 from fastcf.metrics import box_iou
+from fastcf.models.detector._advice import advise
+from fastcf.models.detector._state import ClassReport
 
 NAMES = np.array(["left", "right", "red", "green"])
 
@@ -48,6 +51,23 @@ def test_score_names_each_box_s_class():
     assert sorter().score(PARTS, []).shape == (0, 4)
     with pytest.raises(ValueError, match="outside"):
         sorter().score(PARTS, [900, 0, 950, 50])
+
+
+def test_score_takes_a_shared_pyramid():
+    np.testing.assert_array_equal(sorter().score(fastcf.Pyramid(PARTS), PART_BOXES), sorter().score(PARTS, PART_BOXES))
+
+
+def test_assigning_the_threshold_moves_the_first_class_s_scores_in_colour_and_in_grey():
+    detector = pickle.loads(pickle.dumps(sorter()))
+    assert detector.refiner_.colour_head is not None
+    detector.threshold_ += 2
+    assert detector.threshold_ == pytest.approx(sorter().threshold_ + 2)
+    for image, calibration in (
+        (PARTS, detector.refiner_.colour_head.calibration),
+        (PARTS[..., 1], detector.calibration_),
+    ):
+        before, after = (logit(each.score(image, PART_BOXES[3])[0]) for each in (sorter(), detector))
+        np.testing.assert_allclose(before - after, [2 * calibration.slope, 0, 0, 0], atol=1e-4)
 
 
 @pytest.mark.parametrize("refine", [False, True])
@@ -121,6 +141,27 @@ def test_partial_labels_are_noticed_and_can_be_used():
     assert len(Detector(partial=True).fit(images, some).detect(images[0])) == 6
 
 
+def test_labels_that_are_declared_complete_are_not_called_partial():
+    images, boxes = zip(*(sheet(2, 3, lambda pen, _, x, y: bracket(pen, x, y), seed) for seed in range(6)), strict=True)
+    with pytest.warns(UserWarning, match="average precision is poor") as said:
+        Detector(partial=False, refine=False).fit(images, [each[:1] for each in boxes])
+    assert "partial" not in str(said[0].message)
+
+
+@pytest.mark.parametrize(
+    ("average_precision", "look_alikes", "start"),
+    [
+        (0.2, 0.0, "held-out average precision is poor: 'nut' has 0.20. Add more"),
+        (0.5, 1.0, "the labels of 'nut' may be partial"),
+        (0.2, 1.0, "held-out average precision is poor: 'nut' has 0.20. The labels of 'nut' may be partial"),
+    ],
+)
+def test_advice_names_only_the_faults_that_it_found(average_precision, look_alikes, start):
+    reports = (ClassReport(1, 1, 1, 9), ClassReport(0.5, 0.5, average_precision, 9))
+    with pytest.warns(UserWarning, match=f"^{start}"):
+        advise(("bolt", "nut"), reports, [0.0, look_alikes])
+
+
 def test_one_small_background_image_does_no_harm():
     scene = draw(np.random.default_rng(1), flag_box(20, 30, 50), (200, 300), 40)
     small = scene[100:140, 100:190]
@@ -136,6 +177,17 @@ def test_tight_crops_need_a_background_and_then_find_one_face():
     detector = Detector().fit(faces, boxes, background)
     assert_finds(found := detector.detect(skimage.data.astronaut()), [168, 65, 278, 176])
     assert len(found) == 1 and not len(detector.detect(skimage.data.brick()))
+
+
+def test_tight_crops_of_many_sizes_are_crops_too():
+    sides = np.random.default_rng(0).integers(25, 120, 100).tolist()
+    pairs = zip(skimage.data.lfw_subset()[:100], sides, strict=True)
+    faces = [fastcf.crop(face, [0, 0, 25, 25], (side, side)) for face, side in pairs]
+    boxes = [[0, 0, side, side] for side in sides]
+    with pytest.raises(ValueError, match="background="):
+        Detector().fit(faces, boxes)
+    background = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket")]
+    assert_finds(Detector().fit(faces, boxes, background).detect(skimage.data.astronaut()), [168, 65, 278, 176])
 
 
 def test_only_the_sizes_of_training_are_scanned():

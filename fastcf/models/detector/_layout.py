@@ -47,11 +47,21 @@ class SizeSettings:
     least_cell: float = 0.75  # pixels; enlarging an image further shows nothing new
     crop_spread: float = 1.15  # between the 5th and 95th percentiles of sizes that count as one
     crop_room: float = 3  # a crop is at most this many times as wide and as tall as its box
+    bare_room: float = 1.1  # an image that is no larger is a crop, whatever the sizes of the others
     crop_preference: float = 3  # objects in scenes tend to be larger than their crops, by up to this
 
 
 WINDOW = WindowSettings()
 SIZES = SizeSettings()
+
+
+class Heights(NamedTuple):
+    """Of boxes, in pixels. They are the last four fields of a `Template`."""
+
+    smallest: float
+    largest: float
+    typical: float
+    preferred: float
 
 
 class View(NamedTuple):
@@ -60,19 +70,20 @@ class View(NamedTuple):
     class_index: int
     members: np.ndarray  # indices of the objects
     windows: list[Window]  # the first is unturned
-    sizes: tuple[float, float, float, float]  # the last four fields of a `Template`
+    sizes: Heights
 
     def template(self, window: Window, weights: np.ndarray) -> Template:
         return Template(weights, (window.box_height, window.box_width), window.angle, self.class_index, *self.sizes)
 
 
 def are_crops(data: TrainingSet) -> bool:
-    """Whether the images were cut round their objects, and to one size. They then say nothing of size in scenes."""
+    """Whether the images were cut round their objects, tightly or to one size. They then say little of scenes."""
     boxes = data.objects.boxes
     low, high = np.percentile(box_sizes(boxes), [5, 95])
     room = np.median(data.image_sides / box_sides(boxes), axis=0)
     one_each = len(np.unique(data.objects.images)) == len(boxes)
-    return bool(one_each and high < SIZES.crop_spread * low and room.max() <= SIZES.crop_room)
+    one_size = high < SIZES.crop_spread * low
+    return bool(one_each and room.max() <= (SIZES.crop_room if one_size else SIZES.bare_room))
 
 
 def choose_views(
@@ -134,10 +145,10 @@ def _choose_window(
 
     def window_of(cells: float) -> Window:
         height = min(math.sqrt(min(cells, most_cells) / aspect), tallest)
+        width = height * aspect
         rows = _side(height, resolution.context, room_down, largest[0])
-        return Window(
-            rows, _side(height * aspect, resolution.context, room_across, largest[1]), height, height * aspect
-        )
+        columns = _side(width, resolution.context, room_across, largest[1])
+        return Window(rows, columns, height, width)
 
     usual = window_of(resolution.cells)
     if usual.rows * usual.columns >= usual.box_height * usual.box_width:
@@ -151,7 +162,7 @@ def _side(box_side: float, context: float, room: float, most: int) -> int:
     return min(max(round(min(box_side + 2 * context, available)), 2), most)
 
 
-def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> tuple[float, float, float, float]:
+def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> Heights:
     heights = box_sizes(boxes) * math.sqrt(window.box_height / window.box_width)
     typical = float(np.median(heights))
     tenth = np.percentile(heights, 10, method="higher")
@@ -160,5 +171,5 @@ def _choose_sizes(boxes: np.ndarray, window: Window, crops: bool) -> tuple[float
     smallest /= math.sqrt(doubt)
     smallest = float(max(smallest, min(SIZES.least_cell * window.box_height, typical)))
     if crops:
-        return smallest, MOST_SIDE, typical, typical * SIZES.crop_preference
-    return smallest, float(heights.max() * SIZES.reach_above * doubt), typical, typical
+        return Heights(smallest, MOST_SIDE, typical, typical * SIZES.crop_preference)
+    return Heights(smallest, float(heights.max() * SIZES.reach_above * doubt), typical, typical)
