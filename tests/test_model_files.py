@@ -156,6 +156,12 @@ def test_version_1_files_give_their_outputs(name, path, simd):
         np.testing.assert_allclose(output(load(file)), EXPECTED[name], rtol=5e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("file", sorted(FILES.with_name("v2").glob("*.npz")), ids=lambda file: file.stem)
+def test_version_2_files_give_their_outputs(file, simd):
+    expected = json.loads(file.with_name("expected.json").read_text())
+    np.testing.assert_allclose(output(load(file)), expected[file.stem], rtol=5e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["landmarks-mosse", "landmarks-asef"])
 def test_version_1_sums_carry_on(name):
     old = load(FILES / f"{name}.npz")
