@@ -8,7 +8,10 @@ import pytest
 import scenes
 import skimage.data
 from scenes import assert_finds, assert_same, bracket, disc, draw, flag_box, flags, sheet
+from scipy import ndimage
 from scipy.special import logit
+from skimage.filters import sobel
+from skimage.segmentation import watershed
 from support import run_python
 
 import fastcf
@@ -177,6 +180,20 @@ def test_tight_crops_need_a_background_and_then_find_one_face():
     detector = Detector().fit(faces, boxes, background)
     assert_finds(found := detector.detect(skimage.data.astronaut()), [168, 65, 278, 176])
     assert len(found) == 1 and not len(detector.detect(skimage.data.brick()))
+
+
+@pytest.mark.parametrize("as_statistics", [False, True])
+def test_one_tight_crop_finds_others_of_its_kind(as_statistics):
+    coins = skimage.data.coins()
+    background = [getattr(skimage.data, name)() for name in ("camera", "coffee", "chelsea", "rocket")]
+    if as_statistics:
+        background = fastcf.background_stats(background, (16, 16))
+    detector = Detector().fit([coins[16:72, 305:365]], [[0, 0, 60, 56]], background)
+    markers = np.select([coins < 30, coins > 150], [1, 2])
+    regions, _ = ndimage.label(ndimage.binary_fill_holes(watershed(sobel(coins), markers) == 2))
+    boxes = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(regions) if x.stop - x.start > 20]
+    hits = box_iou(detector.detect(coins).boxes, boxes) > 0.5
+    assert len(boxes) == 24 and hits.any(axis=0).sum() >= 10 and hits.any(axis=1).mean() > 0.8
 
 
 def test_tight_crops_of_many_sizes_are_crops_too():

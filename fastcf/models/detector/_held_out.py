@@ -19,6 +19,7 @@ class HeldOutSettings:
     hit_iou: float = 0.5  # as in the usual AP
     lone_discount: float = 0.55  # with one example nothing is held out, and other objects reach this much of its score
     refined_lone_discount: float = 0.8  # the second stage lines objects up first, and so loses less
+    lone_crop_discount: float = 0.25  # a crop's template has learned even its edges, so others reach far less
     clutter_score: float = 4.0  # one false detection a class is assumed here, even if training shows none
     near_miss: float = 0.75  # of the median crop's score
 
@@ -54,6 +55,8 @@ class Evaluation:
 
     def calibration(self, refined: bool = False) -> Calibration:
         outcomes = self._outcomes
+        if self._data.n_folds == 1 and self._scenes is not None:
+            return _lone_crop_calibration(outcomes, self._scenes)
         if self._data.n_folds == 1:
             return _lone_calibration(outcomes, HELD_OUT.refined_lone_discount if refined else HELD_OUT.lone_discount)
         n_classes = len(self._objects)
@@ -116,6 +119,13 @@ def _lone_calibration(outcomes: Outcomes, discount: float) -> Calibration:
     others = discount * outcomes.scores[outcomes.hits].max(initial=false)
     half_way = (others + min(false, others)) / 2
     return Calibration((float(max(half_way, HELD_OUT.clutter_score)),), CALIBRATION.usual_slope)
+
+
+def _lone_crop_calibration(outcomes: Outcomes, scenes: float) -> Calibration:
+    """One crop's own score says little of other objects, so accept whatever beats the background, if that was seen."""
+    others = HELD_OUT.lone_crop_discount * outcomes.scores[outcomes.hits]
+    levels = outcomes.scores[~outcomes.hits] if scenes else others
+    return Calibration((float(levels.max(initial=HELD_OUT.clutter_score)),), CALIBRATION.usual_slope)
 
 
 def _outcomes(region: Region, objects: np.ndarray, found: Candidates) -> Outcomes:
