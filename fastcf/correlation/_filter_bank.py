@@ -1,5 +1,7 @@
 """Correlating filters with channels."""
 
+from __future__ import annotations
+
 from functools import lru_cache
 from typing import Any, Self
 

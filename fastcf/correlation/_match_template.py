@@ -1,5 +1,7 @@
 """Zero-mean normalised correlation of an image with a template."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Reading responses: where their peaks are, and how far those stand out."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, NamedTuple
 

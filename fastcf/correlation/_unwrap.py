@@ -1,5 +1,7 @@
 """Moving a filter from the frame that it was trained in to the one that it slides in."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

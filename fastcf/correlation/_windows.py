@@ -1,5 +1,7 @@
 """Desired responses, and the windows that hide a patch's borders from the FFT."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 

@@ -1,5 +1,7 @@
 """Resampling boxes of an image to a fixed shape."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """The two histograms of oriented gradients: Felzenszwalb's by cells, and Kiani's by pixels."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -128,7 +130,7 @@ def dense_hog_of_each(
     channels = aligned((count, orientations, height, width), np.float32)
     nanoseconds = 0.2 * channels.size
 
-    def new_worker() -> "DenseHog":
+    def new_worker() -> DenseHog:
         return hog_kernels.DenseHog(hog_kernels.Rows(stack), *boundaries, cell_size, block_size)
 
     def fill_images(start: int, stop: int) -> None:
@@ -141,7 +143,7 @@ def dense_hog_of_each(
     return channels
 
 
-def _fill_dense_by_rows(new_worker: Callable[[], "DenseHog"], out: np.ndarray, nanoseconds: float) -> None:
+def _fill_dense_by_rows(new_worker: Callable[[], DenseHog], out: np.ndarray, nanoseconds: float) -> None:
     """Split one image among threads, which must all finish the first pass before the second."""
     _, height, width = out.shape
     sums = _row_sums(height, width)

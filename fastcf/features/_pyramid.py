@@ -1,5 +1,7 @@
 """Channels of one image at many scales, and the maps between their cells and its pixels."""
 
+from __future__ import annotations
+
 import math
 import threading
 from collections.abc import Iterator

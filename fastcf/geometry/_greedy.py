@@ -1,5 +1,7 @@
 """Visiting boxes in order of score, to suppress their neighbours."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 

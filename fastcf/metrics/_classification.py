@@ -1,5 +1,7 @@
 """Accuracy of patch classifiers."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Accuracy of detectors."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Accuracy of landmark localizers."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 

@@ -1,5 +1,7 @@
 """Accuracy of trackers, as the Object Tracking Benchmark (OTB) measures it."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

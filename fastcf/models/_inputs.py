@@ -1,5 +1,7 @@
 """Images given as arrays or paths, and the boxes that go with them."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """Stationary statistics of images, to reuse for any number of detectors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -25,7 +27,7 @@ def background_stats(
     cell_size: int | None = None,
     *,
     on_error: OnError | None = None,
-) -> "StationaryStats":
+) -> StationaryStats:
     """Gather the statistics of the channels of each image, at its own size and unmirrored.
 
     Parameters
@@ -55,7 +57,7 @@ def statistics_extractor(features: Features, cell_size: int | None) -> Extractor
     return as_extractor(features, CELL_SIZE) if cell_size is None and extractor.is_fhog else extractor
 
 
-def not_empty(stats: "StationaryStats", cell_size: int) -> "StationaryStats":
+def not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
     """Return `stats`, unless every image was passed over."""
     if not stats.count:
         least = _FEWEST_CELLS * cell_size
@@ -65,7 +67,7 @@ def not_empty(stats: "StationaryStats", cell_size: int) -> "StationaryStats":
 
 def gather(
     images: Images, extractor: Extractor, max_shape: tuple[int, int], on_error: OnError | None
-) -> "StationaryStats":
+) -> StationaryStats:
     """Sum the statistics of `images` in this process. The result may be empty."""
     from fastcf.solvers import StationaryStats  # imports Numba
 

@@ -1,5 +1,7 @@
 """Classifying whole patches with one correlation filter (Kiani et al. 2013, 5.3)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -268,7 +270,7 @@ def _mean_channels(channels_of: ChannelsOf, indices: np.ndarray, shape: tuple[in
 
 def _fold_stats(
     channels_of: ChannelsOf, fold: np.ndarray, positive: np.ndarray, mean: np.ndarray, sigma: float
-) -> "SpectralStats":
+) -> SpectralStats:
     from fastcf.solvers import SpectralStats  # it imports Numba
 
     shape = (mean.shape[1], mean.shape[2])
@@ -290,7 +292,7 @@ def _fold_stats(
     return stats
 
 
-def _solve(parts: list["SpectralStats"], reg: float) -> np.ndarray:
+def _solve(parts: list[SpectralStats], reg: float) -> np.ndarray:
     total = sum(parts[1:], parts[0])
     return total.solve(reg * total.count)
 

@@ -1,5 +1,7 @@
 """Circulant covariances, which the Fourier transform turns into one K x K system per frequency."""
 
+from __future__ import annotations
+
 from contextlib import AbstractContextManager
 from functools import partial
 

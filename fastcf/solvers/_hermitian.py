@@ -1,5 +1,7 @@
 """Many small Hermitian systems at once."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -61,7 +63,7 @@ def solve_hermitian(a: ArrayLike, b: ArrayLike, reg: float = 0.0) -> np.ndarray:
     return _as_result(x, a, b)
 
 
-def factor_hermitian(a: ArrayLike, reg: float = 0.0) -> "HermitianFactors":
+def factor_hermitian(a: ArrayLike, reg: float = 0.0) -> HermitianFactors:
     """Factor ``a[d] + reg I`` for every d, to solve with later.
 
     Parameters

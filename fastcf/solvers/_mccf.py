@@ -1,5 +1,7 @@
 """Multi-channel correlation filters from a set of samples (Kiani et al. 2013)."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """The Toeplitz system as a SciPy linear operator."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import deepcopy
@@ -78,7 +80,7 @@ class ToeplitzOperator(LinearOperator):
     def _matmat(self, x: np.ndarray) -> np.ndarray:
         return self._on_columns(ToeplitzSystem.multiplier, x)
 
-    def _adjoint(self) -> "ToeplitzOperator":
+    def _adjoint(self) -> ToeplitzOperator:
         return self
 
     _transpose = _adjoint

@@ -1,5 +1,7 @@
 """Streaming statistics for a multi-channel correlation filter."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -67,7 +69,7 @@ class _State(NamedTuple):
         ]
         return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
 
-    def plus(self, problem: Problem, samples: Samples) -> "_State":
+    def plus(self, problem: Problem, samples: Samples) -> _State:
         """With these samples in the sums, or waiting."""
         _, dtype, total_weight, sums, decay, waiting, waiting_count = self
         if samples.dtype is np.float64:
@@ -85,7 +87,7 @@ class _State(NamedTuple):
             return state
         return state.summed()
 
-    def summed(self) -> "_State":
+    def summed(self) -> _State:
         """The same statistics, all in `sums`."""
         if self.waiting:
             assert self.problem is not None
@@ -144,7 +146,7 @@ class SpectralStats(Statistics):
             self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
         return self
 
-    def select(self, targets: ArrayLike) -> "SpectralStats":
+    def select(self, targets: ArrayLike) -> SpectralStats:
         """Return a copy that keeps only these of the R targets, in this order."""
         state = self._summed()
         problem = state.problem

@@ -1,5 +1,7 @@
 """Stationary statistics: a block-Toeplitz covariance from whole feature maps (Valmadre et al. 2014)."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -49,7 +51,7 @@ class _State(NamedTuple):
     waiting_bytes: int = 0
     waiting_shapes: tuple[Shape, ...] = ()  # not yet in `pairs`
 
-    def summed(self, max_shape: Shape, keep: float = 0) -> "_State":
+    def summed(self, max_shape: Shape, keep: float = 0) -> _State:
         """The same statistics, with at most the fraction `keep` of the pieces and of their bytes still waiting."""
         if not self.waiting:
             return self

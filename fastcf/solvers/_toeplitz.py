@@ -1,5 +1,7 @@
 """Linear systems with a block-Toeplitz covariance."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """The detector's public face: its settings, `fit`, `detect` and `score`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -31,10 +33,10 @@ if TYPE_CHECKING:
 def _of_first_template(field: str) -> Any:
     """An attribute that reads and replaces one field of the first template."""
 
-    def read(detector: "Detector") -> Any:
+    def read(detector: Detector) -> Any:
         return getattr(detector.templates_[0], field)
 
-    def write(detector: "Detector", value: Any) -> None:
+    def write(detector: Detector, value: Any) -> None:
         detector.templates_ = (replace(detector.templates_[0], **{field: value}), *detector.templates_[1:])
 
     return property(read, write)
@@ -158,7 +160,7 @@ class Detector(Model):
         self,
         images: Iterable[Image],
         boxes: Iterable[ArrayLike | None],
-        background: "Iterable[Image] | StationaryStats | None" = None,
+        background: Iterable[Image] | StationaryStats | None = None,
         ignore: Iterable[ArrayLike | None] | None = None,
         labels: Iterable[Iterable[str] | None] | None = None,
     ) -> Self:
@@ -269,7 +271,7 @@ class Detector(Model):
         """How the weights are learned. Override this to try another learner in the same pipeline."""
         return METHODS_BY_NAME[one_of("method", self.method, METHODS)]
 
-    def _options(self, stats: "StationaryStats | None") -> Options:
+    def _options(self, stats: StationaryStats | None) -> Options:
         return Options(
             method=self._method(),
             extractor=extractor_for(self.features, self.cell_size, stats),

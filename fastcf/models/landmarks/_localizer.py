@@ -1,5 +1,7 @@
 """Locating named points on an object: one correlation filter a point (Kiani et al. 2013, 5.1), then their shape."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self

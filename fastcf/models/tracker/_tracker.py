@@ -1,5 +1,7 @@
 """The public tracker, and its decisions in each frame."""
 
+from __future__ import annotations
+
 from typing import NamedTuple, Self
 
 import numpy as np
