@@ -87,7 +87,9 @@ def test_a_colour_model_works_on_grey_images():
     found = sorter().detect(grey)
     assert sorter().refiner_.colour_head is not None
     assert sorted(found.labels[np.isin(found.labels, NAMES[:2])]) == ["left"] * 3 + ["right"] * 3
-    assert_same(sorter().detect(np.dstack([grey] * 3)), found, 0.01)
+    stacked = sorter().detect(np.dstack([grey] * 3))
+    assert_same(stacked, found, 0.1)  # pixels; three channels round differently
+    np.testing.assert_allclose(stacked.scores, found.scores, atol=0.01)
 
 
 def test_both_stages_survive_a_file_and_need_only_numpy(tmp_path):
