@@ -11,30 +11,30 @@ from fastcf import Detector, LandmarkLocalizer, metrics, read_annotations
 
 detection_data = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "detection_data.py"))
 
-# AP at IoU 0.5 and 0.75, and F1 as a fraction of the best: the lowest of the six runs behind docs/detectors.md.
-# Another BLAS rounds differently, which moves the result as much as another seed does.
-LOWEST = {
-    "blood-cells": (0.870, 0.550, 0.983),
-    "bolts-washers": (0.897, 0.639, 0.976),
-    "logos": (0.595, 0.304, 0.792),
-    "pears": (0.733, 0.182, 0.988),
-    "pedestrians": (0.773, 0.134, 0.977),
-    "plates": (0.972, 0.874, 0.991),
-    "raccoons": (0.718, 0.118, 0.901),
-    "road-signs": (0.832, 0.638, 0.951),
-    "penn-fudan": (0.864, 0.320, 0.992),
-    "inria": (0.818, 0.255, 0.866),
-    "cars": (0.998, 0.971, 0.981),
-    "faces": (1.000, 0.913, 0.926),
+# AP at IoU 0.5 and 0.75, and F1 as a fraction of the best, as docs/detectors.md reports them: means over seeds
+REPORTED = {
+    "blood-cells": (0.878, 0.577, 0.990),
+    "bolts-washers": (0.902, 0.650, 0.985),
+    "logos": (0.609, 0.325, 0.839),
+    "pears": (0.745, 0.201, 0.995),
+    "pedestrians": (0.788, 0.176, 0.987),
+    "plates": (0.980, 0.889, 0.995),
+    "raccoons": (0.762, 0.158, 0.932),
+    "road-signs": (0.841, 0.678, 0.969),
+    "penn-fudan": (0.879, 0.347, 0.997),
+    "inria": (0.830, 0.272, 0.901),
+    "cars": (0.998, 0.977, 0.985),
+    "faces": (1.000, 0.957, 0.944),
 }
 
 
 @pytest.mark.filterwarnings("ignore:held-out")
-@pytest.mark.parametrize("name", LOWEST)
+@pytest.mark.parametrize("name", REPORTED)
 def test_detection(data, name):
     train, test, background = detection_data.load(name)
-    result = detection_data.detector_accuracy(detection_data.fit(Detector(), train, background), test)
-    assert np.greater_equal(result, np.subtract(LOWEST[name], 0.03)).all(), result
+    detectors = (detection_data.fit(Detector(seed=seed), train, background) for seed in range(3))
+    result = np.mean([detection_data.detector_accuracy(detector, test) for detector in detectors], axis=0)
+    assert np.greater_equal(result, np.subtract(REPORTED[name], 0.03)).all(), result
 
 
 @pytest.mark.parametrize(
