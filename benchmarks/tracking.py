@@ -75,7 +75,7 @@ def as_input(name, frame):
     return cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) if name in ("CSRT", "KCF") else frame
 
 
-def time_a_frame(width, height, peer):
+def one_frame(width, height, peer):
     """A face of 80x100 pixels, in an image that sways."""
     image = inputs.real_image(width + 12, height + 12)
     frames = [image[shift : shift + height, shift : shift + width].copy() for shift in (0, 3, 6, 9, 6, 3)]
@@ -90,7 +90,7 @@ def time_a_frame(width, height, peer):
 
 CASES = {
     "Tracker.update": {
-        f"{width}x{height}, {peer}": partial(time_a_frame, width, height, peer)
+        f"{width}x{height}, {peer}": partial(one_frame, width, height, peer)
         for width, height, peer in ((640, 480, "CSRT"), (640, 480, "KCF"), (640, 480, "dlib"), (3840, 2160, "CSRT"))
     }
 }
