@@ -69,6 +69,13 @@ def test_rotation_metadata_is_honoured(tmp_path, matrix, shown):
     assert is_close(list(read_video(path)), [shown(frame) for frame in ramps(3)])
 
 
+def test_tags_that_are_not_utf8_do_not_matter(tmp_path):
+    path = write(tmp_path / "a.mkv", ramps(3))
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert is_close(list(read_video(path)), ramps(3))
+
+
 def test_decoded_frames_do_not_wait_for_the_garbage_collector(tmp_path):
     path = write(tmp_path / "a.mp4", ramps(20))
     gc.collect()

@@ -164,8 +164,8 @@ class _Encoder:
         even = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")
         if self.shape is None:
             self.shape = pixels.shape[:2]
-            self.stream.height, self.stream.width = even.shape[:2]
-            self.stream.pix_fmt = "yuv420p"
+            self.stream.codec_context.height, self.stream.codec_context.width = even.shape[:2]
+            self.stream.codec_context.pix_fmt = "yuv420p"
         with _reporting(self.path, "cannot write the video"):
             self.container.mux(self.stream.encode(require("av").VideoFrame.from_ndarray(even, "rgb24")))
 
@@ -192,15 +192,17 @@ def _opened(path: StrPath) -> Iterator[Any]:
     """The main video stream; whatever fails while it is open names the file."""
     av = require("av")
     # Given a name, FFmpeg would take one with a colon for a URL. Nor may a playlist reach the network.
+    # Before 19, PyAV must be told to bear tags that are not UTF-8.
+    lenience = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     with (
         open(os.fspath(path), "rb") as file,
         _reporting(path, "not a video, or a damaged one"),
-        av.open(file, "r", options={"protocol_whitelist": "file"}, metadata_errors="replace") as container,
+        av.open(file, "r", options={"protocol_whitelist": "file"}, **lenience) as container,
     ):
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise OSError(f"{path}: the file holds no video that FFmpeg can decode")
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
             raise ValueError(f"{path}: its frames are over the limit of {MAX_PIXELS:,} pixels")
         yield stream
 
