@@ -9,8 +9,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-PLAIN_MODULES = ["_runtime/_cpu", "geometry/_overlaps", "features/_colour_cells"]
-SIMD_MODULES = ["_hog", "_runtime/_transform", "features/_warp", "correlation/_peaks", "correlation/_correlate"]
+PLAIN_MODULES = ["_runtime/_cpu", "_runtime/_runner", "geometry/_overlaps", "features/_colour_cells"]
+SIMD_MODULES = ["_hog", "spectral/_steps", "features/_warp", "correlation/_peaks", "correlation/_correlate"]
 SIMD_MODULES += ["models/detector/_refine"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]

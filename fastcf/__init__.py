@@ -7,14 +7,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that inference never pays for Numba and `--help` never pays for NumPy.
 _HOMES = {
-    "_runtime": [
-        "export_wisdom",
-        "get_num_threads",
-        "import_wisdom",
-        "set_fft_planning",
-        "set_num_threads",
-        "simd_variant",
-    ],
+    "_runtime": ["get_num_threads", "set_num_threads", "simd_variant"],
     "correlation": [
         "FilterBank",
         "Peaks",
@@ -55,6 +48,7 @@ _HOMES = {
         "solve_toeplitz",
         "toeplitz_to_circulant",
     ],
+    "spectral": ["export_wisdom", "import_wisdom", "set_fft_planning"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 _SUBMODULES = ("distributed", "metrics", "plot")
@@ -62,10 +56,7 @@ __all__ = sorted(_HOME_OF)
 
 if TYPE_CHECKING:
     from fastcf._runtime import (
-        export_wisdom as export_wisdom,
         get_num_threads as get_num_threads,
-        import_wisdom as import_wisdom,
-        set_fft_planning as set_fft_planning,
         set_num_threads as set_num_threads,
         simd_variant as simd_variant,
     )
@@ -108,6 +99,11 @@ if TYPE_CHECKING:
         solve_mccf as solve_mccf,
         solve_toeplitz as solve_toeplitz,
         toeplitz_to_circulant as toeplitz_to_circulant,
+    )
+    from fastcf.spectral import (
+        export_wisdom as export_wisdom,
+        import_wisdom as import_wisdom,
+        set_fft_planning as set_fft_planning,
     )
 
 

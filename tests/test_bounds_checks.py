@@ -23,32 +23,32 @@ def item(x, index):
     return x[index]
 
 @kernel
-def scalar(x, index):
-    return item(x, index)
+def scalar(x: vector.Array, index: int):
+    x[1] = item(x, index)
 
 @kernel
-def load(x, index):
-    return vector.sum_lanes(vector.load(x, index))
+def load(x: vector.Array, index: int):
+    x[1] = vector.sum_lanes(vector.load(x, index))
 
 @kernel
-def store(x, index):
+def store(x: vector.Array, index: int):
     vector.store(x, index, vector.splat(x, 1))
 
 @kernel
-def add_into(x, index):
+def add_into(x: vector.Array, index: int):
     vector.add_into(x, index, vector.splat(x, 1))
 
 @kernel
-def load_between(x, index):
-    return vector.sum_lanes(vector.load_between(x, index - 1, 1, 3))
+def load_between(x: vector.Array, index: int):
+    x[1] = vector.sum_lanes(vector.load_between(x, index - 1, 1, 3))
 
 @kernel
-def store_between(x, index):
+def store_between(x: vector.Array, index: int):
     vector.store_between(x, index - 1, 1, 3, vector.splat(x, 1))
 
 @kernel
-def load_pairs(x, index):
-    return vector.sum_lanes(vector.load_pairs(x, index, 5, 0, 1))
+def load_pairs(x: vector.Array, index: int):
+    x[1] = vector.sum_lanes(vector.load_pairs(x, index, 5, 0, 1))
 
 def is_refused(probe, index):
     try:

@@ -9,10 +9,9 @@ import scipy.signal
 from support import TOLERANCE, assert_close, assert_threads_equal_serial, run_python, spoiled
 
 import fastcf
-from fastcf.correlation._algorithm import Job
-from fastcf.correlation._bands import Bands
+from fastcf.correlation._algorithm import Sizes
 from fastcf.correlation._direct import Direct, Windows
-from fastcf.correlation._tiles import Tiles
+from fastcf.correlation._tiles import OverlapSave
 
 # (N, K, H, W, R, m, n)
 CASES = [
@@ -24,15 +23,15 @@ CASES = [
     (9, 31, 19, 23, 1, 6, 3),
     (1, 2, 150, 9, 35, 16, 2),
 ]
-ALGORITHMS = [Direct(), Windows(), Bands(16), Bands(48), Tiles((16, 12)), Tiles((40, 64))]
+ALGORITHMS = [Direct(), Windows(), OverlapSave((16, 12)), OverlapSave((17, 9)), OverlapSave((40, 64))]
 every_mode = pytest.mark.parametrize("mode", ["valid", "same", "full", "circular"])
 
 
 def run(algorithm, x, bank):
     m, n = bank.shape[2:]
-    job = Job(len(x), *bank.shape, x.shape[2] - m + 1, x.shape[3] - n + 1, x.itemsize)
-    out = np.empty((job.samples, job.filters, job.rows, job.columns), x.dtype)
-    algorithm.run(job, x, algorithm.prepare(bank), out)
+    sizes = Sizes(len(x), *bank.shape, x.shape[2] - m + 1, x.shape[3] - n + 1, x.itemsize)
+    out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), x.dtype)
+    assert algorithm.run(sizes, x, algorithm.prepare(bank), out)
     return out
 
 
@@ -49,7 +48,7 @@ def test_each_algorithm_equals_the_sum_whatever_the_channels_scales(simd, rng, a
 @pytest.mark.parametrize("algorithm", ALGORITHMS, ids=str)
 def test_threads_split_any_algorithm(rng, set_threads, monkeypatch, algorithm):
     set_threads(3)
-    monkeypatch.setattr("fastcf._runtime.threads._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("fastcf._runtime.jobs._WORTH_A_THREAD", 1)
     for samples in (1, 4):
         x, bank = rng.normal(size=(samples, 2, 50, 93)), rng.normal(size=(37, 2, 4, 5))
         assert_close(run(algorithm, x, bank), [naive.correlate(each, bank) for each in x])

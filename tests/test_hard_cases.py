@@ -19,7 +19,6 @@ from support import assert_layout_is_irrelevant, assert_threads_equal_serial, ru
 
 import fastcf
 from fastcf import Detector, LandmarkLocalizer, PatchClassifier
-from fastcf._runtime import transform
 
 IMAGES, BOXES = flags(4, seed=1)
 IMAGE = IMAGES[0]
@@ -215,7 +214,7 @@ def test_hundreds_of_image_sizes_leave_little_behind(rng):
             detector.detect(image[0, :side, : 280 - side], min_size=40)
             fastcf.correlate(image[:, :side, : 280 - side], h, "circular")
 
-    assert traced(work)[0] < transform._MAX_IDLE_BYTES + 2**22
+    assert traced(work)[0] < 2**24
 
 
 @pytest.mark.parametrize(

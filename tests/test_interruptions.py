@@ -16,7 +16,7 @@ def interrupted(call, after_lines):
     lines = itertools.count()
 
     def trace(frame, event, argument):
-        if not frame.f_globals.get("__name__", "").startswith("fastcf.solvers._s"):
+        if not frame.f_globals.get("__name__", "").endswith(("_stats", "_statistics", "samples", "lag_sums")):
             return None
         # A `with` line runs again on the way out, at a point where Python never handles a signal.
         if event == "line" and next(lines) >= after_lines and frame.f_lineno not in seen.setdefault(frame, set()):
@@ -76,7 +76,7 @@ def test_spectral_statistics(call, earlier):
     ids=["update", "read", "pickle"],
 )
 def test_stationary_statistics(monkeypatch, call):
-    monkeypatch.setattr("fastcf.solvers._stationary._MOST_WAITING_PIECES", 2)
+    monkeypatch.setattr("fastcf.solvers.stationary.stationary_stats._MOST_WAITING_PIECES", 2)
 
     def make():
         return fastcf.StationaryStats((3, 2)).update(X[0]).update(np.tile(X[1], 9))

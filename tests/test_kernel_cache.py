@@ -15,8 +15,8 @@ from fastcf.solvers._kernels.blocks import row_start
 from fastcf.solvers._kernels.compiler import kernel
 
 @kernel
-def probe():
-    return row_start(1)
+def probe(out: object):
+    out[0] = row_start(1)
 """
 
 
@@ -28,7 +28,12 @@ def install(tmp_path):
 
 
 def result_and_cache_hits(folder):
-    code = "from fastcf.solvers._kernels.probe import probe; print(probe(), len(probe.stats.cache_hits))"
+    code = """
+        import numpy as np
+        from fastcf.solvers._kernels.probe import probe
+        probe(out := np.zeros(1, int))
+        print(out[0], len(probe.dispatcher.stats.cache_hits))
+    """
     return run_python(code, cwd=folder, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")})
 
 

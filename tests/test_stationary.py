@@ -201,7 +201,7 @@ def test_subtracting_maps_equals_leaving_them_out(maps):
 
 
 def test_a_long_stream_is_summed_in_parts(rng, monkeypatch):
-    monkeypatch.setattr("fastcf.solvers._stationary._MOST_WAITING_BYTES", 100_000)
+    monkeypatch.setattr("fastcf.solvers.stationary.stationary_stats._MOST_WAITING_BYTES", 100_000)
     maps = [rng.normal(1, size=(2, *rng.integers(1, 200, 2))) for _ in range(25)]
     assert_describes(stats_of(maps), maps)
 

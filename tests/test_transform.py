@@ -5,59 +5,83 @@ import pytest
 from support import TOLERANCE, assert_channels_close, assert_close
 
 import fastcf
-from fastcf._runtime import borrow_transform, from_half_fft2, inverse_fft, spectra_of, to_half_fft2, transform
+from fastcf._runtime import compiled
+from fastcf.spectral import fft, from_half_fft2, inverse_fft, new_spectra, to_half_fft2, whole
 
-# Codelets, two to five of them, primes, FFTW's own plans, and thin planes in both orientations.
-SHAPES = [(1, 1), (1, 6), (7, 1), (2, 5), (16, 9), (36, 18), (80, 27), (65, 40), (37, 17), (22, 21), (134, 67)]
-SHAPES += [(72, 48), (128, 128), (1, 40), (41, 1), (3, 33), (34, 2)]
-FLOAT32 = np.dtype(np.float32)
+# Codelets, two to eight of them, primes, FFTW's own plans, padded rows, and thin planes in both orientations.
+SHAPES = [(1, 1), (1, 6), (7, 1), (2, 5), (16, 9), (36, 18), (80, 27), (65, 40), (37, 17), (22, 21), (134, 67), (2, 2)]
+SHAPES += [(72, 48), (128, 128), (1, 40), (41, 1), (3, 33), (34, 2), (13, 256), (512, 6), (5, 1000), (1, 2048), (9, 4)]
+
+
+@compiled
+def forward(job, planes, shape, spectra):
+    job.expect(planes.size)
+    fft(job, whole(planes), shape, spectra)
+
+
+@compiled
+def backward(job, spectra, shape, planes):
+    job.expect(planes.size)
+    inverse_fft(job, spectra, shape, whole(planes))
+
+
+def spectra_of(planes, shape, dtype=None):
+    spectra = new_spectra(shape, len(planes), dtype or planes.dtype)
+    assert forward(planes, shape, spectra)
+    return spectra
+
+
+def restored(spectra, shape, like):
+    planes = np.empty(like.shape, spectra.dtype)
+    assert backward(spectra, shape, planes)
+    return planes
+
+
+def assert_equals_numpy(planes, shape, dtype):
+    expected = np.fft.fft2(planes.astype(float), shape)[:, : shape[0] // 2 + 1]
+    spectra = spectra_of(planes, shape, dtype)
+    assert_close(to_half_fft2(spectra, shape), expected, TOLERANCE[dtype])
+    assert_close(from_half_fft2(expected, shape), spectra, TOLERANCE[dtype])
+    assert_close(restored(spectra, shape, planes), planes, TOLERANCE[dtype])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_equals_numpy(simd, rng, shape, dtype):
-    for count, size in [(1, shape), (7, (max(shape[0] - 2, 1), max(shape[1] - 3, 1)))]:
-        planes = rng.normal(size=(count, *size)).astype(dtype)
-        expected = np.fft.fft2(planes.astype(float), shape)
-        spectra = spectra_of(planes, shape)
-        assert_close(to_half_fft2(spectra, shape), expected[:, : shape[0] // 2 + 1], TOLERANCE[dtype])
-        assert_close(from_half_fft2(expected[:, : shape[0] // 2 + 1], shape), spectra, TOLERANCE[dtype])
-        for shift in [(0, 0), (shape[0] // 2, shape[1] // 3)]:
-            rolled = np.roll(np.fft.ifft2(expected).real, shift, axis=(1, 2))[:, : size[0], : size[1]]
-            restored = inverse_fft(spectra, shape, np.empty_like(planes), shift)
-            np.testing.assert_allclose(restored, rolled, atol=TOLERANCE[dtype])
+    for count, size in [(1, shape), (7, (max(shape[0] - 2, 1), max(shape[1] // 2 - 1, 1)))]:
+        assert_equals_numpy(rng.normal(size=(count, *size)).astype(dtype), shape, dtype)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_size_type_and_layout(simd, seed):
+    rng = np.random.default_rng(seed)
+    for given, dtype in [("u1", np.float32), ("u2", np.float32), ("u1", np.float64), ("f4", np.float64)] * 5:
+        shape = tuple(rng.integers(1, 70, 2).tolist())
+        planes = (200 * rng.random((rng.integers(1, 40), *rng.integers(1, np.add(shape, 1))))).astype(given) + 1
+        assert_equals_numpy(
+            planes[tuple(slice(None, None, step) for step in rng.choice([1, 1, -1, 2], 3))], shape, dtype
+        )
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 2e30])
+def test_a_bad_value_is_refused_wherever_it_lies_but_not_beside_the_planes(simd, value):
+    spectra = new_spectra((6, 20), 2, np.float32)
+    for place in np.ndindex(2, 3, 21):
+        larger = np.ones((2, 3, 21), np.float32)
+        larger[place] = value
+        assert forward(larger[:, :, 1:20], (6, 20), spectra) == (place[2] in (0, 20))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_planes_never_touch_each_other(simd, rng, shape):
     planes = rng.normal(size=(5, *shape)).astype(np.float32) * np.float32([1e15, 1e-15, 0, 1, 1e15])[:, None, None]
-    assert_channels_close(inverse_fft(spectra_of(planes, shape), shape, np.empty_like(planes)), planes, 1e-5)
+    assert_channels_close(restored(spectra_of(planes, shape), shape, planes), planes, 1e-5)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_many_chunks(rng, set_threads, threads):
     set_threads(threads)
-    planes = rng.normal(size=(1201, 36, 50))
-    spectra = spectra_of(planes, (36, 50))
-    assert_close(to_half_fft2(spectra, (36, 50)), np.fft.fft2(planes)[:, :19])
-    assert_close(inverse_fft(spectra, (36, 50), np.empty_like(planes)), planes)
-
-
-def test_transforms_are_reused_but_never_shared():
-    with borrow_transform(1, (5, 3), FLOAT32, 3) as first, borrow_transform(1, (5, 3), FLOAT32, 3) as second:
-        assert first is not second
-    with borrow_transform(1, (5, 3), FLOAT32, 3) as third:
-        assert third is first
-
-
-@pytest.mark.parametrize(("columns", "count"), [(8, 300), (30_000, 40)], ids=["many", "large"])
-def test_the_cache_is_bounded(columns, count):
-    for rows in range(1, count):
-        with borrow_transform(1, (rows, columns), FLOAT32, columns):
-            pass
-    idle = [each for pool in transform._idle.values() for each in pool]
-    assert 0 < len(idle) <= len(transform._idle) * 2 <= 2 * transform._MAX_IDLE_COUNT
-    assert sum(each.nbytes for each in idle) <= transform._MAX_IDLE_BYTES
+    assert_equals_numpy(rng.normal(size=(1201, 36, 50)), (36, 50), np.float64)
 
 
 def test_measured_plans_keep_the_data_and_give_wisdom(rng):

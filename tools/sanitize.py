@@ -15,7 +15,7 @@ EDITS = [
     ("fastcf/_runtime/_vector.pxi", "calloc(count + 16,", "calloc(count,"),
     ("fastcf/_runtime/_vector.pxi", "((<size_t> block + 63) & ~(<size_t> 63))", "block"),
     ("fastcf/_runtime/memory.py", ".itemsize + CACHE_LINE", ".itemsize + 1"),
-    ("fastcf/_runtime/memory.py", "-address % CACHE_LINE", "0"),
+    ("fastcf/_runtime/memory.py", "-address(memory) % CACHE_LINE", "0"),
 ]
 
 

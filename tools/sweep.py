@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 import fastcf
-from fastcf._runtime import inverse_fft, spectra_of, threads as _threads
+from fastcf._runtime import Job, Operand, compiled, jobs, threads as _threads
 from fastcf._runtime._cpu import variants
 from fastcf._runtime.simd import reset_simd
-from fastcf.correlation._algorithm import Job
-from fastcf.correlation._bands import Bands
+from fastcf.correlation._algorithm import Sizes
 from fastcf.correlation._direct import Direct, Windows
-from fastcf.correlation._tiles import Tiles
+from fastcf.correlation._tiles import OverlapSave
 from fastcf.features import as_image, colour_cells
 from fastcf.features._hog import fill_fhog
 from fastcf.features._resampling import Octaves
 from fastcf.geometry import Grid
 from fastcf.models.detector._descriptor import describe
 from fastcf.models.detector._matrix import Matrix
+from fastcf.spectral import Shape, fft, inverse_fft, scratch_spectra, whole
 
 Results = Iterator[np.ndarray]
 
@@ -93,11 +93,19 @@ def overlaps() -> Results:
         yield fastcf.metrics.average_precision([(boxes, scores)], [[[0, 0, 9, 9], *boxes[::3]]], [boxes[1::5]])
 
 
+@compiled
+def there_and_back(job: Job, planes: Operand, shape: Shape, out: Operand) -> None:
+    spectra = scratch_spectra(job, shape, len(planes), planes.dtype)
+    fft(job, whole(planes), shape, spectra)
+    inverse_fft(job, spectra, shape, whole(out))
+
+
 def transforms() -> Results:
     for rows, columns, dtype in product([*SIDES, 36, 40], [*SIDES, 36, 40], FLOATS):
         planes = rng.random((pick([1, 2, 5]), rng.integers(1, rows + 1), rng.integers(1, columns + 1)), dtype)
-        spectra = spectra_of(planes[:, :: pick([1, -1]), :: pick([1, 1, -1])], (rows, columns))
-        yield inverse_fft(spectra, (rows, columns), np.empty_like(planes), pick([(0, 0), (rows // 2, columns // 2)]))
+        out = np.empty_like(planes)
+        assert there_and_back(planes[:, :: pick([1, -1]), :: pick([1, 1, -1])], (rows, columns), out)
+        yield out
 
 
 def correlation() -> Results:
@@ -106,10 +114,10 @@ def correlation() -> Results:
         m, n = (pick([side for side in SIDES if side <= min(size, 65)]) for size in (height, width))
         x = rng.random((pick([1, 3]), pick([1, 2, 3, 5]), height, width), dtype)
         bank = rng.random((pick([1, 2, 3]), x.shape[1], m, n), dtype)
-        job = Job(len(x), *bank.shape, height - m + 1, width - n + 1, x.itemsize)
-        for algorithm in (Direct(), Windows(), pick(Bands.options(job)), pick(Tiles.options(job))):
-            out = np.empty((job.samples, job.filters, job.rows, job.columns), dtype)
-            algorithm.run(job, x, algorithm.prepare(bank), out)
+        sizes = Sizes(len(x), *bank.shape, height - m + 1, width - n + 1, x.itemsize)
+        for algorithm in (Direct(), Windows(), pick(OverlapSave.options(sizes))):
+            out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), dtype)
+            assert algorithm.run(sizes, x, algorithm.prepare(bank), out)
             yield out
         yield fastcf.correlate(x[:, :, ::-1], bank, pick(["valid", "same", "full", "circular"]))
         pixels = image(height, width)
@@ -178,7 +186,7 @@ SWEEPS = [
 ]
 
 if __name__ == "__main__":
-    _threads._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too
+    _threads._WORTH_A_THREAD = jobs._WORTH_A_THREAD = 1  # so that tiny jobs are split into ranges too
     for variant, cases in product(variants(), SWEEPS):
         os.environ["FASTCF_SIMD"] = variant
         reset_simd()

@@ -1,5 +1,6 @@
-"""What every layer stands on: checks, memory, threads, progress, SIMD dispatch and FFT plans."""
+"""What every layer stands on: checks, memory, threads, progress, SIMD dispatch and compiled jobs."""
 
+from fastcf._runtime._runner import Varying
 from fastcf._runtime.blas import single_threaded_blas
 from fastcf._runtime.checks import (
     MAX_BYTES,
@@ -21,88 +22,62 @@ from fastcf._runtime.checks import (
     whole_number,
 )
 from fastcf._runtime.feature_settings import same_features
-from fastcf._runtime.fftw import export_wisdom, import_wisdom, set_fft_planning
 from fastcf._runtime.forks import after_fork, hold_across_forks
-from fastcf._runtime.memory import aligned, cached_property, ceil_div, frozen, round_up
-from fastcf._runtime.passes import fast_length, fast_rows
+from fastcf._runtime.jobs import Job, Outcome, compiled, forget_plans, planner
+from fastcf._runtime.memory import CACHE_LINE, aligned, cached_property, ceil_div, frozen, round_up
+from fastcf._runtime.operands import Operand, Part, numbers, views
 from fastcf._runtime.progress_bars import batches, map_with_progress, progress
 from fastcf._runtime.simd import SimdModule, simd_variant
-from fastcf._runtime.spectra import (
-    BLOCK,
-    Spectra,
-    fft,
-    frequency_count,
-    from_half_fft2,
-    inverse_fft,
-    new_spectra,
-    put_complex,
-    spectra_of,
-    to_complex,
-    to_half_fft2,
-    transform_time,
-)
 from fastcf._runtime.threads import get_num_threads, run_each, run_ranges, serial, set_num_threads, stream, threads_for
-from fastcf._runtime.transform import SLACK, PairedTransform, Shape, Transform, borrow_transform
 
 __all__ = [
-    "BLOCK",
+    "CACHE_LINE",
     "MAX_BYTES",
     "MAX_PIXELS",
     "MAX_VALUE",
-    "SLACK",
-    "PairedTransform",
-    "Shape",
+    "Job",
+    "Operand",
+    "Outcome",
+    "Part",
     "SimdModule",
-    "Spectra",
-    "Transform",
+    "Varying",
     "after_fork",
     "aligned",
     "batches",
-    "borrow_transform",
     "cached_property",
     "ceil_div",
     "check_finite",
     "check_magnitude",
     "check_memory",
     "check_values",
-    "export_wisdom",
-    "fast_length",
-    "fast_rows",
-    "fft",
+    "compiled",
     "finite_result",
     "flag",
-    "frequency_count",
-    "from_half_fft2",
+    "forget_plans",
     "frozen",
     "get_num_threads",
     "hold_across_forks",
-    "import_wisdom",
-    "inverse_fft",
     "map_with_progress",
-    "new_spectra",
     "number",
+    "numbers",
     "numeric",
     "one_of",
     "plane_shape",
+    "planner",
     "precision",
     "progress",
-    "put_complex",
     "refuse_masked",
     "round_up",
     "run_each",
     "run_ranges",
     "same_features",
     "serial",
-    "set_fft_planning",
     "set_num_threads",
     "simd_variant",
     "single_threaded_blas",
-    "spectra_of",
     "stream",
     "threads_for",
-    "to_complex",
-    "to_half_fft2",
-    "transform_time",
     "transpose_advice",
+    "views",
     "whole_number",
 ]

@@ -1,44 +1,23 @@
 # Arrays and arithmetic for kernels that serve both float32 and float64. Include `_vector.pxi` first.
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+include "_runtime/_views.pxi"
 
 ctypedef fused real:
     float
     double
 
-cdef enum:
-    BLOCK = 16  # frequencies in a block of spectra, as in spectra.py
 
-
-cdef struct View:
-    # An array of up to four axes. A fused memoryview takes microseconds to get, as long as a small transform.
-    char* data
-    index itemsize
-    index shape[4]
-    index strides[4]  # in bytes
-
-
-cdef View view(array) except *:
-    """The caller must keep `array` alive while it uses the result."""
-    cdef Py_buffer buffer
-    cdef View result
-    PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
-    result.data = <char*> buffer.buf
-    result.itemsize = buffer.itemsize
-    for axis in range(min(buffer.ndim, 4)):
-        result.shape[axis] = buffer.shape[axis]
-        result.strides[axis] = buffer.strides[axis]
-    PyBuffer_Release(&buffer)
-    return result
-
-
-cdef inline float* row_at(View array, index i, index j) noexcept nogil:
+cdef inline float* row_at(const View* array, index i, index j) noexcept nogil:
     """The start of `array[i, j]`. Kernels count in floats, so a double takes two."""
     return <float*> (array.data + i * array.strides[0] + j * array.strides[1])
 
 
-cdef inline index floats_in(View array, index axis) noexcept nogil:
+cdef inline index floats_in(const View* array, index axis) noexcept nogil:
     return array.shape[axis] * array.itemsize // 4
+
+
+cdef inline double number(const View* operand) noexcept nogil:
+    return (<double*> operand.data)[0]
 
 
 # A `vec` holds either type. The type of the last argument says which, and the casts keep the bits.
@@ -75,3 +54,41 @@ cdef inline vec rotated(vec z, real sign) noexcept nogil:
 cdef inline vec as_complex(vec by_real, vec by_imag, real sign) noexcept nogil:
     """by_real + i * sign * by_imag: the product of z with a weight, from its products with the weight's parts."""
     return add_scaled(by_real, rotated(by_imag, -sign), <real> 1)
+
+
+cdef inline vec load_as(const char* source, index itemsize, real like) noexcept nogil:
+    """One vector of `real`, from uint8, uint16, float32 or `real` itself."""
+    if itemsize == sizeof(real):
+        return load(<const float*> source)
+    if real is float:
+        return load_uint8(<const uint8_t*> source) if itemsize == 1 else load_uint16(<const uint16_t*> source)
+    else:
+        return <vec> widen(<const float*> source)
+
+
+cdef inline void clear(float* row, index start, index stop) noexcept nogil:
+    """It may write up to a vector past `stop`."""
+    while start < stop:
+        store(row + start, splat(0))
+        start += LANES
+
+
+cdef inline vec filled(real value) noexcept nogil:
+    if real is float:
+        return splat(value)
+    else:
+        return <vec> (value - <dvec> splat(0))
+
+
+cdef inline vec first_lanes(vec values, index room) noexcept nogil:
+    """With zeros from lane `room` on. A masked load would be slow from memory."""
+    return values if room >= LANES else if_greater(splat(room), lane_numbers(), values, splat(0))
+
+
+cdef inline vec alternate(vec a, vec b, real like) noexcept nogil:
+    """The even items of `a`, and the odd items of `b`."""
+    cdef float odd[LANES]
+    cdef int lane
+    for lane in range(LANES):
+        odd[lane] = lane // (sizeof(real) // 4) % 2
+    return if_greater(load(odd), splat(0), b, a)

@@ -89,6 +89,15 @@ INLINE vec load_uint16(const uint16_t *from) { return to_float((ivec){from[0], f
 #endif
 INLINE vec load_doubles(const double *from) { EACH_LANE(from[i]); }
 
+/* LANES / 2 floats as doubles, and back. GCC converts them half by half unless told how. */
+typedef float half_vec __attribute__((vector_size(2 * LANES), aligned(4), may_alias));
+#ifdef X86
+INLINE dvec widen(const float *from) { return X86(cvtps_pd)(*(half_vec *)from); }
+#else
+INLINE dvec widen(const float *from) { return __builtin_convertvector(*(half_vec *)from, dvec); }
+#endif
+INLINE void store_narrowed(float *to, dvec a) { *(half_vec *)to = __builtin_convertvector(a, half_vec); }
+
 /* if_greater and if_equal choose lane by lane; shuffle indexes the lanes of a, and pick those of low
    followed by high. */
 #if LANES == 16

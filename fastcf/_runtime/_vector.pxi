@@ -31,6 +31,8 @@ cdef extern from "_vector.h" nogil:
     vec load_uint8(const uint8_t* source)
     vec load_uint16(const uint16_t* source)
     vec load_doubles(const double* source)
+    dvec widen(const float* source)
+    void store_narrowed(float* to, dvec a)
     vec load_shifted(const float* first, int offset)
     void prefetch "__builtin_prefetch"(const void* address)
     vec load_within(const float* source, Py_ssize_t room)

@@ -1,11 +1,12 @@
 """Arrays laid out for the kernels, and results worth keeping."""
 
-import ctypes
 import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+
+from fastcf._runtime._runner import address
 
 CACHE_LINE = 64
 Value = TypeVar("Value")
@@ -23,8 +24,7 @@ def aligned(shape: tuple[int, ...], dtype: Any, *, zeroed: bool = False) -> np.n
     """A new array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE
     memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
-    return np.ndarray(shape, dtype, memory, -address % CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -address(memory) % CACHE_LINE)
 
 
 class cached_property(Generic[Value]):
@@ -41,7 +41,7 @@ class cached_property(Generic[Value]):
 
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """A contiguous read-only view, or copy. Numba would compile writable and read-only inputs separately."""
+    """A contiguous read-only view, or copy."""
     array = np.ascontiguousarray(array, dtype)
     view = array.view() if array.flags.aligned else array.copy()
     view.setflags(write=False)

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from fastcf._runtime._cpu import variants
+from fastcf._runtime.jobs import forget_plans
 
 _modules: list["SimdModule"] = []
 
@@ -40,5 +41,6 @@ class SimdModule:
 def reset_simd() -> None:
     """Read ``FASTCF_SIMD`` again. Only tests and tools change it while running."""
     simd_variant.cache_clear()
+    forget_plans()
     for module in _modules:
         module.__dict__ = {"_name": module._name}

@@ -1,6 +1,5 @@
-"""The one thread pool. Kernels release the GIL and run on it over index ranges."""
+"""The number of threads, and the pool for Python tasks. Compiled jobs have a team of their own, in `_team.pxi`."""
 
-import math
 import os
 import threading
 from collections import deque
@@ -102,11 +101,14 @@ def serial() -> Iterator[None]:
         _local.serial = before
 
 
+def available_threads() -> int:
+    """How many threads a call made here may use."""
+    return 1 if _local.serial else _count or get_num_threads()
+
+
 def threads_for(nanoseconds: float) -> int:
     """How many threads a job of roughly this length should get."""
-    if nanoseconds < 2 * _WORTH_A_THREAD or _local.serial:
-        return 1
-    return int(min(get_num_threads(), nanoseconds / _WORTH_A_THREAD))
+    return int(min(available_threads(), max(nanoseconds / _WORTH_A_THREAD, 1)))
 
 
 def _abandon(futures: Iterable[Future]) -> None:
@@ -154,7 +156,7 @@ def run_each(function: Callable[[Item], Result], items: list[Item], nanoseconds:
 
 def stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map lazily and in order, working only a few items ahead so that memory stays flat."""
-    threads = threads_for(math.inf)
+    threads = available_threads()
     remaining = iter(items)
     if threads == 1:
         yield from map(function, remaining)

@@ -3,14 +3,12 @@
 from fastcf.correlation._filter_bank import FilterBank, correlate
 from fastcf.correlation._match_template import match_template
 from fastcf.correlation._peak_finding import Peaks, describe_peaks, find_peaks, local_maxima, psr
-from fastcf.correlation._tiles import conjugate_products
 from fastcf.correlation._unwrap import unwrap_filter
 from fastcf.correlation._windows import cosine_window, gaussian_response
 
 __all__ = [
     "FilterBank",
     "Peaks",
-    "conjugate_products",
     "correlate",
     "cosine_window",
     "describe_peaks",

@@ -5,14 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import run_ranges
-from fastcf.correlation._dispatch import correlate_kernels
-
-VECTOR_STEP = 0.15  # nanoseconds for one multiply-add of whole registers
+from fastcf._runtime import check_memory
 
 
-class Job(NamedTuple):
-    """The sizes of a valid correlation: (N, K, rows + m - 1, columns + n - 1) channels with (R, K, m, n) filters."""
+class Sizes(NamedTuple):
+    """Of a correlation of (N, K, H, W) channels with (R, K, m, n) filters, which gives (N, R, rows, columns)."""
 
     samples: int
     filters: int
@@ -22,49 +19,44 @@ class Job(NamedTuple):
     rows: int
     columns: int
     itemsize: int
+    mode: str = "valid"
 
     @property
-    def lanes(self) -> int:
-        """Values in a register."""
-        return correlate_kernels.TILE[1] * 4 // self.itemsize
+    def margin(self) -> tuple[int, int]:
+        """The rows above the channels and the columns to their left that the first response covers."""
+        return {"same": (self.m // 2, self.n // 2), "full": (self.m - 1, self.n - 1)}.get(self.mode, (0, 0))
 
 
 class Algorithm(ABC):
     """Subclasses are frozen dataclasses of their settings, so that prepared filters can be kept under them."""
 
-    wraps = False  # whether it gives circular responses from channels without padding
-
-    def prepare(self, bank: np.ndarray) -> np.ndarray:
-        """The filters in the form that `run` takes."""
+    def prepare(self, bank: np.ndarray) -> np.ndarray | None:
+        """The filters in the form that `run` takes. None if their values are refused."""
         return bank
 
-    def prepare_time(self, job: Job) -> float:
+    def prepare_time(self, sizes: Sizes) -> float:
         """Roughly, in nanoseconds."""
         return 0
 
     @abstractmethod
-    def run_time(self, job: Job) -> float: ...
+    def run_time(self, sizes: Sizes) -> float: ...
 
     @abstractmethod
-    def run(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
-        """Fill (N, R, rows, columns) `out`. The arrays are contiguous and of one type."""
+    def run(self, sizes: Sizes, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> bool:
+        """Fill `out`, and say whether its values are finite."""
 
 
-class SampleBySample(Algorithm):
-    """An algorithm that gains nothing from seeing several samples."""
-
-    @abstractmethod
-    def sample_time(self, job: Job) -> float: ...
-
-    @abstractmethod
-    def run_sample(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None: ...
-
-    def run_time(self, job: Job) -> float:
-        return job.samples * self.sample_time(job)
-
-    def run(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
-        def fill(start: int, stop: int) -> None:
-            for index in range(start, stop):
-                self.run_sample(job, x[index], prepared, out[index])
-
-        run_ranges(fill, job.samples, self.run_time(job) if job.samples > 1 else 0)
+def padded(x: np.ndarray, sizes: Sizes) -> np.ndarray:
+    """The channels whose valid responses are those of the mode."""
+    if sizes.mode == "valid":
+        return x
+    height, width = x.shape[2:]
+    shape = (sizes.samples, sizes.channels, sizes.rows + sizes.m - 1, sizes.columns + sizes.n - 1)
+    check_memory("the padded channels", sizes.itemsize * np.prod(shape, dtype=float))
+    top, left = sizes.margin
+    result = np.zeros(shape, x.dtype)
+    result[:, :, top : top + height, left : left + width] = x
+    if sizes.mode == "circular":
+        result[:, :, height:, :width] = x[:, :, : sizes.m - 1]
+        result[:, :, :, width:] = result[:, :, :, : sizes.n - 1]
+    return result

@@ -4,80 +4,93 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcf._runtime import ceil_div, round_up, run_ranges
-from fastcf.correlation._algorithm import VECTOR_STEP, Job, SampleBySample
+from fastcf._runtime import Job, Operand, Varying, ceil_div, compiled, frozen, round_up
+from fastcf.correlation._algorithm import Algorithm, Sizes, padded
 from fastcf.correlation._dispatch import correlate_kernels
 
+_VECTOR_STEP = 0.135  # nanoseconds for one multiply-add of whole registers
+_PIECE_BITS = 12  # of the nanoseconds that a thread takes on at once
+
 
 @dataclass(frozen=True)
-class Direct(SampleBySample):
+class Direct(Algorithm):
     """Slides the filters, with a tile of the response in registers."""
 
-    def sample_time(self, job: Job) -> float:
-        tiled = _tiled(job)
-        steps = job.filters * job.channels * job.n * (job.m + 0.5)  # few rows share each load poorly
-        vectors = round_up(tiled.rows, correlate_kernels.TILE[0]) * ceil_div(tiled.columns, job.lanes)
-        return 3e3 + vectors * (0.9 * VECTOR_STEP * steps + 0.5 * job.filters)
+    def run_time(self, sizes: Sizes) -> float:
+        tiled = _tiled(sizes)
+        steps = sizes.filters * sizes.channels * sizes.n * (sizes.m + 0.5)  # few rows share each load poorly
+        vectors = round_up(tiled.rows, correlate_kernels.TILE[0]) * ceil_div(tiled.columns, _lanes(sizes))
+        return sizes.samples * vectors * (_VECTOR_STEP * steps + 0.5 * sizes.filters)
 
-    def run_sample(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
-        tiled = _tiled(job)
-        if tiled is job:
-            self._slide(job, x, prepared, out)
-            return
-        responses = np.empty((job.filters, tiled.rows, tiled.columns), x.dtype)
-        shape = (job.channels, tiled.rows + job.m - 1, tiled.columns + job.n - 1)
-        if _is_signal(job):
-            signals = np.zeros((job.channels, responses[0].size + job.n - 1), x.dtype)
-            signals[:, : x.shape[2]] = x[:, 0]
-            folded = np.ndarray(shape, x.dtype, signals, strides=(signals.strides[0], *responses.strides[1:]))
-            self._slide(tiled, folded, prepared, responses)
-            out[:, 0] = responses.reshape(job.filters, -1)[:, : job.columns]
+    def run(self, sizes: Sizes, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> bool:
+        x = frozen(padded(x, sizes), out.dtype)
+        tiled = _tiled(sizes)
+        if tiled is sizes:
+            return self._slide(sizes, x, prepared, out)
+        responses = np.empty((*out.shape[:2], tiled.rows, tiled.columns), x.dtype)
+        shape = (*x.shape[:2], tiled.rows + sizes.m - 1, tiled.columns + sizes.n - 1)
+        if _is_signal(sizes):
+            signals = np.zeros((*x.shape[:2], tiled.rows * tiled.columns + sizes.n - 1), x.dtype)
+            signals[:, :, : x.shape[3]] = x[:, :, 0]
+            larger = np.ndarray(shape, x.dtype, signals, strides=(*signals.strides[:2], *responses.strides[2:]))
+            wanted = responses.reshape(*out.shape[:2], 1, -1)[..., : sizes.columns]
         else:
-            padded = np.zeros(shape, x.dtype)
-            padded[:, : x.shape[1], : x.shape[2]] = x
-            self._slide(tiled, padded, prepared, responses)
-            out[...] = responses[:, : job.rows, : job.columns]
+            larger = np.zeros(shape, x.dtype)
+            larger[:, :, : x.shape[2], : x.shape[3]] = x
+            wanted = responses[:, :, : sizes.rows, : sizes.columns]
+        are_finite = self._slide(tiled, larger, prepared, responses)
+        out[...] = wanted
+        return are_finite or bool(np.isfinite(out).all())
 
-    def _slide(self, job: Job, x: np.ndarray, bank: np.ndarray, out: np.ndarray) -> None:
-        tile_rows = correlate_kernels.TILE[0]
-
-        def fill(start: int, stop: int) -> None:
-            top = min(start * tile_rows, job.rows - tile_rows)
-            correlate_kernels.slide(x, bank, out, top, min(stop * tile_rows, job.rows))
-
-        run_ranges(fill, ceil_div(job.rows, tile_rows), VECTOR_STEP * bank.size * job.rows * job.columns / job.lanes)
-
-
-def _is_signal(job: Job) -> bool:
-    return job.rows == job.m == 1
+    def _slide(self, sizes: Sizes, x: np.ndarray, bank: np.ndarray, out: np.ndarray) -> bool:
+        pieces = sizes.samples * ceil_div(sizes.rows, correlate_kernels.TILE[0])
+        time_bits = int(self.run_time(sizes)).bit_length()
+        step = 1 << max(_PIECE_BITS - time_bits + pieces.bit_length(), 0)
+        return _slide(time_bits, step, Varying(x), Varying(bank), Varying(out), Varying(pieces))
 
 
-def _tiled(job: Job) -> Job:
-    """The job with a response of at least one tile. A single row is folded into rows of one register."""
-    tile_rows = correlate_kernels.TILE[0]
-    if _is_signal(job):
-        return job._replace(rows=max(ceil_div(job.columns, job.lanes), tile_rows), columns=job.lanes)
-    if job.rows < tile_rows or job.columns < job.lanes:
-        return job._replace(rows=max(job.rows, tile_rows), columns=max(job.columns, job.lanes))
-    return job
+@compiled
+def _slide(job: Job, time_bits: int, step: int, x: Operand, bank: Operand, out: Operand, pieces: Operand) -> None:
+    job.expect(2**time_bits / 2)
+    with job.shared(pieces, step) as part:
+        job.call(correlate_kernels.KERNELS["slide"], x, bank, out, pieces[part])
+
+
+def _lanes(sizes: Sizes) -> int:
+    return correlate_kernels.TILE[1] * 4 // sizes.itemsize
+
+
+def _is_signal(sizes: Sizes) -> bool:
+    return sizes.rows == sizes.m == 1
+
+
+def _tiled(sizes: Sizes) -> Sizes:
+    """The sizes with a response of at least one tile. A single row is folded into rows of one register."""
+    tile_rows, lanes = correlate_kernels.TILE[0], _lanes(sizes)
+    if _is_signal(sizes):
+        return sizes._replace(rows=max(ceil_div(sizes.columns, lanes), tile_rows), columns=lanes)
+    if sizes.rows < tile_rows or sizes.columns < lanes:
+        return sizes._replace(rows=max(sizes.rows, tile_rows), columns=max(sizes.columns, lanes))
+    return sizes
 
 
 @dataclass(frozen=True)
-class Windows(SampleBySample):
+class Windows(Algorithm):
     """One dot product a position. With only a few positions, a tile would be mostly waste."""
 
-    def sample_time(self, job: Job) -> float:
-        window = job.channels * job.m * job.n
-        return (
-            5e3 + 0.1 * job.filters * window + job.rows * job.columns * window * (0.3 + 5 / job.n + 0.02 * job.filters)
+    def run_time(self, sizes: Sizes) -> float:
+        window = sizes.channels * sizes.m * sizes.n
+        positions = sizes.rows * sizes.columns
+        return sizes.samples * (
+            5e3 + window * (0.1 * sizes.filters + positions * (0.3 + 5 / sizes.n + 0.02 * sizes.filters))
         )
 
-    def run_sample(self, job: Job, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> None:
-        windows = np.ndarray(
-            (job.rows, job.columns, *prepared.shape[1:]), x.dtype, x, strides=x.strides[1:] + x.strides
-        )
-        positions = job.rows * job.columns
+    def run(self, sizes: Sizes, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> bool:
+        positions = sizes.rows * sizes.columns
+        shape = (sizes.rows, sizes.columns, *prepared.shape[1:])
         with np.errstate(all="ignore"):  # the caller reports values that are not finite
-            np.matmul(
-                prepared.reshape(job.filters, -1), windows.reshape(positions, -1).T, out=out.reshape(-1, positions)
-            )
+            for sample, responses in zip(frozen(padded(x, sizes), out.dtype), out, strict=True):
+                windows = np.ndarray(shape, out.dtype, sample, strides=sample.strides[1:] + sample.strides)
+                columns = windows.reshape(positions, -1).T
+                np.matmul(prepared.reshape(sizes.filters, -1), columns, out=responses.reshape(-1, positions))
+        return bool(np.isfinite(out).all())

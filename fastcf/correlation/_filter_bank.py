@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    check_finite,
-    check_memory,
-    finite_result,
-    frozen,
-    numeric,
-    one_of,
-    precision,
-    simd_variant,
-    transpose_advice,
-)
-from fastcf.correlation._algorithm import Algorithm, Job
-from fastcf.correlation._bands import Bands
+from fastcf._runtime import check_finite, check_memory, frozen, numeric, one_of, planner, precision, transpose_advice
+from fastcf.correlation._algorithm import Algorithm, Sizes
 from fastcf.correlation._direct import Direct, Windows
-from fastcf.correlation._tiles import Tiles
+from fastcf.correlation._tiles import OverlapSave
 
 MODES = ("valid", "same", "full", "circular")
 METHODS = ("auto", "direct")
@@ -56,6 +44,11 @@ def correlate(x: ArrayLike, h: ArrayLike, mode: str = "valid") -> np.ndarray:
     return _Filters(numeric("h", h, _H_LAYOUTS)).correlate(x, mode)
 
 
+def correlate_as(x: np.ndarray, h: np.ndarray) -> np.ndarray:
+    """The valid responses in the precision of `h`, whatever the type of `x`."""
+    return _Filters(h)._responses(x, "valid", h.dtype)
+
+
 class _Filters:
     """Filters for one use."""
 
@@ -67,25 +60,29 @@ class _Filters:
 
     def correlate(self, x: ArrayLike, mode: str = "valid") -> np.ndarray:
         """Return ``fastcf.correlate(x, h, mode)``."""
-        h = self._h
         x = numeric("x", x, _X_LAYOUTS)
-        _check_shapes(x.shape, h.shape, one_of("mode", mode, MODES))
-        dtype = np.dtype(precision(x, h))
+        _check_shapes(x.shape, self._h.shape, one_of("mode", mode, MODES))
+        return self._responses(x, mode, np.dtype(precision(x, self._h)))
+
+    def _responses(self, x: np.ndarray, mode: str, dtype: np.dtype) -> np.ndarray:
+        h = self._h
         x_shape, h_shape = x.shape, h.shape
         is_column = x_shape[-1] == h_shape[-1] == 1  # it lies in memory as a row does, and rows are faster
         if is_column:
             x_shape, h_shape = ((*shape[:-2], 1, shape[-2]) for shape in (x_shape, h_shape))
-        job, algorithm = _plan(x_shape, h_shape, mode, dtype.itemsize, self._calls, self._method, simd_variant())
-        stack = frozen(x, dtype).reshape(job.samples, job.channels, *x_shape[-2:])
-        if mode != "valid" and not algorithm.wraps:
-            stack = _padded(stack, job, mode)
-        out = np.empty((job.samples, job.filters, job.rows, job.columns), dtype)
-        algorithm.run(job, stack, self._prepared(algorithm, job, dtype), out)
-        size = (job.columns, 1) if is_column else (job.rows, job.columns)
-        return finite_result(out, x=x, h=h).reshape(*x.shape[:-3], *h.shape[:-3], *size)
+        sizes, algorithm = _plan(x_shape, h_shape, mode, dtype.itemsize, self._calls, self._method)
+        stack = x.reshape(sizes.samples, sizes.channels, *x_shape[-2:])
+        out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), dtype)
+        prepared = self._prepared(algorithm, sizes, dtype)
+        if prepared is None or not algorithm.run(sizes, stack, prepared, out):
+            check_finite("x", x)
+            check_finite("h", h)
+            raise ValueError(f"the result overflows {dtype}; rescale x or h")
+        size = (sizes.columns, 1) if is_column else (sizes.rows, sizes.columns)
+        return out.reshape(*x.shape[:-3], *h.shape[:-3], *size)
 
-    def _prepared(self, algorithm: Algorithm, job: Job, dtype: np.dtype) -> np.ndarray:
-        return algorithm.prepare(frozen(self._h, dtype).reshape(job.filters, job.channels, job.m, job.n))
+    def _prepared(self, algorithm: Algorithm, sizes: Sizes, dtype: np.dtype) -> np.ndarray | None:
+        return algorithm.prepare(frozen(self._h, dtype).reshape(sizes.filters, sizes.channels, sizes.m, sizes.n))
 
 
 class FilterBank(_Filters):
@@ -113,11 +110,10 @@ class FilterBank(_Filters):
         """The filters, read-only."""
         return self._h
 
-    def _prepared(self, algorithm: Algorithm, job: Job, dtype: np.dtype) -> np.ndarray:
-        key = (algorithm, job.m, dtype)  # a column filter is sometimes laid out as a row
+    def _prepared(self, algorithm: Algorithm, sizes: Sizes, dtype: np.dtype) -> np.ndarray | None:
+        key = (algorithm, sizes.m, dtype)  # a column filter is sometimes laid out as a row
         prepared = self._kept.get(key)
-        if prepared is None:
-            prepared = super()._prepared(algorithm, job, dtype)
+        if prepared is None and (prepared := super()._prepared(algorithm, sizes, dtype)) is not None:
             newest = [*self._kept.items(), (key, prepared)][-_MOST_KEPT:]
             while len(newest) > 1 and sum(array.nbytes for _, array in newest) > _MOST_KEPT_BYTES:
                 del newest[0]
@@ -146,33 +142,17 @@ def _check_shapes(x: tuple[int, ...], h: tuple[int, ...], mode: str) -> None:
         raise ValueError(f"h must be no larger than x, {x}, in mode {mode!r}; got {h}; swap them, or use mode='same'")
 
 
-@lru_cache(1024)
+@planner
 def _plan(
-    x: tuple[int, ...], h: tuple[int, ...], mode: str, itemsize: int, calls: int, method: str, simd: str
-) -> tuple[Job, Algorithm]:
-    """The job for arrays of these shapes, and its quickest algorithm. `simd` only keys the cache."""
+    x: tuple[int, ...], h: tuple[int, ...], mode: str, itemsize: int, calls: int, method: str
+) -> tuple[Sizes, Algorithm]:
+    """The sizes for arrays of these shapes, and their quickest algorithm."""
     samples, channels, height, width = (1, 1, *x)[-4:]
     filters, _, m, n = (1, 1, *h)[-4:]
     growth = {"valid": -1, "full": 1}.get(mode, 0)
-    job = Job(samples, filters, channels, m, n, height + growth * (m - 1), width + growth * (n - 1), itemsize)
-    check_memory("the responses", itemsize * samples * filters * job.rows * job.columns)
+    sizes = Sizes(samples, filters, channels, m, n, height + growth * (m - 1), width + growth * (n - 1), itemsize, mode)
+    check_memory("the responses", itemsize * samples * filters * sizes.rows * sizes.columns)
     if method == "direct":
-        return job, Direct()
-    algorithms = [Direct(), Windows(), *Bands.options(job), *Tiles.options(job)]
-    if mode == "circular":
-        algorithms.append(Tiles((height, width), wraps=True))
-    return job, min(algorithms, key=lambda each: each.run_time(job) + each.prepare_time(job) / calls)
-
-
-def _padded(stack: np.ndarray, job: Job, mode: str) -> np.ndarray:
-    """The channels whose valid responses are those of this mode."""
-    height, width = stack.shape[2:]
-    shape = (job.samples, job.channels, job.rows + job.m - 1, job.columns + job.n - 1)
-    check_memory("the padded channels", job.itemsize * np.prod(shape, dtype=float))
-    top, left = {"same": (job.m // 2, job.n // 2), "full": (job.m - 1, job.n - 1), "circular": (0, 0)}[mode]
-    padded = np.zeros(shape, stack.dtype)
-    padded[:, :, top : top + height, left : left + width] = stack
-    if mode == "circular":
-        padded[:, :, height:, :width] = stack[:, :, : job.m - 1]
-        padded[:, :, :, width:] = padded[:, :, :, : job.n - 1]
-    return padded
+        return sizes, Direct()
+    algorithms = [Direct(), Windows(), *OverlapSave.options(sizes)]
+    return sizes, min(algorithms, key=lambda each: each.run_time(sizes) + each.prepare_time(sizes) / calls)

@@ -7,15 +7,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import batches, check_memory, numeric, run_ranges
+from fastcf._runtime import Job, Operand, Varying, check_memory, compiled, numeric, round_up
 from fastcf.correlation._dispatch import correlate_kernels
-from fastcf.correlation._filter_bank import correlate
+from fastcf.correlation._filter_bank import correlate_as
 from fastcf.features import as_image
 
 # A float32 response is off by about 1e-7 of the image's peak, so a window needs this norm to be right to 1e-4.
 _LEAST_FLOAT32_NORM = 1.5e-3
 _FLOAT32_PEAKS = (1e-12, 1e12)  # within which squared norms fit float32
-_STRIP_COLUMNS = 256
+_STRIP_COLUMNS, _BAND_ROWS = 256, 16
 
 
 def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
@@ -55,11 +55,9 @@ def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
     # Sums of whole numbers are exact; others gain a rounding error with each row.
     rounding = math.ulp(1) * (4 if pixels.dtype.kind == "u" else weights.shape[1] + 8)
     if dtype is np.float32 and _FLOAT32_PEAKS[0] < peak < _FLOAT32_PEAKS[1]:
-        planes = np.ascontiguousarray(pixels, np.float32)
-        if offset:
-            planes = planes - np.float32(offset)
-        response, faint_windows = _normalised(planes, weights.astype(np.float32), rounding, _LEAST_FLOAT32_NORM * peak)
-        if not faint_windows:
+        planes = np.subtract(pixels, offset, dtype=np.float32, order="C") if offset else np.ascontiguousarray(pixels)
+        response, is_accurate = _normalised(planes, weights.astype(np.float32), rounding, _LEAST_FLOAT32_NORM * peak)
+        if is_accurate:
             return response
     # An offset would cost digits. Unlike the mean, the median is not dragged away by a few bright pixels.
     centres = np.median(pixels[:, :: pixels.shape[1] // 32 + 1, :: pixels.shape[2] // 32 + 1], axis=(1, 2))
@@ -85,20 +83,28 @@ def _unit_norm(template: np.ndarray) -> np.ndarray:
     return centred / np.sqrt(np.einsum("cij,cij->", centred, centred))
 
 
-def _normalised(planes: np.ndarray, weights: np.ndarray, rounding: float, least_norm: float) -> tuple[np.ndarray, int]:
-    """The coefficients, and how many windows have a norm below `least_norm` without being flat."""
-    response = correlate(planes, weights)
+def _normalised(planes: np.ndarray, weights: np.ndarray, rounding: float, least_norm: float) -> tuple[np.ndarray, bool]:
+    """The coefficients, and whether every window is flat or has a norm of at least `least_norm`."""
+    response = correlate_as(planes, weights)
+    arguments = (Varying(planes), Varying(response), rounding, float(least_norm**2))
+    return response, _normalise(weights.shape, planes.size.bit_length(), *arguments)
 
+
+@compiled
+def _normalise(
+    job: Job,
+    template: tuple[int, int, int],
+    size_bits: int,
+    planes: Operand,
+    response: Operand,
+    rounding: Operand,
+    faint: Operand,
+) -> None:
+    colours, m, n = template
+    job.expect(2**size_bits / 2)
     # Strips are narrow enough for the kernel's rows of sums to stay in L1.
-    margin = weights.shape[2] - 1
-    strips = batches(response.shape[1], max(_STRIP_COLUMNS, 3 * margin))
-
-    def divide(start: int, stop: int) -> int:
-        faint_windows = 0
-        for strip in strips[start:stop]:
-            pixels = planes[:, :, strip.start : strip.stop + margin]
-            part = response[:, strip.start : strip.stop]
-            faint_windows += correlate_kernels.normalise(pixels, part, rounding, least_norm**2)
-        return faint_windows
-
-    return response, sum(run_ranges(divide, len(strips), planes.size))
+    width = max(_STRIP_COLUMNS, 3 * (n - 1))
+    with job.shared(response, round_up(_BAND_ROWS, m)) as band, job.each(response, width, axis=1) as strip:
+        pixels = planes[:, band._replace(length=band.step + m - 1), strip._replace(length=width + n - 1)]
+        work = job.scratch(((m + 3) * (colours + 1) + 1, round_up(width + n, 8) + 16), np.float64)
+        job.call(correlate_kernels.KERNELS["normalise"], pixels, response[band, strip], rounding, faint, work)

@@ -4,26 +4,41 @@
 from libc.math cimport INFINITY, sqrt, sqrtf
 
 
-cdef inline void add_image_row(
-    View planes, index y, const double* before, double* out, index pitch, real like
+ctypedef fused pixel:
+    uint8_t
+    uint16_t
+    float
+    double
+
+
+cdef inline void add_typed_row(
+    const View* planes, const pixel* row, const double* before, double* out, index pitch
 ) noexcept nogil:
-    """`out = before + terms`. The terms are a row of the squares of all colours, then a row for each colour."""
-    cdef const real* row
     cdef const double* squares = before
-    cdef const double* sums
-    cdef double* new_sums
     cdef double value
     cdef index c, x
     for c in range(planes.shape[0]):
-        row = <const real*> row_at(planes, c, y)
-        sums = before + (c + 1) * pitch
-        new_sums = out + (c + 1) * pitch
         for x in range(planes.shape[2]):
-            new_sums[x] = sums[x] + row[x]
+            value = row[x]
+            out[(c + 1) * pitch + x] = before[(c + 1) * pitch + x] + value
         for x in range(planes.shape[2]):
             value = row[x]
             out[x] = squares[x] + value * value
         squares = out
+        row += planes.strides[0] // <index> sizeof(pixel)
+
+
+cdef void add_image_row(const View* planes, index y, const double* before, double* out, index pitch) noexcept nogil:
+    """`out = before + terms`. The terms are a row of the squares of all colours, then a row for each colour."""
+    cdef const void* row = row_at(planes, 0, y)
+    if planes.itemsize == 1:
+        add_typed_row(planes, <const uint8_t*> row, before, out, pitch)
+    elif planes.itemsize == 2:
+        add_typed_row(planes, <const uint16_t*> row, before, out, pitch)
+    elif planes.itemsize == 4:
+        add_typed_row(planes, <const float*> row, before, out, pitch)
+    else:
+        add_typed_row(planes, <const double*> row, before, out, pitch)
 
 
 cdef inline void add_rows_of_doubles(const double* a, const double* b, double* out, index count) noexcept nogil:
@@ -75,13 +90,14 @@ cdef index normalise_rows(
     cdef real* spread = <real*> runs  # the sum of squared differences from the window's mean
     cdef double remainder
     cdef double inverse_area = 1.0 / (m * n)
+    memset(suffixes + m * size, 0, size * sizeof(double))
     for y in range(response.shape[0]):
         if y % m == 0:
             for i in range(m - 1, -1, -1):
-                add_image_row(planes, y + i, suffixes + (i + 1) * size, suffixes + i * size, pitch, like)
+                add_image_row(&planes, y + i, suffixes + (i + 1) * size, suffixes + i * size, pitch)
             memset(prefix, 0, size * sizeof(double))
         else:
-            add_image_row(planes, y + m - 1, prefix, prefix, pitch, like)
+            add_image_row(&planes, y + m - 1, prefix, prefix, pitch)
         for term in range(terms):
             add_rows_of_doubles(suffixes + y % m * size + term * pitch, prefix + term * pitch, runs, count + n - 1)
             sum_across(runs, count, n, sums + term * pitch)
@@ -93,23 +109,21 @@ cdef index normalise_rows(
         for x in range(count):
             remainder = sums[x] - level[x] * inverse_area
             spread[x] = <real> (remainder if remainder > sums[x] * rounding else INFINITY)  # so that flat gives 0
-        faint_count += divide_row(<real*> row_at(response, y, 0), spread, count, <real> faint)
+        faint_count += divide_row(<real*> row_at(&response, y, 0), spread, count, <real> faint)
     return faint_count
 
 
-def normalise(planes, response, double rounding, double faint):
-    """Divide a valid response by the norm of each window of (C, H, W) `planes`, less its mean.
+cdef int normalise(View* operands) noexcept nogil:
+    """(planes, response, rounding, faint, work): divide a valid response by each window's norm, less its mean.
 
     A window is flat, and gives 0, if its squared norm is within the fraction `rounding` of its sum of squares.
-    Returns how many others have a squared norm below `faint`.
+    Any other with a squared norm below `faint` is refused.
     """
-    cdef View image = view(planes), target = view(response)
-    cdef index pitch = padded(2 * image.shape[2]) // 2, m = image.shape[1] - target.shape[0] + 1, faint_count
-    cdef Scratch scratch = Scratch()
-    cdef double* work = <double*> scratch.take(2 * pitch * ((m + 3) * (image.shape[0] + 1) + 1))
-    with nogil:
-        if image.itemsize == 4:
-            faint_count = normalise_rows(image, target, rounding, faint, work, pitch, <float> 1)
-        else:
-            faint_count = normalise_rows(image, target, rounding, faint, work, pitch, <double> 1)
-    return faint_count
+    cdef View planes = operands[0], response = operands[1], work = operands[4]
+    cdef double rounding = number(&operands[2]), faint = number(&operands[3])
+    cdef index faint_count
+    if response.itemsize == 4:
+        faint_count = normalise_rows(planes, response, rounding, faint, <double*> work.data, work.shape[1], <float> 1)
+    else:
+        faint_count = normalise_rows(planes, response, rounding, faint, <double*> work.data, work.shape[1], <double> 1)
+    return REFUSE if faint_count else GO_ON

@@ -9,18 +9,18 @@ require("numba")
 require("scipy")
 
 from fastcf.solvers._cg import ConvergenceWarning, SolveResult
-from fastcf.solvers._circulant import solve_circulant, toeplitz_to_circulant
 from fastcf.solvers._hermitian import HermitianFactors, factor_hermitian, solve_hermitian
-from fastcf.solvers._mccf import solve_asef, solve_mccf
-from fastcf.solvers._online import OnlineFilter
 from fastcf.solvers._ridge import RidgeSolution, RidgeSums
-from fastcf.solvers._row_filter import RowFilter
-from fastcf.solvers._spectral_stats import SpectralStats
-from fastcf.solvers._stationary import StationaryStats
-from fastcf.solvers._toeplitz import solve_toeplitz
+from fastcf.solvers.filters.mccf import solve_asef, solve_mccf
+from fastcf.solvers.filters.online import OnlineFilter
+from fastcf.solvers.filters.row_filter import RowFilter
+from fastcf.solvers.filters.spectral_stats import SpectralStats
+from fastcf.solvers.stationary.circulant import solve_circulant, toeplitz_to_circulant
+from fastcf.solvers.stationary.stationary_stats import StationaryStats
+from fastcf.solvers.stationary.toeplitz import solve_toeplitz
 
 if TYPE_CHECKING:
-    from fastcf.solvers._operator import ToeplitzOperator
+    from fastcf.solvers.stationary.operator import ToeplitzOperator
 
 __all__ = [
     "ConvergenceWarning",
@@ -46,6 +46,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "ToeplitzOperator":
         raise AttributeError(f"module 'fastcf.solvers' has no attribute {name!r}")
-    from fastcf.solvers._operator import ToeplitzOperator  # SciPy's sparse package is slow to import
+    from fastcf.solvers.stationary.operator import ToeplitzOperator  # SciPy's sparse package is slow to import
 
     return ToeplitzOperator

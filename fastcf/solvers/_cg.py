@@ -6,20 +6,32 @@ Vectors are C-contiguous (R, K, cells): R right-hand sides of K channels.
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import check_finite, number, numeric, whole_number
-from fastcf.solvers._kernels.cg_steps import measure_residuals, take_steps, update_directions
+from fastcf._runtime import (
+    Job,
+    Operand,
+    check_finite,
+    check_values,
+    compiled,
+    finite_result,
+    number,
+    numeric,
+    whole_number,
+)
+from fastcf.solvers._kernels import cg_steps
+from fastcf.spectral import LIMITS, Shape, fft, inverse_fft, scratch_spectra, whole
 
-LinearMap = Callable[[np.ndarray], np.ndarray]
+LinearMap = Callable[[Operand, Operand], None]  # records how (R * K, cells) vectors give others
 
 _DEFAULT_MAXITER = 2000
+_MOST_ITERATIONS = 1 << 23  # each has a residual to keep
+_LARGEST_START = 1e25  # relative to b; the transform refuses values that are not much larger
 _CHANNEL_SLACK = 4  # with it, channels of like scales converge when the whole residual does
-_WORST_START = 1e3  # a start with a larger relative residual costs more digits than it can save steps
-_LEAST_PROGRESS = 0.7  # a restart must shrink the residual to this fraction, or rounding has the last word
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -53,10 +65,13 @@ class SolveResult:
 
 
 class System(NamedTuple):
-    """A positive definite matrix. Its diagonal is about ``variances[k] + reg`` in channel k."""
+    """A positive definite matrix. Its diagonal is about ``variances[k] + reg`` in channel k.
 
-    multiply: LinearMap
-    precondition: LinearMap
+    ``record(job, b, *arguments)`` gives two `LinearMap`s: the product with the matrix, and the preconditioner.
+    """
+
+    record: Callable[..., tuple[LinearMap, LinearMap]]
+    arguments: tuple
     variances: np.ndarray
     reg: float
 
@@ -84,49 +99,95 @@ def as_start(x0: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndar
     return start
 
 
+def round_trip(
+    job: Job, size: Shape, shape: Shape, operate: Callable[[Operand], None], x: Operand, out: Operand
+) -> None:
+    """A `LinearMap` that pads planes of `size` to `shape`, and lets `operate` change their spectra in place."""
+    with job.each(1):  # frees the scratch
+        spectra = scratch_spectra(job, shape, len(x), x.dtype)
+        fft(job, whole(x.view((len(x), *size))), shape, spectra)
+        operate(spectra)
+        inverse_fft(job, spectra, shape, whole(out.view((len(x), *size))))
+
+
+def mapped(linear_map: Callable[..., bool], arguments: tuple, name: str, x: np.ndarray) -> np.ndarray:
+    """The result of a compiled `LinearMap` that takes these arguments first."""
+    out = np.empty_like(x)
+    if not linear_map(*arguments, x, out):
+        check_values(name, x, LIMITS[x.dtype.type])
+        out[...] = np.inf
+    return finite_result(out, **{name: x})
+
+
 def conjugate_gradients(system: System, b: np.ndarray, x0: np.ndarray | None, stopping: Stopping) -> SolveResult:
     """Solve for each row of `b`."""
     b, norms = _unit_rows(b)  # so that residuals are relative, and their squares never underflow
-    channel_scales = _channel_scales(system, b)
-    x, r = _starting_point(system, b, norms, x0)
     goal = max(stopping.rtol, float(np.finfo(b.dtype).eps) / 8)
-    errors = np.empty(len(b))
-    _, error = measure_residuals(r, channel_scales, errors)
-    residuals: list[float] = []
-    previous_error = np.inf
-    # The recurrence drifts from the true residual, so start again from that for as long as it helps.
-    while goal < error < _LEAST_PROGRESS * previous_error and len(residuals) < stopping.maxiter:
-        previous_error = error
-        p = np.zeros_like(b)
-        rho = np.ones(len(b))
-        while error > goal and len(residuals) < stopping.maxiter:
-            z = system.precondition(r)
-            update_directions(p, r, z, rho, errors, goal)
-            q = system.multiply(p)
-            if not take_steps(x, r, p, q, rho, errors, goal):
-                raise np.linalg.LinAlgError("the system is not positive definite (negative curvature); raise reg")
-            residual, error = measure_residuals(r, channel_scales, errors)
-            residuals.append(residual)
-        r = b - system.multiply(x)
-        residuals[-1], error = measure_residuals(r, channel_scales, errors)
-    with np.errstate(over="ignore"):  # callers report a result that is not finite
-        return SolveResult(x * norms, len(residuals), np.array(residuals), error <= stopping.rtol)
-
-
-def _starting_point(
-    system: System, b: np.ndarray, norms: np.ndarray, x0: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """x and its residual, for `b` scaled down by `norms`."""
+    maxiter = min(stopping.maxiter, _MOST_ITERATIONS)
+    residuals = np.empty(2 << max(maxiter, _DEFAULT_MAXITER).bit_length())  # few sizes, so few plans
+    progress = np.array([0, np.inf, np.inf])
     x = np.zeros_like(b)
-    if x0 is None:
-        return x, b.copy()
-    with np.errstate(all="ignore"):
-        np.divide(x0.reshape(b.shape), norms, out=x, where=norms > 0)
-        r = b - system.multiply(x)
-        hopeless = ~(_channel_norms(r).max(axis=1) < _WORST_START)
-    x[hopeless] = 0
-    r[hopeless] = b[hopeless]
-    return x, r
+    with np.errstate(all="ignore"):  # callers report a result that is not finite
+        if x0 is not None:
+            np.divide(x0.reshape(b.shape), norms, out=x, where=norms > 0)
+            x[~(np.abs(x).max(axis=(1, 2)) < _LARGEST_START)] = 0
+        state = (x, np.zeros_like(b), _channel_scales(system, b), goal, float(maxiter), residuals, progress)
+        if not _iterate(b, *state, x0 is not None, system.record, *system.arguments):
+            raise np.linalg.LinAlgError("the system is not positive definite (negative curvature); raise reg")
+        iterations, error, _ = progress.tolist()
+        return SolveResult(
+            x * norms, int(iterations), residuals[1 : int(iterations) + 1].copy(), error <= stopping.rtol
+        )
+
+
+@compiled
+def _iterate(
+    job: Job, b: Operand, x: Operand, p: Operand, channel_scales: Operand, goal: Operand, maxiter: Operand,
+    residuals: Operand, progress: Operand, has_start: bool, record: Callable[..., Any], *arguments: Any,
+) -> None:  # fmt: skip
+    rows, channels, cells = b.shape
+    b, x, p = (each.view((rows * channels, cells)) for each in (b, x, p))
+    multiply, precondition = record(job, b, *arguments)
+    r, z, q = (job.scratch(b.shape, b.dtype) for _ in range(3))
+    errors, rho = (job.scratch((rows,), np.float64) for _ in range(2))
+    row_dots, row_coefficients = (job.scratch((rows, channels), np.float64) for _ in range(2))
+    dots, coefficients = (each.view((len(b),)) for each in (row_dots, row_coefficients))
+    ones = job.operand(np.ones(len(b)))
+    measure = partial(
+        job.call, cg_steps.measure, row_dots, channel_scales, errors, goal, rho, maxiter, residuals, progress
+    )
+
+    def combine(out: Operand, x: Operand, y: Operand, weights: Operand, sign: float) -> None:
+        with job.shared(b) as planes:
+            job.call(cg_steps.combine, out[planes], x[planes], y[planes], weights[planes], sign)
+
+    def take_dots(x: Operand, y: Operand) -> None:
+        with job.shared(b) as planes:
+            job.call(cg_steps.plane_dots, x[planes], y[planes], dots[planes])
+
+    if has_start:
+        multiply(x, q)
+    combine(r, b, q if has_start else x, ones, -1.0)
+    if has_start:
+        job.call(cg_steps.drop_hopeless_starts, x, r, b, channels)
+    # The recurrence drifts from the true residual, so start again from that for as long as it helps.
+    with job.repeat():
+        take_dots(r, r)
+        measure(1)
+        with job.repeat():
+            precondition(r, z)
+            take_dots(r, z)
+            job.call(cg_steps.choose_turns, row_dots, errors, goal, rho, row_coefficients)
+            combine(p, z, p, coefficients, 1.0)
+            multiply(p, q)
+            take_dots(p, q)
+            job.call(cg_steps.choose_steps, row_dots, errors, goal, rho, row_coefficients)
+            combine(x, x, p, coefficients, 1.0)
+            combine(r, r, q, coefficients, -1.0)
+            take_dots(r, r)
+            measure(0)
+        multiply(x, q)
+        combine(r, b, q, ones, -1.0)
 
 
 def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: int) -> None:

@@ -6,23 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
-    BLOCK,
+    Job,
+    Operand,
     aligned,
     cached_property,
     ceil_div,
     check_finite,
     check_memory,
+    compiled,
     finite_result,
     frozen,
     number,
     numeric,
     precision,
-    run_ranges,
+    round_up,
 )
-from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._kernels.blocks import ENTRY, triangle_size
 from fastcf.solvers._kernels.cholesky import check_pivots
-from fastcf.solvers._kernels.systems import factor_systems, solve_systems, substitute_systems
+from fastcf.solvers._kernels.systems import factor_systems, substitute_systems
+from fastcf.spectral import BLOCK
 
+_CACHED_BYTES = 16 << 10  # of factors that are used at once
 _LEAST_FLOAT32_PIVOT = 2e-3  # a pivot ratio below this has lost about three of float32's seven digits
 
 
@@ -103,11 +107,7 @@ class HermitianFactors:
         factors = self._factors if real is np.float32 else self._float64_factors
         rhs = _as_reals(b, factors.dtype.type)
         x = np.empty_like(rhs)
-
-        def run(start: int, stop: int) -> None:
-            substitute_systems(factors, rhs, _new_block(b.shape[1], factors.dtype.type), x, start, stop)
-
-        run_ranges(run, len(factors), 0.3 * b.size * b.shape[1])
+        _substitute(factors, rhs, x)
         with np.errstate(over="ignore"):
             return _as_result(x.astype(real, copy=False), self._a, b)
 
@@ -146,17 +146,9 @@ def _as_result(x: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return x if "c" in (a.dtype.kind, b.dtype.kind) else x.real.copy()
 
 
-def _new_block(planes: int, real: type) -> np.ndarray:
-    return aligned((1, planes, 2, BLOCK), real)
-
-
 def _check_definite(a: np.ndarray, ratios: np.ndarray) -> None:
     check_finite("a", np.tril(a[np.isnan(ratios)]))
     check_pivots(ratios, a.shape[1], "a + reg I")
-
-
-def _factor_time(a: np.ndarray) -> float:
-    return a.size * (0.3 + 0.012 * a.shape[1])
 
 
 def _factor(a: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarray]:
@@ -166,22 +158,46 @@ def _factor(a: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarr
     check_memory("the factors", 16 * BLOCK * blocks * planes)
     factors = aligned((blocks, planes, 2, BLOCK), real)
     ratios: np.ndarray = np.empty(blocks * BLOCK, real)
-    matrices = _as_reals(a, real)
-    run_ranges(lambda *span: factor_systems(matrices, reg, factors, ratios, *span), blocks, _factor_time(a))
+    _factor_all(_as_reals(a, real), reg, factors, ratios)
     return factors, ratios[: len(a)]
 
 
 def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarray]:
     """The solutions as `_as_reals` lays them out, and each system's smallest pivot ratio."""
-    blocks = ceil_div(len(a), BLOCK)
-    matrices = _as_reals(a, real)
     rhs = _as_reals(b, real)
     x = np.empty_like(rhs)
-    ratios: np.ndarray = np.empty(blocks * BLOCK, real)
-
-    def run(start: int, stop: int) -> None:
-        factors = _new_block(triangle_size(a.shape[1]), real)
-        solve_systems(matrices, rhs, reg, factors, _new_block(b.shape[1], real), x, ratios, start, stop)
-
-    run_ranges(run, blocks, _factor_time(a) + 0.1 * b.size * b.shape[1])
+    ratios: np.ndarray = np.empty(round_up(len(a), BLOCK), real)
+    _solve_all(_as_reals(a, real), reg, rhs, x, ratios)
     return x, ratios[: len(a)]
+
+
+def _factor_time(a: Operand) -> float:
+    return a.size * (0.15 + 0.006 * a.shape[1])
+
+
+@compiled
+def _factor_all(job: Job, a: Operand, reg: Operand, factors: Operand, ratios: Operand) -> None:
+    job.expect(_factor_time(a))
+    with job.shared(factors) as blocks:
+        systems = blocks.times(BLOCK)
+        job.call(factor_systems, a[systems], reg, np.ones(a.shape[1]), factors[blocks], ratios[systems])
+
+
+@compiled
+def _substitute(job: Job, factors: Operand, b: Operand, x: Operand) -> None:
+    job.expect(0.15 * b.size * b.shape[1])
+    with job.shared(factors) as blocks:
+        work = job.scratch((1, b.shape[1], 2, BLOCK), b.dtype)
+        job.call(substitute_systems, factors[blocks], b[blocks.times(BLOCK)], work, x[blocks.times(BLOCK)])
+
+
+@compiled
+def _solve_all(job: Job, a: Operand, reg: Operand, b: Operand, x: Operand, ratios: Operand) -> None:
+    job.expect(_factor_time(a) + 0.05 * b.size * b.shape[1])
+    channels = a.shape[1]
+    step = ceil_div(_CACHED_BYTES, triangle_size(channels) * ENTRY * a.itemsize)
+    with job.shared(len(ratios) // BLOCK, step) as blocks:
+        factors = job.scratch((step, triangle_size(channels), 2, BLOCK), a.dtype)
+        systems = blocks.times(BLOCK)
+        job.call(factor_systems, a[systems], reg, np.ones(channels), factors, ratios[systems])
+        job.call(substitute_systems, factors, b[systems], job.scratch((1, channels, 2, BLOCK), a.dtype), x[systems])

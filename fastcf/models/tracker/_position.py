@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import Spectra
 from fastcf.correlation import cosine_window, find_peaks, gaussian_response
 from fastcf.features import COLOUR_CELL_SIZE as CELL_SIZE, FHOG_CHANNELS, ColourCells, colour_cells, fhog
 from fastcf.models.tracker._colours import ColourModel
 from fastcf.models.tracker._frames import Exposure, box_around, sample_region
 from fastcf.models.tracker._settings import SETTINGS
+from fastcf.spectral import Spectra
 
 _COLOUR_CHANNELS = 4  # three means and the likelihood
 _BANDS = 4  # products this small stay on the calling thread in BLAS

@@ -4,167 +4,228 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import BLOCK, Spectra, aligned, run_ranges
-from fastcf.solvers._kernels.blocks import (
-    ENTRY,
-    Complex,
-    block_start,
-    get_as,
-    plus_conjugate_product,
-    put,
-    row_start,
-    scaled,
+from fastcf._runtime import Job, Operand
+from fastcf.solvers._kernels.blocks import ENTRY, Complex, block_start, get, get_as, put, row_start, scaled
+from fastcf.solvers._kernels.compiler import First, inlined, kernel
+from fastcf.solvers._kernels.vector import (
+    REGISTER_BITS,
+    Array,
+    Vec,
+    add_into,
+    load,
+    load_within,
+    pitch,
+    prefetch,
+    splat,
+    store,
+    store_within,
+    width,
 )
-from fastcf.solvers._kernels.compiler import inlined, kernel
-from fastcf.solvers._kernels.vector import Array, add_into, load, prefetch, splat, store, width
+from fastcf.spectral import BLOCK
 
-_TILE_SAMPLES = 32  # keeps the rows of a tile in L1
+TILE_SAMPLES = 32
+_PANEL = 6  # columns whose samples stay in L1 while the rows pass them
+_HAS_32_REGISTERS = REGISTER_BITS != 256  # or else a tile of sums has one row in place of two
+
+Sums = tuple[Vec, Vec, Vec]
 
 
 class Vectors(NamedTuple):
     """A vector for each sample at each frequency: its entry i is plane ``n * sample_step + i * entry_step``."""
 
-    spectra: Spectra
+    spectra: Operand
     length: int
     sample_step: int
     entry_step: int = 1
 
 
+class Start(NamedTuple):
+    """Sums begin as `decay` times `earlier`, if the slice `samples` begins at 0, and are otherwise added to."""
+
+    earlier: Operand
+    decay: Operand | float
+    samples: Operand | int = 0
+
+
 def accumulate(
-    sums: Spectra,
-    x: Vectors,
-    y: Vectors | None,
-    weights: np.ndarray,
-    earlier: Spectra | None = None,
-    decay: float = 1.0,
-    float32_from: int | None = None,
+    job: Job, sums: Operand, start: Start, x: Vectors, y: Vectors | None, roots: Operand | np.ndarray
 ) -> None:
-    """Set `sums` to ``decay * earlier``, if any, plus the weighted outer products of ``len(weights)`` samples.
+    """Add the outer products of ``len(roots)`` samples, each times its root, in the precision of `sums`.
 
-    `sums` holds the triangle of ``x conj(x)``, then K planes of ``y[r] conj(x)`` for each target r. It may be
-    `earlier` itself. Products are formed in the precision of `sums`, but in float32 from the block `float32_from` on.
+    `sums` holds the triangle of ``x conj(x)``, then K planes of ``y[r] conj(x)`` for each target r.
     """
-    targets = (x.spectra, 0, 0, 0) if y is None else tuple(y)
-    start_from = (sums, 0.0) if earlier is None else (earlier, decay)
-    rows = x.length + (y.length if y else 0)
-
-    def run(start: int, stop: int) -> None:
-        if len(weights) == 1 or x.length == 1:  # there is too little reuse to pay for a tile
-            _accumulate_directly(sums, *start_from, tuple(x), targets, weights, start, stop)
-            return
-        middle = stop if float32_from is None else min(max(float32_from, start), stop)
-        for first, last, dtype in ((start, middle, sums.dtype), (middle, stop, np.float32)):
-            if first < last:
-                tile = aligned((rows + 1, _TILE_SAMPLES, 2, BLOCK), dtype, zeroed=True)
-                _accumulate_by_tiles(sums, *start_from, tuple(x), targets, np.sqrt(weights), tile, first, last)
-
-    run_ranges(run, len(sums), sums.size * (0.03 * len(weights) + 0.3))
-
-
-@inlined
-def _position(vectors: tuple, block: int, sample: int, entry: int) -> int:
-    spectra, _, sample_step, entry_step = vectors
-    return block_start(spectra, block) + (sample * sample_step + entry * entry_step) * ENTRY
+    y = y or Vectors(x.spectra, 0, 0)
+    with job.shared(sums) as blocks:
+        operands = (
+            sums[blocks],
+            start.earlier[blocks],
+            *start[1:],
+            roots,
+            x.spectra[blocks],
+            *x[1:],
+            y.spectra[blocks],
+            *y[1:3],
+        )
+        if len(roots) == 1 or x.length == 1:  # there is too little reuse to pay for a tile
+            job.call(_accumulate_directly, *operands)
+        else:
+            tile = job.scratch(
+                (x.length + y.length + 2, TILE_SAMPLES + 1, 2, REGISTER_BITS // 8 // sums.itemsize), sums.dtype
+            )
+            job.call(_accumulate_by_tiles, *operands, tile)
 
 
 @inlined
-def _decayed(earlier: Array, at: int, decay: float) -> Complex:
+def decayed(earlier: Array, at: int, decay: float) -> Complex:
     """With a decay of 0, `earlier` may hold anything."""
     if decay == 0:
         return splat(earlier, 0), splat(earlier, 0)
-    return scaled(get_as(earlier, at, earlier), splat(earlier, decay))
+    return scaled(get(earlier, at), splat(earlier, decay))
+
+
+@kernel
+def add_parts(total: Array, earlier: Array, decay: float, parts: Array) -> None:
+    """``total = decay * earlier + parts.sum(axis=0)``, for flat arrays."""
+    for i in range(0, len(total), width(total)):
+        room = len(total) - i
+        value = load_within(earlier, i, room) * splat(total, decay) if decay else splat(total, 0)
+        for part in range(len(parts)):
+            value = value + load_within(parts, part * pitch(parts, 0) + i, room)
+        store_within(total, i, room, value)
 
 
 @kernel
 def _accumulate_directly(
-    sums: Array, earlier: Array, decay: float, x: tuple, y: tuple, weights: Array, start: int, stop: int
-) -> None:
-    channels = x[1]
-    for block in range(start, stop):
-        at = block_start(sums, block)
-        for row in range(channels + y[1]):
-            left = x if row < channels else y
-            i = row if row < channels else row - channels
+    sums: Array, earlier: Array, decay: float, first: First, roots: Array,
+    x: Array, channels: int, sample_step: int, entry_step: int, y: Array, targets: int, y_step: int,
+) -> None:  # fmt: skip
+    if first:
+        earlier, decay = sums, 1.0
+    for block in range(len(sums)):
+        at = 0
+        for row in range(channels + targets):
+            left, left_step, entry = (
+                (x, sample_step, row * entry_step) if row < channels else (y, y_step, row - channels)
+            )
             for j in range(min(row + 1, channels)):
                 for lane in range(0, BLOCK, width(sums)):
-                    total = _decayed(earlier, at + lane, decay)
-                    for n in range(len(weights)):
-                        a = get_as(left[0], _position(left, block, n, i) + lane, sums)
-                        b = get_as(x[0], _position(x, block, n, j) + lane, sums)
-                        total = plus_conjugate_product(total, scaled(a, splat(sums, weights[n])), b)
-                    put(sums, at + lane, total)
+                    real, imag = decayed(earlier, block_start(earlier, block) + at + lane, decay)
+                    for n in range(len(roots)):
+                        a = get_as(left, block_start(left, block) + (n * left_step + entry) * ENTRY + lane, sums)
+                        b = get_as(x, block_start(x, block) + (n * sample_step + j * entry_step) * ENTRY + lane, sums)
+                        weight = splat(sums, roots[n] * roots[n])
+                        real = real + weight * (a[0] * b[0] + a[1] * b[1])
+                        imag = imag + weight * (a[1] * b[0] - a[0] * b[1])
+                    put(sums, block_start(sums, block) + at + lane, (real, imag))
                 at += ENTRY
 
 
 @inlined
-def _pack(vectors: tuple, block: int, lane: int, first: int, count: int, roots: Array, tile: Array, row: int) -> None:
-    """Copy one register of frequencies into `tile` from `row` on, as (pair of rows, sample, row, part)."""
-    lanes = width(tile)
-    for n in range(count):
-        root = splat(tile, roots[first + n])
-        for i in range(vectors[1]):
-            z = scaled(get_as(vectors[0], _position(vectors, block, first + n, i) + lane, tile), root)
-            to = (((row + i) >> 1) * _TILE_SAMPLES + n) * 4 * lanes + ((row + i) & 1) * 2 * lanes
-            store(tile, to, z[0])
-            store(tile, to + lanes, z[1])
+def _tile_at(tile: Array, row: int, sample: int) -> int:
+    return (row * (TILE_SAMPLES + 1) + sample) * 2 * width(tile)
 
 
 @inlined
-def _two_by_two(
-    tile: Array, i: int, j: int, count: int, x: Array, x_next: int, sums: Array, sums_next: int
-) -> tuple[Complex, Complex, Complex, Complex]:
-    """The sums for rows i and i + 1 against rows j and j + 1. Meanwhile `x` and `sums` are fetched ahead."""
-    lanes = width(tile)
-    s00 = s01 = s10 = s11 = (splat(tile, 0), splat(tile, 0))
+def _pack(x: Array, at: int, rows: int, sample_step: int, entry_step: int, roots: Array, tile: Array, top: int) -> None:
+    """Copy one register of frequencies of each sample into `tile`, from row `top` on."""
+    for n in range(len(roots)):
+        root = splat(tile, roots[n])
+        for i in range(rows):
+            z = scaled(get_as(x, at + (n * sample_step + i * entry_step) * ENTRY, tile), root)
+            store(tile, _tile_at(tile, top + i, n), z[0])
+            store(tile, _tile_at(tile, top + i, n) + width(tile), z[1])
+
+
+@inlined
+def _entry(tile: Array, row: int, sample: int) -> Complex:
+    return load(tile, _tile_at(tile, row, sample)), load(tile, _tile_at(tile, row, sample) + width(tile))
+
+
+@inlined
+def _plus_product(s: Sums, a: Complex, b: Complex) -> Sums:
+    """Gauss's three real products in place of the four in a conj(b)."""
+    return s[0] + a[0] * b[0], s[1] + a[1] * b[1], s[2] + (a[0] + a[1]) * (b[0] - b[1])
+
+
+@inlined
+def _add_row(sums: Array, at: int, i: int, j: int, channels: int, rows: int, three: tuple[Sums, Sums, Sums]) -> None:
+    at += row_start(min(i, channels)) + (max(i - channels, 0) * channels + j) * ENTRY
+    room = min(i + 1, channels) - j if i < rows else 0
+    _add_entry(sums, at, room > 0, three[0])
+    _add_entry(sums, at + ENTRY, room > 1, three[1])
+    _add_entry(sums, at + 2 * ENTRY, room > 2, three[2])
+
+
+@inlined
+def _add_entry(sums: Array, at: int, is_held: bool, s: Sums) -> None:
+    if is_held:
+        add_into(sums, at, s[0] + s[1])
+        add_into(sums, at + BLOCK, s[2] - s[0] + s[1])
+
+
+@inlined
+def _add_tile(
+    sums: Array,
+    at: int,
+    tile: Array,
+    i: int,
+    j: int,
+    channels: int,
+    rows: int,
+    count: int,
+    x: Array,
+    x_next: int,
+    sums_next: int,
+) -> None:
+    """Rows i and i + 1 against columns j to j + 2. Meanwhile what comes next is fetched."""
+    s00 = s01 = s02 = s10 = s11 = s12 = (splat(tile, 0), splat(tile, 0), splat(tile, 0))
     for n in range(count):
         prefetch(x, x_next + n * BLOCK)
         prefetch(sums, sums_next + n * (BLOCK // 2))
-        a = ((i >> 1) * _TILE_SAMPLES + n) * 4 * lanes
-        b = ((j >> 1) * _TILE_SAMPLES + n) * 4 * lanes
-        a0 = load(tile, a), load(tile, a + lanes)
-        a1 = load(tile, a + 2 * lanes), load(tile, a + 3 * lanes)
-        b0 = load(tile, b), load(tile, b + lanes)
-        b1 = load(tile, b + 2 * lanes), load(tile, b + 3 * lanes)
-        s00 = plus_conjugate_product(s00, a0, b0)
-        s01 = plus_conjugate_product(s01, a0, b1)
-        s10 = plus_conjugate_product(s10, a1, b0)
-        s11 = plus_conjugate_product(s11, a1, b1)
-    return s00, s01, s10, s11
-
-
-@inlined
-def _add_entry(sums: Array, at: int, i: int, j: int, channels: int, rows: int, z: Complex) -> None:
-    if i < rows and j <= i and j < channels:
-        at += row_start(min(i, channels)) + (max(i - channels, 0) * channels + j) * ENTRY
-        add_into(sums, at, z[0])
-        add_into(sums, at + BLOCK, z[1])
+        b0, b1, b2 = _entry(tile, j, n), _entry(tile, j + 1, n), _entry(tile, j + 2, n)
+        a = _entry(tile, i, n)
+        s00, s01, s02 = _plus_product(s00, a, b0), _plus_product(s01, a, b1), _plus_product(s02, a, b2)
+        if _HAS_32_REGISTERS:
+            a = _entry(tile, i + 1, n)
+            s10, s11, s12 = _plus_product(s10, a, b0), _plus_product(s11, a, b1), _plus_product(s12, a, b2)
+    _add_row(sums, at, i, j, channels, rows, (s00, s01, s02))
+    if _HAS_32_REGISTERS:
+        _add_row(sums, at, i + 1, j, channels, rows, (s10, s11, s12))
 
 
 @kernel
 def _accumulate_by_tiles(
-    sums: Array, earlier: Array, decay: float, x: tuple, y: tuple, roots: Array, tile: Array, start: int, stop: int
-) -> None:
-    channels = x[1]
-    rows = channels + y[1]
-    for block in range(start, stop):
-        if earlier is not sums or decay != 1:
-            for at in range(block_start(sums, block), block_start(sums, block + 1), ENTRY):
-                for lane in range(0, BLOCK, width(sums)):
-                    put(sums, at + lane, _decayed(earlier, at + lane, decay))
-        x_next = block_start(x[0], block + 1)
+    sums: Array, earlier: Array, decay: float, first: First, roots: Array,
+    x: Array, channels: int, sample_step: int, entry_step: int, y: Array, targets: int, y_step: int, tile: Array,
+) -> None:  # fmt: skip
+    rows = channels + targets
+    height = 2 if _HAS_32_REGISTERS else 1
+    for at in range(_tile_at(tile, rows, 0), _tile_at(tile, rows + 2, 0), width(tile)):
+        store(tile, at, splat(tile, 0))
+    for block in range(len(sums)):
+        for at in range(0, 0 if first else (row_start(channels) + targets * channels * ENTRY), ENTRY):
+            for lane in range(at, at + BLOCK, width(sums)):
+                put(sums, block_start(sums, block) + lane, decayed(earlier, block_start(earlier, block) + lane, decay))
+        x_next = block_start(x, block + 1)
         sums_next = block_start(sums, block + 1)
-        for first in range(0, len(roots), _TILE_SAMPLES):
-            count = min(_TILE_SAMPLES, len(roots) - first)
+        for n in range(0, len(roots), TILE_SAMPLES):
+            some = roots[n : n + TILE_SAMPLES]
             for lane in range(0, BLOCK, width(tile)):
-                _pack(x, block, lane, first, count, roots, tile, 0)
-                _pack(y, block, lane, first, count, roots, tile, channels)
-                at = block_start(sums, block) + lane
-                for i in range(0, rows, 2):
-                    for j in range(0, min(i + 1, channels), 2):
-                        s00, s01, s10, s11 = _two_by_two(tile, i, j, count, x[0], x_next, sums, sums_next)
-                        x_next = min(x_next + count * BLOCK, block_start(x[0], block + 2))
-                        sums_next = min(sums_next + count * (BLOCK // 2), block_start(sums, block + 2))
-                        _add_entry(sums, at, i, j, channels, rows, s00)
-                        _add_entry(sums, at, i, j + 1, channels, rows, s01)
-                        _add_entry(sums, at, i + 1, j, channels, rows, s10)
-                        _add_entry(sums, at, i + 1, j + 1, channels, rows, s11)
+                _pack(
+                    x,
+                    block_start(x, block) + n * sample_step * ENTRY + lane,
+                    channels,
+                    sample_step,
+                    entry_step,
+                    some,
+                    tile,
+                    0,
+                )
+                _pack(y, block_start(y, block) + n * y_step * ENTRY + lane, targets, y_step, 1, some, tile, channels)
+                for panel in range(0, channels, _PANEL):
+                    for i in range(panel, rows, height):
+                        for j in range(panel, min(panel + _PANEL, i + height, channels), 3):
+                            at = block_start(sums, block) + lane
+                            _add_tile(sums, at, tile, i, j, channels, rows, len(some), x, x_next, sums_next)
+                            x_next = min(x_next + len(some) * BLOCK, block_start(x, block + 2))
+                            sums_next = min(sums_next + len(some) * (BLOCK // 2), block_start(sums, block + 2))

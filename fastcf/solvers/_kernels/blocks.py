@@ -1,14 +1,14 @@
 """Complex arithmetic on blocks of spectra, one register of frequencies at a time.
 
 A complex number is a (real, imaginary) pair of vectors. A Hermitian K x K matrix is its lower triangle, row by
-row, as K (K + 1) / 2 planes. Positions are flat indices into a C-contiguous array.
+row, as K (K + 1) / 2 planes. Positions are flat indices from the start of an array.
 """
 
 from typing import Any
 
-from fastcf._runtime import BLOCK
 from fastcf.solvers._kernels.compiler import inlined
-from fastcf.solvers._kernels.vector import Array, Vec, load_as, store
+from fastcf.solvers._kernels.vector import Array, Vec, load_as, pitch, store
+from fastcf.spectral import BLOCK
 
 Complex = tuple[Vec, Vec]
 
@@ -27,7 +27,7 @@ def row_start(i: int) -> int:
 
 @inlined
 def block_start(spectra: Array, block: int) -> int:
-    return block * spectra.shape[1] * ENTRY
+    return block * pitch(spectra, 0)
 
 
 @inlined

@@ -6,21 +6,24 @@ keeps: near 0 it is singular, below 0 indefinite, and NaN means that it held a v
 
 import numpy as np
 
-from fastcf._runtime import BLOCK, Spectra, aligned, run_ranges
+from fastcf._runtime import Job, Operand
 from fastcf.solvers._kernels import vector
 from fastcf.solvers._kernels.blocks import (
     ENTRY,
     block_start,
     get,
+    get_as,
     plus_conjugate_product,
     plus_product,
     put,
     row_start,
     scaled,
     scaled_difference,
+    triangle_size,
 )
-from fastcf.solvers._kernels.compiler import inlined, kernel
+from fastcf.solvers._kernels.compiler import GO_ON, REFUSE, inlined, kernel
 from fastcf.solvers._kernels.vector import Array, Vec, load, splat, store, width
+from fastcf.spectral import BLOCK
 
 
 def check_pivots(min_pivot_ratio: np.ndarray, channels: int, what: str) -> None:
@@ -33,37 +36,46 @@ def check_pivots(min_pivot_ratio: np.ndarray, channels: int, what: str) -> None:
         )
 
 
-def factor(matrices: Spectra, channels: int, reg: float) -> np.ndarray:
-    """Factor ``matrices + reg I`` in place, and return the smallest pivot ratio of each lane."""
-    ratios = np.empty(len(matrices) * BLOCK, matrices.dtype)
-    nanoseconds = 0.01 * matrices.size * channels
-    run_ranges(lambda *span: _factor_blocks(matrices, channels, reg, ratios, *span), len(matrices), nanoseconds)
-    return ratios
+def solve(
+    job: Job,
+    a: Operand,
+    reg: Operand | float,
+    weights: Operand | np.ndarray,
+    b: Operand,
+    conjugate: bool,
+    out: Operand,
+    ratios: Operand,
+) -> None:
+    """Solve ``(a + diag(reg / weights)) out = b``, or conj(b), for each group of K planes, in the precision of `a`.
+
+    If `b` has no planes, `out` gets the factors. `ratios` is (blocks, BLOCK).
+    """
+    with job.shared(a) as blocks:
+        operands = (a[blocks], reg, weights, b[blocks], -1.0 if conjugate else 1.0, out[blocks], ratios[blocks])
+        if len(weights) == 1 and b.shape[1]:
+            job.call(_divide, *operands)
+        else:
+            work = job.scratch(((triangle_size(len(weights)) + b.shape[1]) * ENTRY,), a.dtype)
+            job.call(_solve_blocks, *operands, work)
 
 
-def substitute(factors: Spectra, channels: int, rhs: Spectra) -> None:
+def factor(
+    job: Job, a: Operand, reg: Operand | float, weights: Operand | np.ndarray, out: Operand, ratios: Operand
+) -> None:
+    """As `solve`, but it gives the factors for `substitute`."""
+    solve(job, a, reg, weights, a[:, :0], False, out, ratios)
+
+
+def substitute(job: Job, factors: Operand, channels: int, rhs: Operand) -> None:
     """Overwrite each group of K planes of `rhs` with its solution."""
-    run_ranges(lambda *span: _substitute_blocks(factors, channels, rhs, *span), len(rhs), 0.06 * rhs.size * channels)
-
-
-def solve_sums(sums: Spectra, channels: int, reg: float, out: Spectra) -> np.ndarray:
-    """Solve what `accumulate` gathered, ``(A + reg I) out = conj(cross terms)``. Returns as `factor` does."""
-    ratios = np.empty(len(sums) * BLOCK)
-    if channels == 1:
-        _divide_sums(sums, reg, out, ratios)
-        return ratios
-
-    def run(start: int, stop: int) -> None:
-        work = aligned((sums.shape[1] * ENTRY,), np.float64)
-        _solve_sums(sums, channels, reg, work, out, ratios, start, stop)
-
-    run_ranges(run, len(sums), sums.size * (0.3 + 0.01 * channels))
-    return ratios
+    with job.shared(rhs) as blocks:
+        job.call(_substitute_blocks, factors[blocks], channels, rhs[blocks])
 
 
 @inlined
-def factor_lanes(a: Array, at: int, channels: int, reg: float) -> Vec:
-    """Overwrite a triangle with the factor L of a + reg I, keeping 1 / L[j, j] on the diagonal."""
+def factor_lanes(a: Array, at: int, reg: float, weights: Array) -> Vec:
+    """Overwrite a triangle with the factor L of a + diag(reg / weights), keeping 1 / L[j, j] on the diagonal."""
+    channels = len(weights)
     zero = splat(a, 0)
     one = splat(a, 1)
     min_ratio = one
@@ -74,7 +86,7 @@ def factor_lanes(a: Array, at: int, channels: int, reg: float) -> Vec:
         for k in range(0, j * ENTRY, ENTRY):
             z = get(a, row_j + k)
             squares = squares + (z[0] * z[0] + z[1] * z[1])
-        diagonal = load(a, row_j + j * ENTRY) + splat(a, reg)
+        diagonal = load(a, row_j + j * ENTRY) + splat(a, reg / weights[j])
         pivot = diagonal - squares
         min_ratio = vector.smaller(min_ratio, pivot / vector.magnitude(diagonal))
         scale = one / vector.sqrt(pivot)
@@ -115,48 +127,54 @@ def substitute_lanes(factors: Array, at: int, channels: int, rhs: Array, x: int)
 
 
 @kernel
-def _factor_blocks(a: Array, channels: int, reg: float, ratios: Array, start: int, stop: int) -> None:
-    for block in range(start, stop):
-        for lane in range(0, BLOCK, width(a)):
-            store(ratios, block * BLOCK + lane, factor_lanes(a, block_start(a, block) + lane, channels, reg))
+def require_pivots(ratios: Array, least: float) -> int:
+    """Refuse unless every ratio is above `least`."""
+    are_above = True
+    for block in range(len(ratios)):
+        for lane in range(BLOCK):
+            are_above &= ratios[block, lane] > least
+    return GO_ON if are_above else REFUSE
 
 
 @kernel
-def _substitute_blocks(factors: Array, channels: int, rhs: Array, start: int, stop: int) -> None:
-    for block in range(start, stop):
+def _substitute_blocks(factors: Array, channels: int, rhs: Array) -> None:
+    for block in range(len(rhs)):
         for lane in range(0, BLOCK, width(rhs)):
-            for x in range(block_start(rhs, block), block_start(rhs, block + 1), channels * ENTRY):
-                substitute_lanes(factors, block_start(factors, block) + lane, channels, rhs, x + lane)
+            for first in range(0, rhs.shape[1], channels):
+                x = block_start(rhs, block) + first * ENTRY + lane
+                substitute_lanes(factors, block_start(factors, block) + lane, channels, rhs, x)
 
 
 @kernel
-def _divide_sums(sums: Array, reg: float, out: Array, ratios: Array) -> None:
+def _divide(a: Array, reg: float, weights: Array, b: Array, sign: float, out: Array, ratios: Array) -> None:
     """A system of one equation needs no factor."""
-    for block in range(len(sums)):
-        for lane in range(0, BLOCK, width(sums)):
-            at = block_start(sums, block) + lane
-            pivot = load(sums, at) + splat(sums, reg)
-            scale = splat(sums, 1) / pivot
+    for block in range(len(a)):
+        for lane in range(0, BLOCK, width(a)):
+            pivot = load(a, block_start(a, block) + lane) + splat(a, reg / weights[0])
+            scale = splat(a, 1) / pivot
             store(ratios, block * BLOCK + lane, vector.magnitude(pivot) * scale)
-            for r in range(out.shape[1]):
-                real, imag = get(sums, at + (r + 1) * ENTRY)
-                put(out, block_start(out, block) + r * ENTRY + lane, scaled((real, imag * splat(sums, -1)), scale))
+            for at in range(lane, b.shape[1] * ENTRY, ENTRY):
+                real, imag = get_as(b, block_start(b, block) + at, a)
+                put(out, block_start(out, block) + at, scaled((real, imag * splat(a, sign)), scale))
 
 
 @kernel
-def _solve_sums(
-    sums: Array, channels: int, reg: float, work: Array, out: Array, ratios: Array, start: int, stop: int
+def _solve_blocks(
+    a: Array, reg: float, weights: Array, b: Array, sign: float, out: Array, ratios: Array, work: Array
 ) -> None:
     # One block at a time is copied to `work` and solved there, so that it stays in cache.
-    cross = row_start(channels)
-    targets = (len(work) - cross) // (channels * ENTRY)
-    for block in range(start, stop):
+    channels = len(weights)
+    rhs = row_start(channels)
+    results = len(work) - out.shape[1] * ENTRY
+    for block in range(len(a)):
         for lane in range(0, BLOCK, width(work)):
-            for at in range(lane, len(work), ENTRY):
-                real, imag = get(sums, block_start(sums, block) + at)
-                put(work, at, (real, imag if at < cross else imag * splat(work, -1)))
-            store(ratios, block * BLOCK + lane, factor_lanes(work, lane, channels, reg))
-            for r in range(targets):
-                substitute_lanes(work, lane, channels, work, cross + r * channels * ENTRY + lane)
-            for at in range(lane, len(work) - cross, ENTRY):
-                put(out, block_start(out, block) + at, get(work, cross + at))
+            for at in range(lane, rhs, ENTRY):
+                put(work, at, get(a, block_start(a, block) + at))
+            for at in range(lane, len(work) - rhs, ENTRY):
+                real, imag = get_as(b, block_start(b, block) + at, work)
+                put(work, rhs + at, (real, imag * splat(work, sign)))
+            store(ratios, block * BLOCK + lane, factor_lanes(work, lane, reg, weights))
+            for x in range(rhs + lane, len(work), channels * ENTRY):
+                substitute_lanes(work, lane, channels, work, x)
+            for at in range(lane, len(work) - results, ENTRY):
+                put(out, block_start(out, block) + at, get(work, results + at))

@@ -14,11 +14,17 @@ from numba.core import config
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
-from fastcf._runtime import BLOCK, hold_across_forks
+from fastcf._runtime import Job, Operand, Outcome, compiled, hold_across_forks
+from fastcf.solvers._kernels.adapter import First, adapter, numba_type
+from fastcf.spectral import BLOCK
+
+__all__ = ["CHECK_BOUNDS", "GO_ON", "REFUSE", "STOP", "First", "inlined", "kernel"]
 
 hold_across_forks(global_compiler_lock)
 
 CHECK_BOUNDS = bool(config.BOUNDSCHECK)
+GO_ON, STOP, REFUSE = map(int, (Outcome.GO_ON, Outcome.STOP, Outcome.REFUSE))  # plain numbers compile faster
+_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def _sources_digest() -> str:
@@ -53,16 +59,38 @@ class _KernelCache(FunctionCache):
             super().save_overload(signature, result)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, to run without the GIL, with a disk cache wherever one can be written."""
-    dispatcher = njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # no writable folder
-        dispatcher._cache = _KernelCache(function)
-    return dispatcher
+class kernel:
+    """A function for jobs to call. It is compiled on first use, with a disk cache wherever one can be written.
+
+    It returns nothing or an `Outcome`, and cannot allocate. Called directly, it is a job of one step.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__name__ = function.__name__
+        self._annotations = [kind for name, kind in function.__annotations__.items() if name != "return"]
+        self._adapters: dict[tuple, tuple[int, object]] = {}
+        self.dispatcher = njit(function, **_OPTIONS)
+        with suppress(RuntimeError):  # no writable folder
+            self.dispatcher._cache = _KernelCache(function)
+
+    def address(self, operands: list[Operand]) -> int:
+        """Of the machine code for these operands."""
+        types = tuple(numba_type(*each) for each in zip(self._annotations, operands, strict=True))
+        if types not in self._adapters:
+            with global_compiler_lock:
+                self.dispatcher.compile(types)
+                self._adapters.setdefault(types, adapter(self.dispatcher.overloads[types], self._annotations))
+        return self._adapters[types][0]
+
+    def __call__(self, *arguments: Any) -> bool:
+        return _call_once(self, *arguments)
+
+
+@compiled
+def _call_once(job: Job, function: kernel, *operands: Any) -> None:
+    job.call(function, *operands)
 
 
 def inlined(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
     """Compile a helper into the kernels that call it. A sum vectorises only if its terms may be reordered."""
-    fastmath = {"reassoc", "contract"} if reorder_sums else False
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return njit(function, error_model="numpy", fastmath=fastmath, **options)
+    return njit(function, forceinline=True, fastmath={"reassoc", "contract"} if reorder_sums else False, **_OPTIONS)

@@ -1,8 +1,6 @@
 """Products with one Hermitian matrix at each frequency."""
 
-import numpy as np
-
-from fastcf._runtime import BLOCK, Spectra, run_ranges
+from fastcf._runtime import Job, Operand
 from fastcf.solvers._kernels.blocks import (
     ENTRY,
     block_start,
@@ -14,21 +12,23 @@ from fastcf.solvers._kernels.blocks import (
     scaled,
 )
 from fastcf.solvers._kernels.compiler import kernel
-from fastcf.solvers._kernels.vector import Array, load, width
+from fastcf.solvers._kernels.vector import Array, load, store, width
+from fastcf.spectral import BLOCK
 
 
-def multiply(matrices: Spectra, channels: int, x: Spectra) -> None:
+def multiply(job: Job, matrices: Operand, channels: int, x: Operand) -> None:
     """Overwrite each group of K planes of `x` with its product by `matrices`."""
-    run_ranges(lambda *span: _multiply(matrices, channels, x, *span), len(x), 0.04 * x.size * channels)
+    with job.shared(x) as blocks:
+        job.call(_multiply, matrices[blocks], channels, x[blocks], job.scratch((channels * ENTRY,), x.dtype))
 
 
 @kernel
-def _multiply(a: Array, channels: int, x: Array, start: int, stop: int) -> None:
+def _multiply(a: Array, channels: int, x: Array, original: Array) -> None:
     # Each entry is read once, for both its own row and its mirror image above the diagonal.
-    original = np.empty(channels * ENTRY, x.dtype)
-    for block in range(start, stop):
+    for block in range(len(x)):
         for lane in range(0, BLOCK, width(x)):
-            for out in range(block_start(x, block) + lane, block_start(x, block + 1), channels * ENTRY):
+            for first in range(0, x.shape[1], channels):
+                out = block_start(x, block) + first * ENTRY + lane
                 for i in range(channels):
                     row = block_start(a, block) + lane + row_start(i)
                     own = get(x, out + i * ENTRY)
@@ -39,3 +39,11 @@ def _multiply(a: Array, channels: int, x: Array, start: int, stop: int) -> None:
                         total = plus_product(total, entry, get(original, k))
                         put(x, out + k, plus_conjugate_product(get(x, out + k), own, entry))
                     put(x, out + i * ENTRY, total)
+
+
+@kernel
+def subtract(x: Array, part: Array) -> None:
+    for block in range(len(x)):
+        for at in range(0, x.shape[1] * ENTRY, width(x)):
+            here = block_start(x, block) + at
+            store(x, here, load(x, here) - load(part, block_start(part, block) + at))

@@ -1,6 +1,5 @@
 """The step of ADMM that fits one sample, whose normal equations have rank one at each frequency."""
 
-from fastcf._runtime import BLOCK
 from fastcf.solvers._kernels.blocks import (
     ENTRY,
     Complex,
@@ -12,6 +11,7 @@ from fastcf.solvers._kernels.blocks import (
 )
 from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, splat, width
+from fastcf.spectral import BLOCK
 
 
 @inlined
@@ -23,7 +23,7 @@ def _reflected(h: Complex, v: Complex) -> Complex:
 def fit_sample(x: Array, y: Array, h: Array, previous: Array, rho: float, v: Array) -> None:
     """At each frequency, ``v = h + x conj(y - x . conj(q)) / (rho + |x|^2)``, where ``q = 2 h - previous``.
 
-    All are spectra of K planes, but for `y`, which has one. `previous` may be `v` or `h`.
+    All are contiguous spectra of K planes, but for `y`, which has one. `previous` may be `v` or `h`.
     """
     zero = splat(x, 0)
     for block in range(len(x)):

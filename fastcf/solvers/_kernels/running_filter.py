@@ -3,17 +3,12 @@
 import numpy as np
 
 from fastcf.solvers._kernels.compiler import inlined, kernel
-from fastcf.solvers._kernels.vector import Array
+from fastcf.solvers._kernels.vector import Array, dot
 
 
-def _sum_of_products(a: Array, b: Array) -> np.float32:
-    total = np.float32(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-_dot = inlined(_sum_of_products, reorder_sums=True)
+@inlined
+def _dot(a: Array, b: Array) -> np.float32:
+    return dot(a, b, np.float32(0))
 
 
 @kernel

@@ -3,12 +3,12 @@
 Complex arrays come viewed as reals.
 """
 
-from fastcf._runtime import BLOCK
 from fastcf.solvers._kernels import vector
 from fastcf.solvers._kernels.blocks import ENTRY, block_start, put
 from fastcf.solvers._kernels.cholesky import factor_lanes, substitute_lanes
 from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, store, width
+from fastcf.spectral import BLOCK
 
 
 @inlined
@@ -24,14 +24,14 @@ def _gather(systems: Array, first: int, row: int, column: int, block: Array, at:
 
 
 @inlined
-def _factor_block(a: Array, block: int, reg: float, factors: Array, at: int, ratios: Array) -> None:
+def _factor_block(a: Array, block: int, reg: float, weights: Array, factors: Array, at: int, ratios: Array) -> None:
     entry = at
     for i in range(a.shape[1]):
         for j in range(i + 1):
             _gather(a, block * BLOCK, i, j, factors, entry)
             entry += ENTRY
     for lane in range(0, BLOCK, width(factors)):
-        store(ratios, block * BLOCK + lane, factor_lanes(factors, at + lane, a.shape[1], reg))
+        store(ratios, block * BLOCK + lane, factor_lanes(factors, at + lane, reg, weights))
 
 
 @inlined
@@ -50,22 +50,12 @@ def _solve_block(factors: Array, at: int, b: Array, block: int, work: Array, x: 
 
 
 @kernel
-def factor_systems(a: Array, reg: float, factors: Array, ratios: Array, start: int, stop: int) -> None:
-    for block in range(start, stop):
-        _factor_block(a, block, reg, factors, block_start(factors, block), ratios)
+def factor_systems(a: Array, reg: float, weights: Array, factors: Array, ratios: Array) -> None:
+    for block in range((len(a) + BLOCK - 1) // BLOCK):
+        _factor_block(a, block, reg, weights, factors, block_start(factors, block), ratios)
 
 
 @kernel
-def substitute_systems(factors: Array, b: Array, work: Array, x: Array, start: int, stop: int) -> None:
-    for block in range(start, stop):
+def substitute_systems(factors: Array, b: Array, work: Array, x: Array) -> None:
+    for block in range((len(b) + BLOCK - 1) // BLOCK):
         _solve_block(factors, block_start(factors, block), b, block, work, x)
-
-
-@kernel
-def solve_systems(
-    a: Array, b: Array, reg: float, factors: Array, work: Array, x: Array, ratios: Array, start: int, stop: int
-) -> None:
-    """`factors` is a single block, which stays in cache."""
-    for block in range(start, stop):
-        _factor_block(a, block, reg, factors, 0, ratios)
-        _solve_block(factors, 0, b, block, work, x)

@@ -1,11 +1,12 @@
 """One SIMD register as a Numba type.
 
 Numba's auto-vectoriser will not keep a tile of sums in registers; with this type a kernel says so itself.
-Loads and stores take a flat index into a C-contiguous array, which is checked only under `CHECK_BOUNDS`.
+Loads and stores take a flat index from the start of an array, which is checked only under `CHECK_BOUNDS`.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,9 @@ _INT = ir.IntType(32)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, width: int = 0) -> None:
         self.dtype = dtype
-        self.width = REGISTER_BITS // dtype.bitwidth
+        self.width = width or REGISTER_BITS // dtype.bitwidth
         self.llvm = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.width)
         super().__init__(f"Vector({dtype}x{self.width})")
 
@@ -45,7 +46,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: 
     array = context.make_array(array_type)(context, builder, arguments[0])
     index = arguments[1]
     if CHECK_BOUNDS:
-        _check_bounds(context, builder, index, array.nitems, lanes, mask)
+        shape, strides = (cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides))
+        last = reduce(
+            builder.add, (builder.mul(builder.sub(n, n.type(1)), step) for n, step in zip(shape, strides, strict=True))
+        )
+        _check_bounds(
+            context, builder, index, builder.add(builder.sdiv(last, array.itemsize), index.type(1)), lanes, mask
+        )
     item = builder.gep(array.data, [index])
     return builder.bitcast(item, ir.VectorType(context.get_value_type(array_type.dtype), lanes).as_pointer())
 
@@ -90,6 +97,21 @@ def width(typing: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).width)
 
 
+@intrinsic(prefer_literal=True)
+def pitch(typing: Any, array: Any, axis: Any) -> Any:
+    """The stride of an axis, in items."""
+    if not isinstance(axis, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stride = builder.extract_value(
+            context.make_array(array)(context, builder, arguments[0]).strides, axis.literal_value
+        )
+        return builder.sdiv(stride, stride.type(array.dtype.bitwidth // 8), flags=["exact"])
+
+    return types.intp(array, axis), generate
+
+
 @intrinsic
 def splat(typing: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, in the precision of `like`."""
@@ -123,15 +145,23 @@ def _masked(context: Any, builder: Any, signature: Any, arguments: Any, vector: 
 
 
 @intrinsic
-def load_between(typing: Any, array: Any, index: Any, first: Any, end: Any) -> Any:
-    """Load only the lanes from `first` up to `end`, and zero the others."""
-    vector = Vector(array.dtype)
+def load_between_as(typing: Any, array: Any, index: Any, first: Any, end: Any, like: Any) -> Any:
+    """Load only the lanes from `first` up to `end`, zero the others, and convert to the precision of `like`."""
+    vector = Vector(like.dtype)
+    held = Vector(array.dtype, vector.width)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _masked(context, builder, signature, arguments, vector)
-        return _call(builder, "masked.load", vector, *operands, ir.Constant(vector.llvm, None))
+        operands = _masked(context, builder, signature, arguments, held)
+        return _convert(
+            builder, _call(builder, "masked.load", held, *operands, ir.Constant(held.llvm, None)), like.dtype
+        )
 
-    return vector(array, types.intp, types.int32, types.int32), generate
+    return vector(array, types.intp, types.int32, types.int32, like), generate
+
+
+@inlined
+def load_between(array: Array, index: int, first: int, end: int) -> Vec:
+    return load_between_as(array, index, first, end, array)
 
 
 @intrinsic
@@ -248,6 +278,15 @@ def sum_lanes(typing: Any, vector: Any) -> Any:
         return builder.extract_element(value, _INT(0))
 
     return vector.dtype(vector), generate
+
+
+@partial(inlined, reorder_sums=True)
+def dot(a: Array, b: Array, zero: Any) -> Any:
+    """Of two rows, in the precision of `zero`."""
+    total = zero
+    for i in range(len(a)):
+        total += type(zero)(a[i]) * type(zero)(b[i])
+    return total
 
 
 sqrt = _lanewise(lambda builder, vector, a: _call(builder, "sqrt", vector, a), 1)

@@ -2,36 +2,45 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
+    CACHE_LINE,
     MAX_VALUE,
-    Shape,
+    Job,
+    Operand,
+    Varying,
+    aligned,
     check_memory,
     check_values,
+    compiled,
     frozen,
+    numbers,
     numeric,
     one_of,
     plane_shape,
     precision,
-    run_ranges,
+    round_up,
     same_features,
     transpose_advice,
 )
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.lags import centre_lags, copy_shifted
-from fastcf.solvers._lag_sums import (
+from fastcf.solvers._statistics import Statistics
+from fastcf.solvers.stationary.lag_sums import (
     Piece,
     count_pairs,
     cut_into_pieces,
     group_by_size,
     plus_lag_sums,
 )
-from fastcf.solvers._statistics import Statistics
+from fastcf.spectral import Shape
 
+_SLAB_BYTES = 16 << 20  # maps wait in arrays this large, which the system maps far faster than many small ones
 _MOST_WAITING_BYTES = 96 << 20
 _MOST_WAITING_PIECES = 1024
 
@@ -56,13 +65,14 @@ class _State(NamedTuple):
         if not self.waiting:
             return self
         lags = self.lags
+        new_lags = np.empty_like(lags)
         groups = group_by_size(self.waiting)
         waiting = self.waiting
         while len(waiting) > keep * len(self.waiting) or _size(waiting) > keep * self.waiting_bytes:
-            lags = plus_lag_sums(lags, groups.pop(0))
+            lags = plus_lag_sums(lags, groups.pop(0), new_lags)
             waiting = tuple(piece for group in groups for piece in group)
-        # A piece is a view, which would keep all of a large map in memory.
-        waiting = tuple(piece._replace(channels=np.ascontiguousarray(piece.channels)) for piece in waiting)
+        # A piece is a view, which would keep all of its slab in memory.
+        waiting = tuple(piece._replace(channels=piece.channels.copy()) for piece in waiting)
         pairs = self.pairs + count_pairs(self.waiting_shapes, max_shape)
         return _State(self.cells, self.dtype, self.shift, lags, pairs, waiting, _size(waiting))
 
@@ -97,6 +107,7 @@ class StationaryStats(Statistics):
         self.features = None if features is None else dict(features)
         self._check_size(channels=1)
         self._state: _State | None = None
+        self._slab = np.empty(0, np.uint8)  # the part that is still free
 
     @property
     def count(self) -> int:
@@ -112,8 +123,9 @@ class StationaryStats(Statistics):
             if len(x) != len(state.shift):
                 advice = transpose_advice("channels", x.shape, (len(state.shift), None, None))
                 raise ValueError(f"these statistics have {len(state.shift)} channels, but got shape {x.shape}{advice}")
-            shifted = np.empty((len(x) + 1, *x.shape[1:]), x.dtype)
-            if not copy_shifted(x, state.shift, MAX_VALUE, shifted):
+            shifted = self._room((len(x) + 1, *x.shape[1:]), x.dtype, state.waiting_bytes)
+            flat = (Varying(each.reshape(len(each), -1)) for each in (x, shifted))
+            if not _copy_shifted(x.size.bit_length(), state.shift, *flat):
                 check_values("channels", x)
             state = _State(
                 state.cells + x.size // len(x),
@@ -155,6 +167,13 @@ class StationaryStats(Statistics):
         divisors = np.maximum(state.pairs, 1) if normalize == "pairs" else state.cells
         return _centred(state.lags, state.pairs, state.offset(), (state.pairs > 0) / divisors, state.dtype)
 
+    def _room(self, shape: tuple[int, ...], dtype: np.dtype, waiting_bytes: int) -> np.ndarray:
+        size = round_up(math.prod(shape) * dtype.itemsize, CACHE_LINE)
+        if len(self._slab) < size:
+            self._slab = aligned((max(size, min(8 * waiting_bytes, _SLAB_BYTES)),), np.uint8)
+        room, self._slab = np.ndarray(shape, dtype, self._slab), self._slab[size:]
+        return room
+
     def _check_size(self, channels: int) -> None:
         size = 32 * triangle_size(channels + 1) * self.max_shape[0] * self.max_shape[1]
         check_memory(f"statistics of {channels} channels for max_shape {self.max_shape}", size)
@@ -171,6 +190,7 @@ class StationaryStats(Statistics):
             if self._state is None:
                 raise ValueError("the statistics are empty; call update first")
             self._state = self._state.summed(self.max_shape)
+            self._slab = np.empty(0, np.uint8)
             return self._state
 
     def _copy(self) -> Self:
@@ -216,6 +236,13 @@ class StationaryStats(Statistics):
         return f"StationaryStats({contents}, max_shape={self.max_shape}{features})"
 
 
+@compiled
+def _copy_shifted(job: Job, size_bits: int, shift: Operand, x: Operand, out: Operand) -> None:
+    job.expect(0.2 * 2**size_bits)
+    with job.shared(len(shift) + 1) as rows:
+        job.call(copy_shifted, x[rows], shift[rows], MAX_VALUE, out[rows])
+
+
 def _named_settings(features: dict[str, Any] | None) -> dict[str, Any] | None:
     return features and {name: value for name, value in features.items() if name != "fingerprint"}
 
@@ -253,6 +280,12 @@ def _reshifted(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray) -> np.nd
 def _centred(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
     channels = len(offset)
     g: np.ndarray = np.empty((channels, channels, *pairs.shape), dtype)
-    arguments = (lags.reshape(len(lags), -1), pairs.ravel(), offset, weights.ravel(), g.reshape(channels, channels, -1))
-    run_ranges(lambda *span: centre_lags(*arguments, *span), channels, g.size)
+    _centre(lags.reshape(len(lags), -1), pairs.ravel(), offset, weights.ravel(), g.reshape(channels, channels, -1))
     return g
+
+
+@compiled
+def _centre(job: Job, lags: Operand, pairs: Operand, offset: Operand, weights: Operand, g: Operand) -> None:
+    job.expect(0.5 * g.size)
+    with job.shared(g, 1) as row:
+        job.call(centre_lags, lags, pairs, offset, weights, g, numbers(len(g))[row])

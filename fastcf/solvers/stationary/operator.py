@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from copy import deepcopy
 from functools import partial
 
@@ -11,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from fastcf._runtime import finite_result, flag, frozen
-from fastcf.solvers._cg import LinearMap, SolveResult
-from fastcf.solvers._covariance import as_toeplitz
-from fastcf.solvers._toeplitz_system import ToeplitzSystem
+from fastcf._runtime import flag
+from fastcf.solvers._cg import SolveResult
+from fastcf.solvers.stationary.covariance import as_toeplitz
+from fastcf.solvers.stationary.toeplitz_system import ToeplitzSystem
 
 
 class ToeplitzOperator(LinearOperator):
@@ -51,7 +50,7 @@ class ToeplitzOperator(LinearOperator):
     @property
     def preconditioner(self) -> LinearOperator:
         """The inverse of the circulant nearest to ``S + reg I``, to pass to SciPy's solvers as `M`."""
-        apply = partial(self._on_columns, ToeplitzSystem.preconditioner)
+        apply = partial(self._on_columns, ToeplitzSystem.precondition)
         return LinearOperator(self.shape, apply, rmatvec=apply, matmat=apply, dtype=self.dtype)
 
     def solve(
@@ -69,16 +68,12 @@ class ToeplitzOperator(LinearOperator):
         """Return the dense matrix, (K*m*n, K*m*n)."""
         return self._system.toarray()
 
-    def _on_columns(
-        self, method: Callable[[ToeplitzSystem, int], AbstractContextManager[LinearMap]], x: np.ndarray
-    ) -> np.ndarray:
+    def _on_columns(self, method: Callable[[ToeplitzSystem, np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
         vectors = self._system.as_vectors("x", np.asanyarray(x).T)
-        system = self._system.for_data(vectors)
-        with method(system, len(vectors)) as apply, np.errstate(all="ignore"):
-            return finite_result(apply(frozen(vectors, system.dtype)), x=vectors).reshape(len(vectors), -1).T
+        return method(self._system.for_data(vectors), vectors).reshape(len(vectors), -1).T
 
     def _matmat(self, x: np.ndarray) -> np.ndarray:
-        return self._on_columns(ToeplitzSystem.multiplier, x)
+        return self._on_columns(ToeplitzSystem.multiply, x)
 
     def _adjoint(self) -> ToeplitzOperator:
         return self

@@ -6,17 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
-    Shape,
+    Job,
+    Operand,
     check_finite,
     check_values,
+    compiled,
     frozen,
+    numbers,
     numeric,
     plane_shape,
-    run_ranges,
     transpose_advice,
 )
-from fastcf.solvers._kernels.checks import is_symmetric
-from fastcf.solvers._kernels.lags import wrap_lags
+from fastcf.solvers._kernels.lags import require_symmetry, wrap_lags
+from fastcf.spectral import Shape
 
 _ASYMMETRY = 1e-4  # of two channels' deviations multiplied; a float32 estimate stays far below it
 _NEGLIGIBLE = 1e-14  # of the largest variance, for a channel that holds nothing but rounding errors
@@ -49,9 +51,16 @@ def check_symmetric(name: str, lags: np.ndarray, variances: np.ndarray) -> None:
     check_values(name, variances, 1e30 if lags.dtype == np.float32 else 1e300)
     deviations = np.sqrt(np.abs(variances), dtype=np.float64)
     tolerances = _ASYMMETRY * np.outer(deviations, deviations) + _NEGLIGIBLE * deviations.max() ** 2
-    if not is_symmetric(frozen(lags).reshape(len(lags), len(lags), -1), tolerances):
+    if not _is_symmetric(frozen(lags).reshape(len(lags), len(lags), -1), tolerances):
         check_finite(name, lags)
         raise ValueError(f"{name} must be a symmetric covariance: {name}[p, q] at lag d equals {name}[q, p] at -d")
+
+
+@compiled
+def _is_symmetric(job: Job, lags: Operand, tolerances: Operand) -> None:
+    job.expect(0.1 * lags.size)
+    with job.shared(lags, 1) as row:
+        job.call(require_symmetry, lags, tolerances, numbers(len(lags))[row])
 
 
 @lru_cache(16)
@@ -61,18 +70,10 @@ def triangle_planes(channels: int) -> np.ndarray:
     return (j * channels + i).astype(np.intp)
 
 
-@lru_cache(64)
-def _lag_weights(lags: int, tapered: bool, dtype: np.dtype) -> np.ndarray:
-    return (np.bartlett(lags + 2)[1:-1] if tapered else np.ones(lags)).astype(dtype)
-
-
-def wrapped(g: np.ndarray, planes: np.ndarray, shape: Shape, *, tapered: bool) -> np.ndarray:
-    """Add each lag of the chosen planes at its position modulo `shape`.
+def wrap(job: Job, g: Operand, tapered: bool, planes: Operand, out: Operand) -> None:
+    """Add each lag of these planes of `g` at its position modulo the shape of `out`.
 
     If `tapered`, a lag is weighted by the fraction of a window's cells that have it: the nearest circulant.
     """
-    y_weights, x_weights = (_lag_weights(size, tapered, g.dtype) for size in g.shape[2:])
-    out = np.empty((len(planes), *shape), g.dtype)
-    lags = frozen(g)
-    run_ranges(lambda *span: wrap_lags(lags, planes, y_weights, x_weights, out, *span), len(planes), 0.2 * g.size)
-    return out
+    weights = [np.bartlett(lags + 2)[1:-1] if tapered else np.ones(lags) for lags in g.shape[2:]]
+    job.call(wrap_lags, g, planes, *(each.astype(g.dtype) for each in weights), out)

@@ -12,26 +12,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import (
+from fastcf._runtime import Job, Operand, Varying, ceil_div, check_memory, compiled, numbers, round_up, views
+from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate
+from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._kernels.lags import add_lags
+from fastcf.spectral import (
     Shape,
-    Spectra,
-    borrow_transform,
-    ceil_div,
-    check_memory,
-    fast_length,
-    fast_rows,
+    Tiles,
+    fast_shape,
+    fft_listed,
     frequency_count,
-    inverse_fft,
-    new_spectra,
-    round_up,
-    run_ranges,
+    inverse_fft_to,
+    scratch_spectra,
     transform_time,
 )
-from fastcf.solvers._kernels.accumulate import Vectors, accumulate
-from fastcf.solvers._kernels.blocks import triangle_size
 
 _SUMS_BYTES = 128 << 20  # spectral sums of one transform size
-_BATCH = 24  # maps; enough to pay for a pass over the sums
+_BATCH = 32  # maps; enough to pay for a pass over the sums
 _SIZE_STEP = 8
 
 
@@ -47,8 +44,7 @@ def largest_transform(channels: int, max_shape: Shape) -> Shape:
     """Maps are cut to fit this: small enough for its sums to stay in bounds, but a few times the lags."""
     affordable = math.isqrt(_SUMS_BYTES // (8 * triangle_size(channels)))
     side = max(length for length in (16, 32, 64, 128) if length <= max(affordable, 16))
-    rows, columns = (fast_length(max(side, 4 * (size - 1))) for size in max_shape)
-    return rows, columns
+    return fast_shape((max(side, 4 * (max_shape[0] - 1)), max(side, 4 * (max_shape[1] - 1))))
 
 
 def cut_into_pieces(channels: np.ndarray, max_shape: Shape) -> list[Piece]:
@@ -61,7 +57,7 @@ def _windows(shape: tuple[int, ...], max_shape: Shape) -> list[tuple[tuple[slice
     largest = largest_transform(shape[0], max_shape)
     rows, columns = (_spans(*each) for each in zip(shape[1:], max_shape, largest, strict=True))
     windows: list[tuple[tuple[slice, ...], int, Shape]] = [
-        ((slice(None), ys, xs), y_sign * x_sign, (fast_rows(height), fast_length(width)))
+        ((slice(None), ys, xs), y_sign * x_sign, fast_shape((height, width)))
         for (ys, y_sign, height), (xs, x_sign, width) in product(rows, columns)
     ]
     frequencies = max(frequency_count(size) for _, _, size in windows)
@@ -129,40 +125,36 @@ def _cost(group: list[Piece]) -> float:
     return math.prod(_transform_size(group)) * (len(group) + channels / 2) + 1e5 / channels
 
 
-def plus_lag_sums(lags: np.ndarray, group: list[Piece]) -> np.ndarray:
-    """A new triangle of lags, with the sums of one group added."""
-    size = _transform_size(group)
-    sums = _spectral_sums([piece.channels for piece in group], size)
+def plus_lag_sums(lags: np.ndarray, group: list[Piece], out: np.ndarray) -> np.ndarray:
+    """Fill `out`, which may be `lags`, with that triangle plus the sums of one group."""
+    shape = _transform_size(group)
+    maps = [piece.channels[None] for piece in group]
+    _, channels, rows, columns = map(max, zip(*(each.shape for each in maps), strict=True))
     # A short transform held only maps too small to have the longer lags.
-    y, x = (length // 2 for length in lags.shape[1:])
-    dy, dx = (min(reach, max(piece.channels.shape[axis] for piece in group) - 1) for axis, reach in ((1, y), (2, x)))
-    part = np.zeros(lags.shape, sums.dtype)
-    inverse_fft(sums, size, part[:, y - dy : y + dy + 1, x - dx : x + dx + 1], (dy, dx))
-    return lags + part if group[0].sign > 0 else lags - part
+    reach = np.minimum([lags.shape[1] // 2, lags.shape[2] // 2], [rows - 1, columns - 1])
+    batch = ceil_div(len(maps), ceil_div(len(maps), max(_BATCH, (1 << 18) // (channels * frequency_count(shape)))))
+    size = (shape[0], min(round_up(columns, _SIZE_STEP), shape[1]))
+    plan = (channels, round_up(batch, 1 << max(batch.bit_length() - 2, 0)), size, shape, maps[0].dtype)
+    counts = (Varying(np.ones(len(maps))), Varying(len(maps) * channels))
+    _add_lag_sums(*plan, Varying(views(maps)), *counts, reach, float(group[0].sign), lags, out)
+    return out
 
 
-def _spectral_sums(maps: list[np.ndarray], size: Shape) -> Spectra:
-    channels = len(maps[0])
-    dtype = maps[0].dtype
-    batch = ceil_div(len(maps), ceil_div(len(maps), max(_BATCH, (1 << 18) // (channels * frequency_count(size)))))
-    # An odd number of planes keeps one plane's blocks from falling into a single cache set.
-    spectra = new_spectra(size, batch * channels | 1, dtype)
-    sums = new_spectra(size, triangle_size(channels), dtype)
-    for first in range(0, len(maps), batch):
-        part = maps[first : first + batch]
-        _transform_each(part, size, spectra)
-        x = Vectors(spectra, channels, channels)
-        accumulate(sums, x, None, np.ones(len(part)), sums if first else None)
-    return sums
+@compiled
+def _add_lag_sums(
+    job: Job, channels: int, batch_size: int, size: Shape, shape: Shape, dtype: np.dtype, maps: Operand,
+    weights: Operand, planes: Operand, reach: Operand, sign: Operand, earlier: Operand, lags: Operand,
+) -> None:  # fmt: skip
+    job.expect((batch_size * channels + len(lags)) * transform_time(shape))
+    sums = scratch_spectra(job, shape, len(lags), dtype)
+    with job.each(weights, batch_size) as batch:
+        spectra = scratch_spectra(job, shape, batch_size * channels, dtype)
+        fft_listed(job, Tiles(maps, planes[batch.times(channels)], size), channels, shape, spectra)
+        accumulate(
+            job, sums, Start(sums, 0.0, planes[batch]), Vectors(spectra, channels, channels), None, weights[batch]
+        )
 
+    def add(chunk: Operand, circular: Operand) -> None:
+        job.call(add_lags, earlier, chunk, chunk, circular, reach, sign, lags)
 
-def _transform_each(maps: list[np.ndarray], size: Shape, out: Spectra) -> None:
-    channels = len(maps[0])
-    columns = min(round_up(max(each.shape[2] for each in maps), 8), size[1])
-
-    def run(start: int, stop: int) -> None:
-        with borrow_transform(channels, size, out.dtype, columns) as transform:
-            for index in range(start, stop):
-                transform.forward(maps[index], out, index * channels)
-
-    run_ranges(run, len(maps), transform_time(len(maps) * channels, size))
+    inverse_fft_to(job, add, numbers(len(lags)), shape, shape, sums)

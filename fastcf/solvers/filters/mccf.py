@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import frequency_count, new_spectra, number
-from fastcf.solvers._constraints import as_constraints, solve_filters
+from fastcf._runtime import Job, Operand, compiled, number
+from fastcf.solvers._kernels.accumulate import Start
 from fastcf.solvers._kernels.exact_filters import add_exact_filters
-from fastcf.solvers._normal_equations import normal_equations
-from fastcf.solvers._samples import as_samples, transformed_batches
+from fastcf.solvers.filters.constraints import as_constraints, solve_filters
+from fastcf.solvers.filters.normal_equations import normal_equations, scaled_planes
+from fastcf.solvers.filters.samples import Problem, as_samples, planes_of, sum_batches
+from fastcf.spectral import new_spectra
 
 
 def solve_mccf(
@@ -64,7 +68,7 @@ def solve_mccf(
     reg = number("reg", reg)
     problem, samples = as_samples(x, y, weights, single_ok=False)
     constraints = as_constraints(problem, samples.dtype, support, penalty, rtol, maxiter, x0)
-    equations = normal_equations(problem, samples, reg if constraints is None else None)
+    equations = normal_equations(problem, samples)
     return solve_filters(equations, reg, constraints)
 
 
@@ -87,11 +91,16 @@ def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
     if reg == 0 and problem.channels > 1:
         raise singular
     total = new_spectra(problem.shape, problem.targets * problem.channels, np.float64)
-    total[...] = 0
-    for x_spectra, y_spectra, weights in transformed_batches(problem, samples):
-        add_exact_filters(total, x_spectra, y_spectra, len(weights), reg)
-    finite = np.isfinite(total).all(axis=(1, 2)).ravel()
-    if not finite[: frequency_count(problem.shape)].all():
+    x, y, weights, dtype, _ = samples
+    if not _average_exact_filters(problem, dtype, total, reg, x, y, weights / len(x)):
+        samples.check_values()
+    if not np.isfinite(total).all():
         raise singular
-    with np.errstate(over="ignore"):
-        return problem.filters((total / len(samples.x)).astype(samples.dtype))
+    return planes_of(scaled_planes(total, 1.0, dtype), problem.filter_shape)
+
+
+@compiled
+def _average_exact_filters(
+    job: Job, problem: Problem, dtype: type, total: Operand, reg: Operand, *samples: Operand
+) -> None:
+    sum_batches(job, partial(add_exact_filters, reg), problem, dtype, total, Start(total, 0.0), *samples)

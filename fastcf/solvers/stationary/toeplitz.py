@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from fastcf._runtime import numeric, precision
 from fastcf.solvers._cg import SolveResult
-from fastcf.solvers._covariance import as_windows
-from fastcf.solvers._toeplitz_system import ToeplitzSystem
+from fastcf.solvers.stationary.covariance import as_windows
+from fastcf.solvers.stationary.toeplitz_system import ToeplitzSystem
 
 
 def solve_toeplitz(

@@ -1,7 +1,6 @@
 """The system S + U'U + reg I of one window size: products, the preconditioner and solves."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +9,13 @@ from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
     MAX_VALUE,
-    Shape,
-    Spectra,
+    Job,
+    Operand,
     cached_property,
     check_finite,
     check_memory,
     check_values,
-    fast_length,
-    fast_rows,
+    compiled,
     finite_result,
     frozen,
     number,
@@ -25,7 +23,6 @@ from fastcf._runtime import (
     one_of,
     precision,
     single_threaded_blas,
-    spectra_of,
     transpose_advice,
 )
 from fastcf.solvers._cg import (
@@ -34,14 +31,18 @@ from fastcf.solvers._cg import (
     System,
     as_start,
     conjugate_gradients,
+    mapped,
+    round_trip,
     stopping_rule,
     warn_unless_converged,
 )
-from fastcf.solvers._circulant import FactoredCirculant
-from fastcf.solvers._covariance import as_toeplitz, check_symmetric, triangle_planes, wrapped
-from fastcf.solvers._kernels.low_rank import gram_product
+from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf.solvers._kernels.cg_steps import combine, solve_with_factor
+from fastcf.solvers._kernels.low_rank import add_gram_product
 from fastcf.solvers._kernels.multiply import multiply
-from fastcf.solvers._round_trip import round_trip
+from fastcf.solvers.stationary.circulant import circulant_factors, solve_factored, solve_with_factors
+from fastcf.solvers.stationary.covariance import as_toeplitz, check_symmetric, triangle_planes, wrap
+from fastcf.spectral import Shape, Spectra, fast_shape, fft_of, new_spectra, transform_time
 
 METHODS = ("pcg", "cg", "cholesky")
 _THREADED_DENSE_SIZE = 12_500
@@ -65,7 +66,6 @@ class ToeplitzSystem:
         check_symmetric("g", self._g, self._variances)
         if self._u is not None:
             self._variances += _checked_energies(self._u) / self._u.shape[2]
-        self._embedding = (fast_rows(2 * self.shape[0] - 1), fast_length(2 * self.shape[1] - 1))
 
     def as_vectors(self, name: str, value: ArrayLike) -> np.ndarray:
         """Windows, flat or not and single or stacked, as (R, K, m * n)."""
@@ -87,31 +87,27 @@ class ToeplitzSystem:
         return ToeplitzSystem(self._g, self.shape, self.reg, u, np.float64)
 
     @cached_property
-    def _spectra(self) -> Spectra:
-        """S is a corner of a circulant matrix of about twice the window's size; this is its transform."""
-        planes = triangle_planes(self.channels)
-        circulant = wrapped(self._g, planes, self._embedding, tapered=False)
-        circulant[planes % (self.channels + 1) == 0, 0, 0] += self.reg
-        return spectra_of(circulant, self._embedding)
+    def _product_arguments(self) -> tuple:
+        spectra = new_spectra(_embedding(self.shape), triangle_size(self.channels), self.dtype)
+        _embed(self._g, self.shape, spectra)
+        diagonal = np.arange(1, self.channels + 1).cumsum() - 1
+        spectra[:, diagonal, 0] += self.reg
+        return spectra, None if self._u is None else self._u.reshape(-1, self.size), self.shape, self.channels
 
     @cached_property
-    def _nearest_circulant(self) -> FactoredCirculant:
-        triangle = wrapped(self._g, triangle_planes(self.channels), self.shape, tapered=True)
-        return FactoredCirculant(triangle, self.channels, self.reg)
+    def _circulant_factors(self) -> Spectra:
+        return circulant_factors(self._g, self.shape, self.channels, self.reg)
 
-    @contextmanager
-    def multiplier(self, count: int) -> Iterator[LinearMap]:
-        """Yield a function that multiplies `count` vectors by the system."""
-        operate = partial(multiply, self._spectra, self.channels)
-        with round_trip((count * self.channels, *self.shape), self._embedding, self.dtype, operate) as stationary:
-            yield stationary if self._u is None else lambda x: stationary(x) + self._low_rank_product(x)
+    def multiply(self, vectors: np.ndarray) -> np.ndarray:
+        return mapped(_multiply_vectors, self._product_arguments, "x", self._planes(vectors))
 
-    def _low_rank_product(self, x: np.ndarray) -> np.ndarray:
-        assert self._u is not None
-        return gram_product(self._u.reshape(-1, self.size), frozen(x).reshape(-1, self.size)).reshape(x.shape)
+    def precondition(self, vectors: np.ndarray) -> np.ndarray:
+        return mapped(
+            solve_with_factors, (self._circulant_factors, self.shape, self.channels), "x", self._planes(vectors)
+        )
 
-    def preconditioner(self, count: int) -> AbstractContextManager[LinearMap]:
-        return self._nearest_circulant.solver(count)
+    def _planes(self, vectors: np.ndarray) -> np.ndarray:
+        return frozen(vectors, self.dtype).reshape(-1, vectors.shape[2])
 
     def toarray(self) -> np.ndarray:
         check_memory(f"the dense matrix for a {(self.channels, *self.shape)} window", self._g.itemsize * self.size**2)
@@ -134,15 +130,15 @@ class ToeplitzSystem:
         check_finite("b", rhs)
         stopping = stopping_rule(rtol, maxiter, 1e-5 if system.dtype is np.float32 else 1e-6)
         start = as_start(x0, np.shape(b), "b")
-        preconditioner: AbstractContextManager[LinearMap]
-        if method == "cholesky":  # the iteration only checks the dense solution, and refines it if need be
-            solve_dense = system._dense_solver()
-            start = finite_result(solve_dense(rhs), b=rhs)
-            preconditioner = nullcontext(solve_dense)
-        else:
-            preconditioner = system.preconditioner(len(rhs)) if method == "pcg" else nullcontext(np.asarray)
-        with preconditioner as precondition, system.multiplier(len(rhs)) as apply:
-            result = conjugate_gradients(System(apply, precondition, system._variances, self.reg), rhs, start, stopping)
+        factors = None
+        if method == "pcg":
+            factors = system._circulant_factors
+        elif method == "cholesky":  # the iteration only checks the dense solution, and refines it if need be
+            factors, start = system._solve_dense(rhs)
+        arguments = (method, factors, *system._product_arguments)
+        result = conjugate_gradients(
+            System(_record_system, arguments, system._variances, self.reg), rhs, start, stopping
+        )
         x = finite_result(result.x, b=rhs)
         warn_unless_converged(result, stopping, stacklevel=3)
         return replace(result, x=x.reshape(np.shape(b)))
@@ -151,7 +147,8 @@ class ToeplitzSystem:
         """OpenBLAS crashes when it shares the symmetric product of a very large matrix among threads."""
         return single_threaded_blas() if self.size > _THREADED_DENSE_SIZE else nullcontext()
 
-    def _dense_solver(self) -> LinearMap:
+    def _solve_dense(self, rhs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lower factor, and the solutions."""
         from scipy.linalg import cho_factor, cho_solve
 
         try:
@@ -159,12 +156,55 @@ class ToeplitzSystem:
                 factors = cho_factor(self.toarray().T, overwrite_a=True, check_finite=False)
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
+        columns = cho_solve(factors, rhs.reshape(-1, self.size).T, check_finite=False)
+        return factors[0].T, finite_result(columns.T.reshape(rhs.shape), b=rhs)
 
-        def solve(rhs: np.ndarray) -> np.ndarray:
-            columns = cho_solve(factors, rhs.reshape(-1, self.size).T, check_finite=False)
-            return np.ascontiguousarray(columns.T).reshape(rhs.shape)
 
-        return solve
+def _embedding(shape: Shape) -> Shape:
+    """S is a corner of a circulant matrix of this size."""
+    return fast_shape((2 * shape[0] - 1, 2 * shape[1] - 1))
+
+
+@compiled
+def _embed(job: Job, g: Operand, shape: Shape, spectra: Operand) -> None:
+    embedding = _embedding(shape)
+    job.expect(spectra.shape[1] * transform_time(embedding))
+    fft_of(job, partial(wrap, job, g, False), job.operand(triangle_planes(len(g))), embedding, embedding, spectra)
+
+
+def _multiply(
+    job: Job, spectra: Operand, u: Operand | None, shape: Shape, channels: int, x: Operand, out: Operand
+) -> None:
+    embedding = _embedding(shape)
+    job.expect(
+        len(x) * (2 * transform_time(embedding) + 0.05 * (spectra.size + (0 if u is None else u.size)) / channels)
+    )
+    round_trip(job, shape, embedding, partial(multiply, job, spectra, channels), x, out)
+    if u is not None:
+        add_gram_product(job, u, x, out)
+
+
+_multiply_vectors = compiled(_multiply)
+
+
+def _record_system(
+    job: Job,
+    b: Operand,
+    method: str,
+    factors: Operand,
+    spectra: Operand,
+    u: Operand | None,
+    shape: Shape,
+    channels: int,
+) -> tuple[LinearMap, LinearMap]:
+    job.expect(4 * len(b) * transform_time(_embedding(shape)))
+    rows = (len(b) // channels, channels * b.shape[1])
+    preconditioners: dict[str, LinearMap] = {
+        "pcg": partial(solve_factored, job, factors, shape, channels),
+        "cg": lambda r, z: job.call(combine, z, r, r, np.zeros(len(r)), 0.0),
+        "cholesky": lambda r, z: job.call(solve_with_factor, factors, r.view(rows), z.view(rows)),
+    }
+    return partial(_multiply, job, spectra, u, shape, channels), preconditioners[method]
 
 
 def _checked_energies(u: np.ndarray) -> np.ndarray:

@@ -1,24 +1,29 @@
 """Filters with a support mask or a spatial penalty, which couple the frequencies and so need conjugate gradients."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import check_values, finite_result, numeric, transpose_advice
+from fastcf._runtime import Job, Operand, check_values, finite_result, numeric, transpose_advice
 from fastcf.solvers._cg import (
+    LinearMap,
     SolveResult,
     Stopping,
     System,
     as_start,
     conjugate_gradients,
+    round_trip,
     stopping_rule,
     warn_unless_converged,
 )
-from fastcf.solvers._normal_equations import DualEquations, NormalEquations, fits_float32
-from fastcf.solvers._round_trip import round_trip
-from fastcf.solvers._samples import Problem
+from fastcf.solvers._kernels.cg_steps import weigh
+from fastcf.solvers.filters.coupled import DataTerm, DualTerm, data_term
+from fastcf.solvers.filters.normal_equations import NormalEquations
+from fastcf.solvers.filters.samples import Problem, planes_of
+from fastcf.spectral import Shape, frequency_count, transform_time
 
 _DEFAULT_RTOL: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-10}
 # A small residual is not enough, since strong frequencies dominate it. By default the error is bounded too.
@@ -61,6 +66,8 @@ def as_constraints(
     x0: ArrayLike | None,
 ) -> Constraints | None:
     """None if there is neither a support nor a penalty, so that each frequency can be solved exactly."""
+    if support is None and penalty is None and rtol is None and maxiter is None and x0 is None:
+        return None
     stopping = stopping_rule(rtol, maxiter, _DEFAULT_RTOL[dtype])
     start = as_start(x0, problem.filter_shape, "the filter")
     if support is None and penalty is None:
@@ -85,13 +92,14 @@ def _as_plane(name: str, value: ArrayLike, problem: Problem) -> np.ndarray:
 def solve_filters(equations: NormalEquations, reg: float, constraints: Constraints | None) -> np.ndarray:
     problem = equations.problem
     if constraints is None:
-        return problem.filters(equations.solve(reg))
+        return equations.filters(reg)
     # The equations are circulant, so they hold for the support's bounding box wherever that lies.
     box = (..., _circular_span(constraints.support)[:, None], _circular_span(constraints.support.T))
     support = constraints.support[box]
-    b = problem.filters(equations.rhs())[box] * support
+    term = data_term(equations)
+    b = planes_of(term.rhs, problem.filter_shape)[box] * support
     start = None if constraints.start is None else constraints.start[box] * support
-    system = _ConstrainedSystem(equations, support, reg + constraints.penalty[box])
+    system = _ConstrainedSystem(equations, term, support, reg + constraints.penalty[box])
     result = system.solve(b.reshape(problem.targets, problem.channels, -1), start, constraints)
     warn_unless_converged(result, constraints.stopping, stacklevel=3)
     filters: np.ndarray = np.zeros(problem.filter_shape, equations.dtype)
@@ -110,13 +118,17 @@ def _circular_span(mask: np.ndarray) -> np.ndarray:
 class _ConstrainedSystem:
     """A + diag(`diagonal`) on the cells of `support`. Vectors are (R, K, cells of its bounding box)."""
 
-    def __init__(self, equations: NormalEquations, support: np.ndarray, diagonal: np.ndarray) -> None:
-        self._equations = equations
+    def __init__(self, equations: NormalEquations, term: DataTerm, support: np.ndarray, diagonal: np.ndarray) -> None:
+        self._problem = equations.problem
+        self._dtype = equations.dtype
+        self._term = term
         self._shape = support.shape
         self._inside = support.ravel()
         self._diagonal = diagonal.ravel()
         self._least_eigenvalue = float(self._diagonal[self._inside].min())  # a lower bound
-        powers = np.abs(equations.powers())
+        powers = np.abs(
+            term.powers.swapaxes(0, 1).reshape(self._problem.channels, -1)[:, : frequency_count(self._problem.shape)]
+        )
         sampled = np.sort(powers[:, :: powers.shape[1] // 64 | 1], axis=1)
         self._power = _Power(powers.mean(axis=1), sampled[:, sampled.shape[1] // 2], powers.max(axis=1))
 
@@ -141,7 +153,7 @@ class _ConstrainedSystem:
     def _try_float32(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping) -> SolveResult | None:
         power = self._power
         is_flat = (power.peak < _FLOAT32_POWER_RANGE * power.typical).all()
-        if self._equations.dtype is np.float64 or not is_flat or not fits_float32(power.peak, np.abs(b).max()):
+        if self._dtype is np.float64 or not is_flat or not _fits_float32(power.peak, np.abs(b).max()):
             return None
         try:
             with np.errstate(all="ignore"):
@@ -157,25 +169,12 @@ class _ConstrainedSystem:
         return SolveResult(later.x, len(residuals), residuals, later.converged)
 
     def _iterate(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping, dtype: type) -> SolveResult:
-        channels, shape, targets, _ = self._equations.problem
         channel_scales, cell_scales = self._preconditioner_scales(dtype)
-        scales = (channel_scales[:, None] * cell_scales).astype(dtype)
-        mask: np.ndarray = self._inside.astype(dtype)
-        diagonal: np.ndarray = self._diagonal.astype(dtype)
-        planes = (targets * channels, *self._shape)
-        with (
-            round_trip(planes, shape, dtype, self._equations.multiplier(dtype)) as data_term,
-            round_trip(planes, shape, dtype, self._equations.inverse(channel_scales, dtype)) as solve_each_frequency,
-        ):
-
-            def multiply(h: np.ndarray) -> np.ndarray:
-                return mask * data_term(h) + diagonal * h
-
-            def precondition(r: np.ndarray) -> np.ndarray:
-                return scales * solve_each_frequency(scales * r)
-
-            system = System(multiply, precondition, self._power.mean, self._least_eigenvalue)
-            return conjugate_gradients(system, b.astype(dtype), start, stopping)
+        by_cell = (self._inside, self._diagonal, channel_scales[:, None] * cell_scales)
+        weights: list[np.ndarray] = [np.broadcast_to(each, b.shape).astype(dtype, order="C") for each in by_cell]
+        arguments = (self._problem, self._shape, *weights, self._term.record, *self._term.arrays(channel_scales, dtype))
+        system = System(_record_system, arguments, self._power.mean, self._least_eigenvalue)
+        return conjugate_gradients(system, b.astype(dtype), start, stopping)
 
     def _preconditioner_scales(self, dtype: type) -> tuple[np.ndarray, np.ndarray]:
         """The preconditioner is ``C (A + shifts)^-1 C``, where C damps the cells that the penalty weighs on.
@@ -185,12 +184,41 @@ class _ConstrainedSystem:
         power = self._power
         excess = np.where(self._inside, self._diagonal - self._least_eigenvalue, 0)
         shifts = self._least_eigenvalue + np.minimum(np.median(excess[self._inside]), _MOST_PENALTY_SHIFT * power.mean)
-        if isinstance(self._equations, DualEquations):
+        if isinstance(self._term, DualTerm):
             shifts += _DUAL_SHIFT * power.typical
         shifts += _LEAST_SHIFT * len(shifts) * float(np.finfo(dtype).eps) * power.peak
         shifts[shifts == 0] = 1  # a blank channel with no reg, whose filter stays 0
         level = (power.mean + shifts)[:, None]
         return shifts**-0.5, self._inside * np.sqrt(level / (level + excess))
+
+
+def _record_system(
+    job: Job, b: Operand, problem: Problem, size: Shape, mask: Operand, diagonal: Operand, scales: Operand,
+    record: Callable[..., Any], *arrays: Operand,
+) -> tuple[LinearMap, LinearMap]:  # fmt: skip
+    job.expect(4 * len(b) * transform_time(problem.shape))
+    multiply_each_frequency, solve_each_frequency = record(job, problem, *arrays)
+
+    def weigh_cells(out: Operand, weights: Operand, x: Operand, *, is_added: bool = False) -> None:
+        with job.shared(b) as planes:
+            job.call(weigh, out[planes], weights.view(b.shape)[planes], x[planes], int(is_added))
+
+    def multiply(h: Operand, out: Operand) -> None:
+        round_trip(job, size, problem.shape, multiply_each_frequency, h, out)
+        weigh_cells(out, mask, out)
+        weigh_cells(out, diagonal, h, is_added=True)
+
+    def precondition(r: Operand, out: Operand) -> None:
+        weigh_cells(out, scales, r)
+        round_trip(job, size, problem.shape, solve_each_frequency, out, out)
+        weigh_cells(out, scales, out)
+
+    return multiply, precondition
+
+
+def _fits_float32(*magnitudes: np.ndarray | float) -> bool:
+    """Whether values of these sizes are far from float32's overflow and underflow."""
+    return all(1e-18 < magnitude < 1e18 for each in magnitudes for magnitude in np.ravel(each).tolist())
 
 
 def _norm(values: np.ndarray) -> float:

@@ -7,29 +7,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    Spectra,
-    aligned,
-    check_memory,
-    check_values,
-    finite_result,
-    from_half_fft2,
-    inverse_fft,
-    new_spectra,
-    number,
-    numeric,
-    precision,
-    to_half_fft2,
-    transpose_advice,
-)
-from fastcf.correlation import conjugate_products
-from fastcf.solvers._constraints import as_constraints, solve_filters
+from fastcf._runtime import aligned, check_memory, number, numeric, precision, transpose_advice
 from fastcf.solvers._kernels.blocks import triangle_size
-from fastcf.solvers._kernels.checks import is_within
-from fastcf.solvers._normal_equations import DualEquations, NormalEquations, PrimalEquations
-from fastcf.solvers._samples import LIMITS, Problem, Samples, as_samples, sum_samples, transformed
+from fastcf.solvers._kernels.lags import copy_shifted
 from fastcf.solvers._statistics import Statistics
+from fastcf.solvers.filters.constraints import as_constraints, solve_filters
+from fastcf.solvers.filters.normal_equations import DualEquations, NormalEquations, PrimalEquations
+from fastcf.solvers.filters.samples import Problem, Samples, as_samples, sum_samples, transformed
+from fastcf.spectral import LIMITS, Spectra, from_half_fft2, readable, to_half_fft2
 
+_NO_SHIFT = np.zeros(1)
 _MOST_WAITING = 256  # samples, unless there are more channels than that
 _COUNT_ROUNDING = 1e-12
 _SUM_ROUNDING = 1e-5  # float32 transforms round differently in batches of other sizes
@@ -62,12 +49,12 @@ class _State(NamedTuple):
     def waiting_samples(self) -> Samples:
         if len(self.waiting) == 1:
             return self.waiting[0]
-        x, y, weights, _ = zip(*self.waiting, strict=True)
+        x, y, weights, _, _ = zip(*self.waiting, strict=True)
         y = [
             each if len(each) == len(its_x) else each.repeat(len(its_x), axis=0)
             for its_x, each in zip(x, y, strict=True)
         ]
-        return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
+        return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights), precision(*x))
 
     def plus(self, problem: Problem, samples: Samples) -> _State:
         """With these samples in the sums, or waiting."""
@@ -142,7 +129,7 @@ class SpectralStats(Statistics):
         factor = number("factor", factor, most=1)
         with self._lock:
             problem, dtype, total_weight, sums, decay, waiting, waiting_count = self._state
-            waiting = tuple([Samples(x, y, weights * factor) for x, y, weights, _ in waiting])
+            waiting = tuple([each._replace(weights=each.weights * factor) for each in waiting])
             self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
         return self
 
@@ -194,27 +181,21 @@ class SpectralStats(Statistics):
         reg = number("reg", reg)
         x = numeric("x", x, {3: "(K, H, W)", 4: "(N, K, H, W)"})
         equations = self._equations()
-        problem = equations.problem
-        channels, shape, targets, bank = problem
+        channels, shape, _, bank = equations.problem
         if x.shape[-3:] != (channels, *shape):
             advice = transpose_advice("x", x.shape, (channels, *shape))
             raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
         dtype = equations.dtype if precision(x) is np.float32 else np.float64
-        count = len(x) if x.ndim == 4 else 1
-        spectra = transformed("x", x, dtype)
-        filters: Spectra = equations.solve(reg).astype(dtype, copy=False)
-        products = new_spectra(problem.shape, count * targets, dtype)
-        conjugate_products(spectra, filters, products, channels)
-        responses = finite_result(inverse_fft(products, shape, np.empty((count * targets, *shape), dtype)))
-        return responses.reshape(*x.shape[:-3], *((targets,) if bank else ()), *shape)
+        responses = equations.responses(reg, readable(x if x.ndim == 4 else x[None], dtype), dtype)
+        return responses[slice(None) if x.ndim == 4 else 0, slice(None) if bank else 0]
 
     def _with_target_spectra(self, samples: Samples) -> Samples:
         """A tracker passes the same targets with every frame, so the last ones' spectra are kept."""
-        x, y, weights, _ = samples
-        key = (x.dtype, y.dtype, y.tobytes())
+        x, y, weights, dtype, _ = samples
+        key = (dtype, y.dtype, y.tobytes())
         if key != self._last_targets[0]:
-            self._last_targets = (key, transformed("y", y, samples.dtype))
-        return Samples(x, y, weights, self._last_targets[1])
+            self._last_targets = (key, transformed("y", y, dtype))
+        return Samples(x, y, weights, dtype, self._last_targets[1])
 
     def _summed(self) -> _State:
         with self._lock:
@@ -287,10 +268,9 @@ def _check_matches(held: Problem | None, given: Problem) -> None:
 
 
 def _checked_copy(samples: Samples) -> Samples:
-    dtype = samples.dtype
-    x: np.ndarray = samples.x.astype(dtype, order="C")
-    y: np.ndarray = samples.y.astype(dtype, order="C")
-    for name, values in (("x", x), ("y", y)):
-        if not is_within(values.ravel(), LIMITS[dtype]):
-            check_values(name, values, LIMITS[dtype])
-    return Samples(x, y, samples.weights)
+    x: np.ndarray = samples.x.astype(samples.dtype, order="C")
+    y: np.ndarray = samples.y.astype(samples.dtype, order="C")
+    for flat in (x.reshape(1, -1), y.reshape(1, -1)):
+        if not copy_shifted(flat, _NO_SHIFT, LIMITS[samples.dtype], flat):
+            samples.check_values()
+    return Samples(x, y, samples.weights, samples.dtype)

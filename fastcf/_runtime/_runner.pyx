@@ -1,0 +1,247 @@
+"""Runs the jobs that `jobs.py` records, without the GIL."""
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memset
+
+from numpy import empty, ndarray, uint8
+
+include "_runtime/_views.pxi"
+
+cdef extern from "Python.h":
+    int PyErr_CheckSignals()
+    void* PyErr_Occurred()
+    unsigned long PyThread_get_thread_ident()
+
+ctypedef Py_ssize_t index
+ctypedef int (*Kernel)(View*) noexcept nogil
+
+cdef enum:
+    OUT_OF_BOUNDS = 3, INTERRUPTED  # further outcomes
+cdef enum:
+    CALL, LOOP, SHARED_LOOP, REPEAT  # kinds of step
+cdef enum:
+    NOWHERE, SCRATCH, OWN_SCRATCH, FIRST_ARGUMENT  # what an operand's address counts from
+cdef enum:
+    MOST_ARGUMENTS = 24, MOST_OPERANDS = 16, MOST_LOOPS = 8, MOST_CUTS = 6
+    FIRST_VARYING = FIRST_ARGUMENT + MOST_ARGUMENTS
+    CACHE_LINE = 64
+    SIGNAL_MICROSECONDS = 30_000
+    KEPT_SCRATCH_BYTES = 64 << 20
+
+
+cdef struct Cut:  # keeps `length` items of an axis, from `step` times a loop's counter on; see operands.py
+    index axis, loop, step, length
+
+
+cdef struct Operand:
+    View view
+    index base, cut_count
+    Cut cuts[MOST_CUTS]
+
+
+cdef struct Step:
+    index kind
+    index size  # in steps, with those of its body
+    Kernel kernel
+    index first_operand, operand_count
+    Cut cut  # that a loop makes of its one operand
+
+
+cdef struct Run:
+    const Operand* operands
+    char* bases[FIRST_VARYING]
+    View varying[MOST_ARGUMENTS]
+    index threads, own_bytes
+    index failure
+    bint handles_signals
+    double last_check
+
+
+cdef struct Frame:  # where one thread is in a run
+    Run* run
+    index member
+    index counters[MOST_LOOPS]  # the first is always 1, for cuts that stay in one place
+
+
+include "_runtime/_team.pxi"
+
+cdef list spare_scratch = []  # fresh memory costs a page fault every microsecond
+cdef double shared_time = 0
+
+
+cdef inline void resolve(Frame* frame, const Operand* operand, View* view) noexcept nogil:
+    cdef index i, start, axis
+    cdef const Cut* cut
+    if operand.base >= FIRST_VARYING:
+        view[0] = frame.run.varying[operand.base - FIRST_VARYING]
+    else:
+        view[0] = operand.view
+        view.data += <size_t> frame.run.bases[operand.base]
+    if operand.base == OWN_SCRATCH:
+        view.data += frame.member * frame.run.own_bytes
+    for i in range(operand.cut_count):
+        cut = &operand.cuts[i]
+        start = frame.counters[cut.loop] * cut.step
+        axis = max(cut.axis, 0)
+        view.data += start * view.strides[axis] if cut.axis >= 0 else 0
+        view.shape[axis] = max(min(view.shape[axis] - start, cut.length), 0)
+
+
+cdef void check_signals(Run* run) noexcept nogil:
+    if run.handles_signals and not run.failure and has_passed(run.last_check, SIGNAL_MICROSECONDS):
+        with gil:
+            if PyErr_CheckSignals():  # its exception stays set until the run has ended
+                atomic_swap(&run.failure, INTERRUPTED, IN_ORDER)
+        run.last_check = microseconds()
+
+
+cdef int run_piece(Frame* frame, const Step* loop, index piece) noexcept nogil:
+    if frame.member == 0 and piece:
+        check_signals(frame.run)
+    frame.counters[loop.cut.loop] = piece
+    return atomic_load(&frame.run.failure, IN_ORDER) or run_steps(frame, loop + 1, loop + loop.size)
+
+
+cdef int run_loop(Frame* frame, const Step* loop, index length) noexcept nogil:
+    global shared_time
+    cdef index pieces = (length + loop.cut.step - 1) // loop.cut.step, piece
+    cdef double start
+    if loop.kind == SHARED_LOOP:
+        start = microseconds()
+        if share_loop(frame, loop, pieces):
+            shared_time += microseconds() - start
+            return frame.run.failure
+    for piece in range(pieces):
+        if run_piece(frame, loop, piece) != GO_ON:
+            break
+    return atomic_load(&frame.run.failure, IN_ORDER)
+
+
+cdef int run_steps(Frame* frame, const Step* step, const Step* end) noexcept nogil:
+    cdef View views[MOST_OPERANDS]
+    cdef index i
+    cdef int outcome = GO_ON
+    while step < end and outcome == GO_ON:
+        for i in range(step.operand_count):
+            resolve(frame, &frame.run.operands[step.first_operand + i], &views[i])
+        if step.kind == CALL:
+            outcome = step.kernel(views)
+            if outcome > STOP:
+                atomic_swap(&frame.run.failure, outcome, IN_ORDER)
+        elif step.kind == REPEAT:
+            while run_piece(frame, step, 1) == GO_ON:
+                pass
+            outcome = frame.run.failure
+        else:
+            outcome = run_loop(frame, step, views[0].shape[step.cut.axis])
+        step += step.size
+    return outcome
+
+
+cdef View view_of(value) except *:
+    """Of an array, which the caller keeps alive, or of the numbers below a whole number."""
+    cdef Py_buffer buffer
+    cdef View view
+    if type(value) is int:
+        view.data, view.itemsize, view.shape[0], view.strides[0] = NULL, 1, value, 1
+        return view
+    PyObject_GetBuffer(value, &buffer, PyBUF_STRIDES)
+    view.data, view.itemsize = <char*> buffer.buf, buffer.itemsize
+    for axis in range(min(buffer.ndim, 4)):
+        view.shape[axis], view.strides[axis] = buffer.shape[axis], buffer.strides[axis]
+    PyBuffer_Release(&buffer)
+    return view
+
+
+cdef char* data_of(array) except? NULL:
+    return view_of(array).data
+
+
+cdef class Varying:
+    """Marks an array whose shape, or a whole number whose value, a job must not be planned for."""
+
+    cdef readonly object value
+
+    def __cinit__(self, value):
+        self.value = value
+
+
+cdef int raise_pending() except -1:
+    return -1
+
+
+cdef class Program:
+    """Tables of steps and operands, laid out as the structs above, and whatever they point to."""
+
+    cdef const Step* steps
+    cdef const Operand* operands
+    cdef index size, threads, scratch_bytes, own_bytes
+    cdef object kept
+
+    def __init__(self, steps, operands, index threads, index scratch_bytes, index own_bytes, kept):
+        self.steps = <const Step*> data_of(steps)
+        self.operands = <const Operand*> data_of(operands)
+        self.size = len(steps)
+        self.threads = threads
+        self.scratch_bytes = scratch_bytes
+        self.own_bytes = own_bytes
+        self.kept = (steps, operands, kept)
+
+    def run(self, tuple arguments, unsigned long main_thread):
+        """False if a kernel refused its data."""
+        cdef Run run
+        cdef Frame frame
+        cdef double numbers[MOST_ARGUMENTS]
+        cdef index i, size = self.scratch_bytes + self.threads * self.own_bytes + CACHE_LINE
+        for i in range(len(arguments)):
+            if type(arguments[i]) is float:
+                numbers[i] = arguments[i]
+                run.bases[FIRST_ARGUMENT + i] = <char*> &numbers[i]
+            elif isinstance(arguments[i], ndarray):
+                run.bases[FIRST_ARGUMENT + i] = data_of(arguments[i])
+            elif type(arguments[i]) is Varying:
+                run.varying[i] = view_of((<Varying> arguments[i]).value)
+        scratch = spare_scratch.pop() if spare_scratch and size <= KEPT_SCRATCH_BYTES else ()
+        if len(scratch) < size:
+            scratch = empty(size, uint8)
+        run.bases[NOWHERE] = NULL
+        run.bases[SCRATCH] = <char*> ((<size_t> data_of(scratch) + CACHE_LINE - 1) & -CACHE_LINE)
+        run.bases[OWN_SCRATCH] = run.bases[SCRATCH] + self.scratch_bytes
+        run.operands, run.threads, run.own_bytes, run.failure = self.operands, self.threads, self.own_bytes, GO_ON
+        run.handles_signals, run.last_check = PyThread_get_thread_ident() == main_thread, microseconds()
+        frame.run, frame.member, frame.counters[0] = &run, 0, 1
+        grow_team(self.threads)
+        with nogil:
+            atomic_add(&team.jobs, 1, IN_ORDER)
+            run_steps(&frame, self.steps, self.steps + self.size)
+            atomic_add(&team.jobs, -1, IN_ORDER)
+        if PyErr_Occurred() != NULL:
+            raise_pending()
+        if size <= KEPT_SCRATCH_BYTES:
+            spare_scratch.append(scratch)
+        if run.failure == OUT_OF_BOUNDS:
+            raise IndexError("a kernel went out of bounds")
+        return run.failure == GO_ON
+
+
+cdef layout_of(value):
+    if isinstance(value, ndarray):
+        return value.shape, value.strides, value.dtype
+    if type(value) is Varying:
+        value = (<Varying> value).value
+        return int if type(value) is int else (value.ndim, value.dtype)
+    return float if type(value) is float else value
+
+
+def signature(tuple arguments):
+    """All that a plan may depend on: the layouts of arrays, and the values of all else but floats."""
+    return tuple([layout_of(each) for each in arguments])
+
+
+def address(array):
+    return <size_t> data_of(array)
+
+
+def shared_seconds():
+    """How long the team has worked so far."""
+    return shared_time / 1e6

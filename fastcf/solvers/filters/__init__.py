@@ -1,0 +1,1 @@
+"""Correlation filters from samples: one small system at each frequency."""

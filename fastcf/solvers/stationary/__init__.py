@@ -1,0 +1,1 @@
+"""Stationary statistics, and the Toeplitz and circulant systems that they give."""

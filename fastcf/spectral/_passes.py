@@ -1,0 +1,98 @@
+"""Complex transforms of the columns of planes, each by the fastest means for its length.
+
+The results come out as rows. That is what FFTW's quickest codelets do, and two such passes make a 2-D transform.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from fastcf._runtime import Job, Operand, aligned, ceil_div, planner, round_up
+from fastcf.spectral._dispatch import steps
+from fastcf.spectral._fftw import execute
+
+BATCH = 4  # columns that a pass takes at once; it may write that many rows
+# Nanoseconds a complex float32 in FFTW's straight-line code. The even lengths store whole vectors.
+# That for 128 runs at a third of its speed in some processes, probably by outgrowing a CPU cache.
+_CODELETS = {1: 0.0, 2: 0.12, 4: 0.12, 6: 0.15, 8: 0.16, 10: 0.2, 12: 0.19, 14: 0.24, 16: 0.2, 20: 0.23, 32: 0.25}
+_CODELETS |= {64: 0.3, 3: 0.25, 5: 0.28, 7: 0.33, 9: 0.39, 11: 0.45, 13: 0.5, 15: 0.43, 25: 0.51}
+_RADICES = (2, 3, 4, 5, 6, 8)
+_MATRIX = 0  # in place of a radix
+_VECTOR_STEP = 0.14  # nanoseconds for one multiply-add of whole registers
+
+
+def _options(length: int, inputs: int, lanes: int) -> dict[int, float]:
+    """The nanoseconds a value with each radix. With 1, FFTW does it all."""
+    rough_part = length
+    for prime in (2, 3, 5, 7, 11, 13):  # it has no SIMD code for larger factors
+        while rough_part % prime == 0:
+            rough_part //= prime
+    whole = _CODELETS.get(length, 0.55 + 0.04 * math.log2(length) if length % 16 == 0 else 1.3)
+    options = {1: whole + 0.4 * min(rough_part - 1, 60)}
+    options[_MATRIX] = _VECTOR_STEP * (2 * inputs + 3) * ceil_div(length, lanes) / length
+    for radix in _RADICES:
+        short, remainder = divmod(length, radix)
+        if not remainder and short in _CODELETS and short > 1:
+            options[radix] = _CODELETS[short] + _VECTOR_STEP * (2 * radix + 1) * ceil_div(short, lanes) / short
+    return options
+
+
+@lru_cache(4096)
+def pass_time(length: int) -> float:
+    """Roughly, in nanoseconds for a whole column of complex float32, with any instruction set."""
+    return length * min(_options(length, length, 8).values())
+
+
+def transform_columns(job: Job, source: Operand, target: Operand, inputs: int, outputs: int, inverse: bool) -> None:
+    """From (P, n, columns) to (P, columns, n), without normalising.
+
+    Only the first `inputs` rows of the source hold anything but zeros, and only `outputs` results are wanted.
+    """
+    planes, length, columns = source.shape
+    lanes = steps.REGISTER_BYTES // source.itemsize
+    options = _options(length, inputs * outputs // length + 1, lanes)
+    radix = min(options, key=options.__getitem__) if columns > 1 else 1
+    if radix == _MATRIX:
+        matrix = _matrix(length, inputs, outputs, lanes, source.dtype, inverse)
+        job.call(steps.KERNELS["matrix_pass"], source, matrix, target[:, :, :outputs])
+        return
+    short = length // radix
+    if short in _CODELETS and columns > 2:
+        columns = round_up(columns, 32 // source.itemsize)
+    # FFTW transforms every radix-th value, and one Cooley-Tukey stage joins the results.
+    shape = (planes, radix, columns, short)
+    plane, row, _ = source.pitches
+    parts = (
+        job.scratch(shape, source.dtype)
+        if radix > 1
+        else target.view(shape, (target.pitches[0], 1, *target.pitches[1:]))
+    )
+    execute(job, source.view(shape, (plane, row, 1, radix * row)), parts, inverse)
+    if radix > 1:
+        job.call(steps.KERNELS["combine"], parts, _weights(length, radix, lanes, source.dtype, inverse), target)
+
+
+def _roots_of_unity(powers: np.ndarray, length: int, inverse: bool) -> np.ndarray:
+    return np.exp((2j if inverse else -2j) * np.pi * (powers % length) / length)
+
+
+def _constant(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    array = aligned(values.shape, dtype)
+    array[...] = values
+    return array
+
+
+@planner
+def _matrix(length: int, inputs: int, outputs: int, lanes: int, dtype: np.dtype, inverse: bool) -> np.ndarray:
+    frequencies = np.arange(round_up(outputs, lanes)).reshape(-1, 1, lanes)
+    return _constant(_roots_of_unity(np.arange(inputs)[:, None] * frequencies, length, inverse), dtype)
+
+
+@planner
+def _weights(length: int, radix: int, lanes: int, dtype: np.dtype, inverse: bool) -> np.ndarray:
+    short = length // radix
+    starts = np.arange(0, short, lanes).clip(0, max(short - lanes, 0))[:, None] + np.arange(0, length, short)
+    powers = (starts.reshape(-1, 1, 1) + np.arange(lanes)) * np.arange(radix)[:, None]
+    twiddles = _roots_of_unity(powers, length, inverse)
+    return _constant(np.stack([twiddles.real, twiddles.imag], axis=2) * (1 + 1j), dtype)

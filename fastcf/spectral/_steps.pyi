@@ -1,0 +1,4 @@
+REGISTER_BYTES: int
+KERNELS: dict[str, int]
+
+def executable(plan: object) -> tuple[int, int, int, int]: ...

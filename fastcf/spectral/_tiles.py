@@ -1,0 +1,86 @@
+"""Transforms of the caller's arrays, whole or in tiles.
+
+A stack is (N, K, H, W). Its tiles are numbered in the order (sample, row, column, channel).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcf._runtime import Job, Operand, Part, numbers
+from fastcf.spectral._dispatch import steps
+from fastcf.spectral._layout import Shape
+from fastcf.spectral._transform import fft_of, inverse_fft_to
+
+# Of values, so that transforms and sums stay finite.
+LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}
+
+
+class Grid(NamedTuple):
+    """Where the tiles of a plane start. They may lie partly outside it."""
+
+    rows: int = 1
+    columns: int = 1
+    row_step: int = 1 << 30
+    column_step: int = 1 << 30
+    top: int = 0
+    left: int = 0
+
+
+def readable(array: np.ndarray, dtype: type) -> np.ndarray:
+    """The array if `fft` can convert it to `dtype` on its way, and otherwise a copy."""
+    if array.dtype == dtype or array.dtype in (np.float32, np.uint8, np.uint16):
+        return array
+    return array.astype(dtype)
+
+
+def _table(grid: Grid | Operand) -> np.ndarray | Operand:
+    return np.array(grid, np.intp) if isinstance(grid, Grid) else grid
+
+
+class Tiles(NamedTuple):
+    """Some tiles of a stack, each no larger than `size`. The grid may be an array of its fields."""
+
+    stack: Operand
+    numbers: Operand
+    size: Shape
+    grid: Grid | Operand = Grid()
+
+    def part(self, part: Part) -> "Tiles":
+        return self._replace(numbers=self.numbers[part])
+
+
+def whole(planes: Operand) -> Tiles:
+    """Each plane of an array of two to four axes as one tile."""
+    axes = len(planes.shape)
+    stack = planes.rearranged(*[None] * (4 - axes), *range(axes))
+    samples, channels, rows, columns = stack.shape
+    return Tiles(stack, numbers(samples * channels), (rows, columns))
+
+
+def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand, limit: float | None = None) -> None:
+    """Transform the tiles, zero-padded to `shape`. Values past `limit`, or else past `LIMITS`, are refused."""
+    limit = limit or LIMITS[spectra.dtype.type]
+
+    def load(chunk: Operand, space: Operand) -> None:
+        job.call(steps.KERNELS["load"], tiles.stack, chunk, _table(tiles.grid), space, limit)
+
+    fft_of(job, load, tiles.numbers, tiles.size, shape, spectra)
+
+
+def fft_listed(job: Job, tiles: Tiles, channels: int, shape: Shape, spectra: Operand) -> None:
+    """As `fft`, but unchecked, and in place of one stack there is a table of the `views` of (1, K, h, w) stacks."""
+
+    def load(chunk: Operand, space: Operand) -> None:
+        job.call(steps.KERNELS["load_listed"], tiles.stack, chunk, channels, space)
+
+    fft_of(job, load, tiles.numbers, tiles.size, shape, spectra)
+
+
+def inverse_fft(job: Job, spectra: Operand, shape: Shape, tiles: Tiles) -> None:
+    """Fill the tiles with the top-left corners of the inverse transforms. Values that are not finite are refused."""
+
+    def store(chunk: Operand, space: Operand) -> None:
+        job.call(steps.KERNELS["store"], tiles.stack, chunk, _table(tiles.grid), space)
+
+    inverse_fft_to(job, store, tiles.numbers, tiles.size, shape, spectra)
