@@ -206,7 +206,7 @@ scene = np.random.default_rng(0).random((40, 60, 3)).repeat(5, 0).repeat(5, 1)
 tracker.init(scene, (100, 80, 150, 120))
 
 import numba.core.dispatcher, pyfftw
-numba.core.dispatcher.Dispatcher.compile = pyfftw.FFTW = fastcf._runtime.Job.program = None
+numba.core.dispatcher.Dispatcher.compile = pyfftw.FFTW = fastcf._runtime.jobs.Job.program = None
 modules = set(sys.modules)
 frames = [np.roll(scene, 3, 1), 0 * scene, scene, (255 * np.roll(scene, 3, 0)).astype(np.uint8)]
 assert [tracker.update(frame).found for frame in frames] == [True, False, True, True]

@@ -5,7 +5,7 @@ import pytest
 from support import TOLERANCE, assert_channels_close, assert_close
 
 import fastcf
-from fastcf._runtime import compiled
+from fastcf._runtime.jobs import compiled
 from fastcf.spectral import fft, from_half_fft2, inverse_fft, new_spectra, to_half_fft2, whole
 
 # Codelets, two to eight of them, primes, FFTW's own plans, padded rows, and thin planes in both orientations.
@@ -15,13 +15,11 @@ SHAPES += [(72, 48), (128, 128), (1, 40), (41, 1), (3, 33), (34, 2), (13, 256), 
 
 @compiled
 def forward(job, planes, shape, spectra):
-    job.expect(planes.size)
     fft(job, whole(planes), shape, spectra)
 
 
 @compiled
 def backward(job, spectra, shape, planes):
-    job.expect(planes.size)
     inverse_fft(job, spectra, shape, whole(planes))
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import fastcf
-from fastcf._runtime import Job, Operand, compiled, jobs, threads as _threads
+from fastcf._runtime import jobs, threads as _threads
 from fastcf._runtime._cpu import variants
+from fastcf._runtime.jobs import Job, Operand, compiled
 from fastcf._runtime.simd import reset_simd
 from fastcf.correlation._algorithm import Sizes
 from fastcf.correlation._direct import Direct, Windows

@@ -43,17 +43,12 @@ cdef inline vec add_product(vec total, vec a, vec b, real sign) noexcept nogil:
         return <vec> (<dvec> total + <dvec> a * <dvec> b * sign)
 
 
-cdef inline vec rotated(vec z, real sign) noexcept nogil:
-    """-i * sign * z, for complex numbers as adjacent lanes."""
+cdef inline vec as_complex(vec by_real, vec by_imag, real one) noexcept nogil:
+    """by_real + i * by_imag: the product of z with a weight, from its products with the weight's parts."""
     if real is float:
-        return times_minus_i(z) * sign
+        return by_real - times_minus_i(by_imag)
     else:
-        return <vec> (dvec_times_minus_i(<dvec> z) * sign)
-
-
-cdef inline vec as_complex(vec by_real, vec by_imag, real sign) noexcept nogil:
-    """by_real + i * sign * by_imag: the product of z with a weight, from its products with the weight's parts."""
-    return add_scaled(by_real, rotated(by_imag, -sign), <real> 1)
+        return <vec> (<dvec> by_real - dvec_times_minus_i(<dvec> by_imag))
 
 
 cdef inline vec load_as(const char* source, index itemsize, real like) noexcept nogil:
@@ -64,6 +59,14 @@ cdef inline vec load_as(const char* source, index itemsize, real like) noexcept 
         return load_uint8(<const uint8_t*> source) if itemsize == 1 else load_uint16(<const uint16_t*> source)
     else:
         return <vec> widen(<const float*> source)
+
+
+cdef inline void store_as(char* to, index itemsize, vec values, real like) noexcept nogil:
+    """As float32 or as `real` itself."""
+    if itemsize == sizeof(real):
+        store(<float*> to, values)
+    else:
+        store_narrowed(<float*> to, <dvec> values)
 
 
 cdef inline void clear(float* row, index start, index stop) noexcept nogil:

@@ -13,16 +13,12 @@ cdef extern from "Python.h":
     unsigned long PyThread_get_thread_ident()
 
 ctypedef Py_ssize_t index
-ctypedef int (*Kernel)(View*) noexcept nogil
+ctypedef int (*Kernel)(View*, void*) noexcept nogil
 
 cdef enum:
-    OUT_OF_BOUNDS = 3, INTERRUPTED  # further outcomes
-cdef enum:
-    CALL, LOOP, SHARED_LOOP, REPEAT  # kinds of step
-cdef enum:
-    NOWHERE, SCRATCH, OWN_SCRATCH, FIRST_ARGUMENT  # what an operand's address counts from
-cdef enum:
-    MOST_ARGUMENTS = 24, MOST_OPERANDS = 16, MOST_LOOPS = 8, MOST_CUTS = 6
+    CALL = 0, LOOP, REPEAT  # kinds of step
+    NOWHERE = 0, SCRATCH, OWN_SCRATCH, FIRST_ARGUMENT  # what an operand's address counts from
+    MOST_ARGUMENTS = 24, MOST_OPERANDS = 16, MOST_LOOPS = 12, MOST_CUTS = 6
     FIRST_VARYING = FIRST_ARGUMENT + MOST_ARGUMENTS
     CACHE_LINE = 64
     SIGNAL_MICROSECONDS = 30_000
@@ -42,7 +38,7 @@ cdef struct Operand:
 cdef struct Step:
     index kind
     index size  # in steps, with those of its body
-    Kernel kernel
+    index target  # a call's kernel, or the threads that may share a loop
     index first_operand, operand_count
     Cut cut  # that a loop makes of its one operand
 
@@ -51,8 +47,7 @@ cdef struct Run:
     const Operand* operands
     char* bases[FIRST_VARYING]
     View varying[MOST_ARGUMENTS]
-    index threads, own_bytes
-    index failure
+    index own_bytes, failure
     bint handles_signals
     double last_check
 
@@ -106,7 +101,7 @@ cdef int run_loop(Frame* frame, const Step* loop, index length) noexcept nogil:
     global shared_time
     cdef index pieces = (length + loop.cut.step - 1) // loop.cut.step, piece
     cdef double start
-    if loop.kind == SHARED_LOOP:
+    if loop.target > 1:
         start = microseconds()
         if share_loop(frame, loop, pieces):
             shared_time += microseconds() - start
@@ -125,7 +120,7 @@ cdef int run_steps(Frame* frame, const Step* step, const Step* end) noexcept nog
         for i in range(step.operand_count):
             resolve(frame, &frame.run.operands[step.first_operand + i], &views[i])
         if step.kind == CALL:
-            outcome = step.kernel(views)
+            outcome = (<Kernel> step.target)(views, NULL)
             if outcome > STOP:
                 atomic_swap(&frame.run.failure, outcome, IN_ORDER)
         elif step.kind == REPEAT:
@@ -153,10 +148,6 @@ cdef View view_of(value) except *:
     return view
 
 
-cdef char* data_of(array) except? NULL:
-    return view_of(array).data
-
-
 cdef class Varying:
     """Marks an array whose shape, or a whole number whose value, a job must not be planned for."""
 
@@ -179,35 +170,34 @@ cdef class Program:
     cdef object kept
 
     def __init__(self, steps, operands, index threads, index scratch_bytes, index own_bytes, kept):
-        self.steps = <const Step*> data_of(steps)
-        self.operands = <const Operand*> data_of(operands)
+        self.steps = <const Step*> view_of(steps).data
+        self.operands = <const Operand*> view_of(operands).data
         self.size = len(steps)
         self.threads = threads
         self.scratch_bytes = scratch_bytes
         self.own_bytes = own_bytes
         self.kept = (steps, operands, kept)
 
-    def run(self, tuple arguments, unsigned long main_thread):
+    def run(self, list arguments, unsigned long main_thread):
         """False if a kernel refused its data."""
         cdef Run run
         cdef Frame frame
         cdef double numbers[MOST_ARGUMENTS]
         cdef index i, size = self.scratch_bytes + self.threads * self.own_bytes + CACHE_LINE
         for i in range(len(arguments)):
-            if type(arguments[i]) is float:
+            if isinstance(arguments[i], float):
                 numbers[i] = arguments[i]
                 run.bases[FIRST_ARGUMENT + i] = <char*> &numbers[i]
-            elif isinstance(arguments[i], ndarray):
-                run.bases[FIRST_ARGUMENT + i] = data_of(arguments[i])
-            elif type(arguments[i]) is Varying:
-                run.varying[i] = view_of((<Varying> arguments[i]).value)
+            else:
+                run.varying[i] = view_of(arguments[i])
+                run.bases[FIRST_ARGUMENT + i] = run.varying[i].data
         scratch = spare_scratch.pop() if spare_scratch and size <= KEPT_SCRATCH_BYTES else ()
         if len(scratch) < size:
             scratch = empty(size, uint8)
         run.bases[NOWHERE] = NULL
-        run.bases[SCRATCH] = <char*> ((<size_t> data_of(scratch) + CACHE_LINE - 1) & -CACHE_LINE)
+        run.bases[SCRATCH] = <char*> ((<size_t> view_of(scratch).data + CACHE_LINE - 1) & -CACHE_LINE)
         run.bases[OWN_SCRATCH] = run.bases[SCRATCH] + self.scratch_bytes
-        run.operands, run.threads, run.own_bytes, run.failure = self.operands, self.threads, self.own_bytes, GO_ON
+        run.operands, run.own_bytes, run.failure = self.operands, self.own_bytes, GO_ON
         run.handles_signals, run.last_check = PyThread_get_thread_ident() == main_thread, microseconds()
         frame.run, frame.member, frame.counters[0] = &run, 0, 1
         grow_team(self.threads)
@@ -224,22 +214,36 @@ cdef class Program:
         return run.failure == GO_ON
 
 
-cdef layout_of(value):
-    if isinstance(value, ndarray):
-        return value.shape, value.strides, value.dtype
-    if type(value) is Varying:
+cdef int describe(value, list key, list values) except -1:
+    if isinstance(value, tuple):
+        key.append((type(value), len(value)))
+        for each in value:
+            describe(each, key, values)
+    elif isinstance(value, ndarray):
+        key.append((value.shape, value.strides, value.dtype))
+        values.append(value)
+    elif isinstance(value, float):
+        key.append(float)
+        values.append(value)
+    elif type(value) is Varying:
         value = (<Varying> value).value
-        return int if type(value) is int else (value.ndim, value.dtype)
-    return float if type(value) is float else value
+        key.append(int if type(value) is int else (value.ndim, value.dtype))
+        values.append(value)
+    else:
+        key.append(value)
+    return 0
 
 
-def signature(tuple arguments):
-    """All that a plan may depend on: the layouts of arrays, and the values of all else but floats."""
-    return tuple([layout_of(each) for each in arguments])
+def flatten(arguments, threads):
+    """All that a plan may depend on, and the values that it leaves open."""
+    cdef list key = [threads], values = []
+    describe(arguments, key, values)
+    assert len(values) <= MOST_ARGUMENTS
+    return tuple(key), values
 
 
 def address(array):
-    return <size_t> data_of(array)
+    return <size_t> view_of(array).data
 
 
 def shared_seconds():

@@ -102,7 +102,7 @@ cdef void help_for_ever(void* number) noexcept nogil:
 cdef bint share_loop(Frame* frame, const Step* loop, index pieces) noexcept nogil:
     """Run the loop with the team. False, with nothing done, if it is busy or other jobs have the cores."""
     cdef index free_cores = team.cores - atomic_load(&team.jobs, IN_ORDER), me
-    cdef index wanted = min(frame.run.threads, pieces, team.size, 1 + free_cores)
+    cdef index wanted = min(loop.target, pieces, team.size, 1 + free_cores)
     if wanted < 2 or atomic_swap(&team.led, 1, IN_ORDER):
         return False
     team.start = frame[0]

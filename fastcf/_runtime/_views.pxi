@@ -1,7 +1,8 @@
-# How a job calls a kernel: `int kernel(View* operands) noexcept nogil`, which returns an `Outcome` of jobs.py.
+# How a job calls a kernel: `int kernel(View* operands, real* precision)`, which returns an outcome; see jobs.py.
+# The second argument is NULL. It only lets Cython write one kernel for both types.
 
 cdef enum:
-    GO_ON, STOP, REFUSE
+    GO_ON, STOP, REFUSE, OUT_OF_BOUNDS, INTERRUPTED
 
 
 cdef struct View:

@@ -4,30 +4,36 @@ A function marked `compiled` is not run on its arrays. It is run once for each l
 record loops and calls of kernels. Each call then hands that record and the arrays to `_runner.pyx`.
 """
 
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import IntEnum
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastcf._runtime import _runner
+from fastcf._runtime._runner import Varying
 from fastcf._runtime.checks import check_memory
 from fastcf._runtime.cores import usable_cores
 from fastcf._runtime.forks import after_fork
 from fastcf._runtime.memory import CACHE_LINE, ceil_div, round_up
-from fastcf._runtime.operands import FIRST_ARGUMENT, NOWHERE, OWN_SCRATCH, SCRATCH, Operand, Part, numbers
+from fastcf._runtime.operands import FIRST_ARGUMENT, NOWHERE, OWN_SCRATCH, SCRATCH, Operand, Part, numbers, views
 from fastcf._runtime.threads import available_threads
 
-Planner = TypeVar("Planner", bound=Callable)
+__all__ = ["Data", "Job", "Operand", "Part", "Varying", "compiled", "forget_plans", "numbers", "planner", "views"]
 
-_CALL, _LOOP, _SHARED_LOOP, _REPEAT = range(4)
-_MOST_ARGUMENTS, _MOST_OPERANDS, _MOST_LOOPS = 24, 16, 8  # as in _runner.pyx
-_UNKNOWN_LENGTH = 1 << 30
+Planner = TypeVar("Planner", bound=Callable)
+Data = Any  # a field that holds an array or a float, and its `Operand` while a job is recorded
+
+# What a kernel returns. STOP leaves a `Job.repeat`, and REFUSE ends the job, whose call then returns False.
+GO_ON, STOP, REFUSE, OUT_OF_BOUNDS = range(4)
+_CALL, _LOOP, _REPEAT = range(3)
+_MOST_ARGUMENTS, _MOST_OPERANDS, _MOST_LOOPS = 24, 16, 12  # as in _runner.pyx
 _MOST_PLANS = 256  # that one function keeps
-_WORTH_A_THREAD = 15_000  # nanoseconds of work
+_WORTH_A_THREAD = 3000  # nanoseconds of a loop
+_LONGEST_PIECE = 1e8  # nanoseconds; Ctrl-C is heard between pieces
 _PIECES_A_THREAD = 8  # so that a thread which is held up costs the others little
 _GUARD_BYTES = 4 * CACHE_LINE  # round each scratch array, for kernels that work in whole vectors
 
@@ -35,22 +41,12 @@ _forgetters: list[Callable[[], None]] = []
 after_fork(_runner.forget_team)
 
 
-class Outcome(IntEnum):
-    """What a kernel returns."""
-
-    GO_ON = 0
-    STOP = 1  # leave the innermost `Job.repeat`
-    REFUSE = 2  # end the job, whose call then returns False
-    OUT_OF_BOUNDS = 3
-
-
 class Job:
     """The record of one job."""
 
-    def __init__(self, most_threads: int) -> None:
-        self.threads = 1
-        self._most_threads = most_threads
-        self._nanoseconds = 0.0
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._most_sharers = 1
         self._steps: list[list[int]] = []
         self._operands: list[list[int]] = []
         self._kept: list[object] = []
@@ -59,15 +55,9 @@ class Job:
         self._used = {SCRATCH: _GUARD_BYTES, OWN_SCRATCH: _GUARD_BYTES}
         self._most_used = dict(self._used)
 
-    def expect(self, nanoseconds: float) -> None:
-        """Add to the time that one thread would take, roughly. Steps are shared by what has been said before them."""
-        self._nanoseconds += nanoseconds
-        self.threads = int(min(self._most_threads, max(self._nanoseconds / _WORTH_A_THREAD, 1)))
-
-    @property
-    def sharers(self) -> int:
-        """How many threads a loop begun here would be shared among."""
-        return self.threads if self._base == SCRATCH else 1
+    def threads_for(self, nanoseconds: float) -> int:
+        """How many would share a loop of roughly this length. Inside a shared loop, one."""
+        return int(min(self._threads, max(nanoseconds / _WORTH_A_THREAD, 1))) if self._base == SCRATCH else 1
 
     def scratch(self, shape: tuple[int, ...], dtype: Any) -> Operand:
         """An array that holds anything, and lasts until its block ends. In a shared loop each thread has its own."""
@@ -77,106 +67,89 @@ class Job:
         self._most_used[self._base] = max(self._most_used[self._base], self._used[self._base])
         return array
 
-    def scratch_for(self, part: Part, total: int, item: tuple[int, ...], dtype: Any) -> Operand:
-        """Scratch with as many items as this part of `total` has, so fewer in a loop's last piece."""
-        array = self.scratch((min(part.length, total), *item), dtype)
-        return array.following(part, total)
+    def operand(self, value: Operand | np.ndarray | float) -> Operand:
+        """An array or a float becomes a constant of the job, and a whole number the `numbers` below it."""
+        if isinstance(value, Operand | int):
+            return numbers(int(value)) if isinstance(value, int) else value
+        self._kept.append(array := np.asarray(value))
+        return Operand(NOWHERE, _runner.address(array), array.shape, array.dtype, array.strides)
 
-    def call(self, kernel: Any, *operands: Operand | np.ndarray | float, keep: object = None) -> None:
+    def call(self, kernel: Any, *arguments: Operand | np.ndarray | float, keep: object = None) -> None:
         """Call a Cython kernel by its address, or a Numba kernel."""
-        assert len(operands) <= _MOST_OPERANDS
-        stand_ins = [self.operand(each) for each in operands]
-        address = kernel if isinstance(kernel, int) else kernel.address(stand_ins)
+        operands = [self.operand(each) for each in arguments]
         self._kept.append(keep)
-        self._add_step(_CALL, address, stand_ins, (0, 0, 0, 0))
+        self._add_step(_CALL, kernel if isinstance(kernel, int) else kernel.address(operands), operands, (0, 0, 0, 0))
 
     def each(self, over: Operand | int, step: int = 1, axis: int = 0) -> Any:
         """A block that runs for each `step` items of an axis, in order. It gives their `Part`."""
-        return self._block(_LOOP, over, step, axis)
+        return self._block(_LOOP, 1, over, step, axis)
 
-    def shared(self, over: Operand | int, step: int | None = None) -> Any:
-        """As `each`, but threads take the pieces in any order, unless this is inside such a loop already."""
-        if step is None:
-            pieces = 1 if self.sharers == 1 else _PIECES_A_THREAD * self.sharers
-            step = ceil_div(over if isinstance(over, int) else len(over), pieces)
-        return self._block(_SHARED_LOOP if self.sharers > 1 else _LOOP, over, step)
+    def shared(self, over: Operand | int, nanoseconds: float, step: int | None = None) -> Any:
+        """As `each`, but threads share the pieces if the whole would take one of them long enough."""
+        threads = self.threads_for(nanoseconds)
+        pieces = (_PIECES_A_THREAD * threads if threads > 1 else 1) + int(nanoseconds / _LONGEST_PIECE)
+        return self._block(_LOOP, threads, over, step or ceil_div(len(self.operand(over)), pieces), 0)
 
     def repeat(self) -> Any:
-        """A block that runs until one of its own calls returns `Outcome.STOP`."""
-        return self._block(_REPEAT, 1, 1)
+        """A block that runs until one of its own calls returns `STOP`."""
+        return self._block(_REPEAT, 1, 1, 1, 0)
 
     @contextmanager
-    def _block(self, kind: int, over: Operand | int, step: int, axis: int = 0) -> Iterator[Part]:
+    def _block(self, kind: int, threads: int, over: Operand | int, step: int, axis: int) -> Iterator[Part]:
         self._depth += 1
-        assert self._depth < _MOST_LOOPS
         part = Part(self._depth, step, step)
         first, base, used = len(self._steps), self._base, dict(self._used)
-        self._add_step(kind, 0, [self.operand(over)], (axis, *part))
-        if kind == _SHARED_LOOP:
-            self._base = OWN_SCRATCH
+        self._add_step(kind, threads, [self.operand(over)], (axis, *part))
+        self._most_sharers = max(self._most_sharers, threads)
+        self._base = OWN_SCRATCH if threads > 1 else base
         yield part
         self._steps[first][1] = len(self._steps) - first
         self._depth, self._base, self._used = self._depth - 1, base, used
 
-    def _add_step(self, kind: int, kernel: int, operands: list[Operand], cut: tuple[int, ...]) -> None:
-        self._steps.append([kind, 1, kernel, len(self._operands), len(operands), *cut])
+    def _add_step(self, kind: int, target: int, operands: list[Operand], cut: tuple[int, ...]) -> None:
+        assert len(operands) <= _MOST_OPERANDS and self._depth < _MOST_LOOPS
+        self._steps.append([kind, 1, target, len(self._operands), len(operands), *cut])
         self._operands += [operand.fields() for operand in operands]
 
-    def operand(self, value: Operand | np.ndarray | float) -> Operand:
-        """An array or a float becomes a constant of the job, and a whole number the `numbers` below it."""
-        if isinstance(value, Operand):
-            return value
-        if isinstance(value, int):
-            return numbers(value)
-        array = np.asarray(value)
-        self._kept.append(array)
-        return Operand(NOWHERE, _runner.address(array), array.shape, array.dtype, array.strides)
-
-    def program(self) -> _runner.Program:
-        steps, operands = (np.array(table, np.intp) for table in (self._steps, self._operands))
-        return _runner.Program(
-            steps, operands, self.threads, self._most_used[SCRATCH], self._most_used[OWN_SCRATCH], self._kept
-        )
+    def program(self) -> Any:
+        tables = [np.array(table, np.intp) for table in (self._steps, self._operands)]
+        return _runner.Program(*tables, self._most_sharers, *self._most_used.values(), self._kept)
 
 
 def compiled(record: Callable[..., None]) -> Callable[..., bool]:
     """Turn ``record(job, *arguments)`` into a function of the arguments, which is False if a kernel refused them.
 
-    Arrays, floats and `Varying` values reach `record` as operands. It may depend on the values of all others.
+    Arrays, floats and `Varying` values, within tuples too, reach `record` as operands. It may depend on all others.
     """
-    programs: dict[tuple, _runner.Program] = {}
+    programs: dict[tuple, Any] = {}
     _forgetters.append(programs.clear)
 
     @wraps(record)
     def run(*arguments: Any) -> bool:
-        key = (available_threads(), _runner.signature(arguments))
+        threads = available_threads()
+        key, values = _runner.flatten(arguments, threads)
         program = programs.get(key)
         if program is None:
-            program = _recorded(record, arguments, key[0])
+            _runner.allow_cores(_cores())
+            job = Job(min(threads, _cores()))
+            record(job, *_with_operands(arguments, itertools.count(FIRST_ARGUMENT)))
             for oldest in list(programs)[:-_MOST_PLANS]:
                 programs.pop(oldest, None)
-            programs[key] = program
-        return program.run(arguments, threading.main_thread().ident)
+            program = programs[key] = job.program()
+        return program.run(values, threading.main_thread().ident)
 
     return run
 
 
-def _recorded(record: Callable[..., None], arguments: tuple, threads: int) -> _runner.Program:
-    assert len(arguments) <= _MOST_ARGUMENTS
-    cores = _cores()
-    _runner.allow_cores(cores)
-    job = Job(min(threads, cores))
-    record(job, *(_argument(FIRST_ARGUMENT + index, value) for index, value in enumerate(arguments)))
-    return job.program()
-
-
-def _argument(base: int, value: Any) -> Any:
+def _with_operands(value: Any, bases: Iterator[int]) -> Any:
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_with_operands(each, bases) for each in value])
     if isinstance(value, np.ndarray):
-        return Operand(base, 0, value.shape, value.dtype, None if value.flags.c_contiguous else value.strides)
-    if isinstance(value, _runner.Varying):
+        return Operand(next(bases), 0, value.shape, value.dtype, None if value.flags.c_contiguous else value.strides)
+    if isinstance(value, Varying):
         axes, dtype = (1, np.uint8) if type(value.value) is int else (value.value.ndim, value.value.dtype)
-        return Operand(base + _MOST_ARGUMENTS, 0, (_UNKNOWN_LENGTH,) * axes, dtype, (0,) * axes)
-    return Operand(base, 0, (), np.float64) if type(value) is float else value
+        return Operand(next(bases) + _MOST_ARGUMENTS, 0, (1 << 30,) * axes, dtype, (0,) * axes)
+    return Operand(next(bases), 0, (), np.float64) if isinstance(value, float) else value
 
 
 def planner(function: Planner) -> Planner:

@@ -77,7 +77,7 @@ class Operand:
 
     def following(self, part: Part, total: int) -> "Operand":
         """Its first items, as many as `part` takes of `total`."""
-        result = Operand(self.base, self.offset, (total, *self.shape[1:]), self.dtype, self.strides)[part]
+        result = Operand(self.base, self.offset, (total, *self.shape[1:]), self.dtype)[part]
         result._cuts = ((_LENGTH_ONLY, *part),)
         return result
 

@@ -5,6 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from fastcf._runtime._cpu import variants
 from fastcf._runtime.jobs import forget_plans
 
@@ -30,6 +32,10 @@ class SimdModule:
     def __init__(self, name: str) -> None:
         self._name = name
         _modules.append(self)
+
+    def kernel(self, name: str, dtype: np.dtype) -> int:
+        """The address of one of its `KERNELS`, in the precision of `dtype`, for a job to call."""
+        return self.KERNELS[np.finfo(dtype).bits][name]
 
     def __getattr__(self, attribute: str) -> Any:
         suffix = "" if simd_variant() == "baseline" else f"_{simd_variant()}"

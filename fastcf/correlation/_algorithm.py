@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import check_memory
+from fastcf._runtime import SimdModule, check_memory
+
+correlate_kernels = SimdModule("fastcf.correlation._correlate")
 
 
 class Sizes(NamedTuple):
@@ -30,8 +32,8 @@ class Sizes(NamedTuple):
 class Algorithm(ABC):
     """Subclasses are frozen dataclasses of their settings, so that prepared filters can be kept under them."""
 
-    def prepare(self, bank: np.ndarray) -> np.ndarray | None:
-        """The filters in the form that `run` takes. None if their values are refused."""
+    def prepare(self, bank: np.ndarray) -> np.ndarray:
+        """The filters in the form that `run` takes."""
         return bank
 
     def prepare_time(self, sizes: Sizes) -> float:

@@ -1,4 +1,4 @@
-"""Sliding filters directly, and normalising responses. `KERNELS` has the addresses, for jobs to call."""
+"""Sliding filters directly, and normalising responses."""
 
 include "_runtime/_vector.pxi"
 include "_runtime/_buffers.pxi"
@@ -8,7 +8,6 @@ cdef enum:
     TILE_ROWS = 8
 
 TILE = (TILE_ROWS, LANES)
-KERNELS = {"slide": <size_t> &slide, "normalise": <size_t> &normalise}
 
 
 cdef inline void add_column(vec* sums, const vec* x, real weight) noexcept nogil:
@@ -71,7 +70,12 @@ cdef inline vec slide_tile(
     return flags
 
 
-cdef int slide_rows(View x, View h, View out, View pieces, real one) noexcept nogil:
+cdef int slide(View* operands, real* precision) noexcept nogil:
+    """(x, h, out, pieces): fill these rows of tiles of the valid responses, which span at least one `TILE`.
+
+    `h`, `out` and the rows of `x` are contiguous. Results that are not finite are refused.
+    """
+    cdef View x = operands[0], h = operands[1], out = operands[2], pieces = operands[3]
     # A tile is one vector wide and lives in registers. The last in each direction overlaps its neighbour.
     cdef index lanes = sizeof(vec) // sizeof(real), width = out.shape[3], piece, sample, column, y, r, left
     cdef index plane = x.strides[1] // sizeof(real), pitch = x.strides[2] // sizeof(real)
@@ -88,15 +92,12 @@ cdef int slide_rows(View x, View h, View out, View pieces, real one) noexcept no
                     <const real*> row_at(&h, r, 0), h.shape[1], h.shape[2], h.shape[3],
                     <real*> row_at(&out, sample, r) + y * width + left, width,
                 )
-                flags = add_scaled(flags, tile_flags, one)
+                flags = add_scaled(flags, tile_flags, <real> 1)
     return GO_ON if sum_lanes(flags) == 0 else REFUSE
 
 
-cdef int slide(View* operands) noexcept nogil:
-    """(x, h, out, pieces): fill these rows of tiles of the valid responses, which span at least one `TILE`.
+cdef dict kernels(real like):
+    return {"slide": <size_t> &slide[real], "normalise": <size_t> &normalise[real]}
 
-    `h`, `out` and the rows of `x` are contiguous. Results that are not finite are refused.
-    """
-    if operands.itemsize == 4:
-        return slide_rows(operands[0], operands[1], operands[2], operands[3], <float> 1)
-    return slide_rows(operands[0], operands[1], operands[2], operands[3], <double> 1)
+
+KERNELS = {32: kernels(<float> 1), 64: kernels(<double> 1)}

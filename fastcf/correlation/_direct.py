@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, Varying, ceil_div, compiled, frozen, round_up
-from fastcf.correlation._algorithm import Algorithm, Sizes, padded
-from fastcf.correlation._dispatch import correlate_kernels
+from fastcf._runtime import ceil_div, frozen, round_up
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled
+from fastcf.correlation._algorithm import Algorithm, Sizes, correlate_kernels, padded
 
 _VECTOR_STEP = 0.135  # nanoseconds for one multiply-add of whole registers
 _PIECE_BITS = 12  # of the nanoseconds that a thread takes on at once
@@ -51,9 +51,8 @@ class Direct(Algorithm):
 
 @compiled
 def _slide(job: Job, time_bits: int, step: int, x: Operand, bank: Operand, out: Operand, pieces: Operand) -> None:
-    job.expect(2**time_bits / 2)
-    with job.shared(pieces, step) as part:
-        job.call(correlate_kernels.KERNELS["slide"], x, bank, out, pieces[part])
+    with job.shared(pieces, 2**time_bits / 2, step) as part:
+        job.call(correlate_kernels.kernel("slide", out.dtype), x, bank, out, pieces[part])
 
 
 def _lanes(sizes: Sizes) -> int:

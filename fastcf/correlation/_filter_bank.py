@@ -7,10 +7,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import check_finite, check_memory, frozen, numeric, one_of, planner, precision, transpose_advice
+from fastcf._runtime import (
+    check_finite,
+    check_memory,
+    check_values,
+    frozen,
+    numeric,
+    one_of,
+    precision,
+    transpose_advice,
+)
+from fastcf._runtime.jobs import planner
 from fastcf.correlation._algorithm import Algorithm, Sizes
 from fastcf.correlation._direct import Direct, Windows
 from fastcf.correlation._tiles import OverlapSave
+from fastcf.spectral import LIMITS
 
 MODES = ("valid", "same", "full", "circular")
 METHODS = ("auto", "direct")
@@ -73,15 +84,14 @@ class _Filters:
         sizes, algorithm = _plan(x_shape, h_shape, mode, dtype.itemsize, self._calls, self._method)
         stack = x.reshape(sizes.samples, sizes.channels, *x_shape[-2:])
         out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), dtype)
-        prepared = self._prepared(algorithm, sizes, dtype)
-        if prepared is None or not algorithm.run(sizes, stack, prepared, out):
-            check_finite("x", x)
+        if not algorithm.run(sizes, stack, self._prepared(algorithm, sizes, dtype), out):
+            check_values("x", x, LIMITS[dtype.type])
             check_finite("h", h)
             raise ValueError(f"the result overflows {dtype}; rescale x or h")
         size = (sizes.columns, 1) if is_column else (sizes.rows, sizes.columns)
         return out.reshape(*x.shape[:-3], *h.shape[:-3], *size)
 
-    def _prepared(self, algorithm: Algorithm, sizes: Sizes, dtype: np.dtype) -> np.ndarray | None:
+    def _prepared(self, algorithm: Algorithm, sizes: Sizes, dtype: np.dtype) -> np.ndarray:
         return algorithm.prepare(frozen(self._h, dtype).reshape(sizes.filters, sizes.channels, sizes.m, sizes.n))
 
 
@@ -110,10 +120,11 @@ class FilterBank(_Filters):
         """The filters, read-only."""
         return self._h
 
-    def _prepared(self, algorithm: Algorithm, sizes: Sizes, dtype: np.dtype) -> np.ndarray | None:
+    def _prepared(self, algorithm: Algorithm, sizes: Sizes, dtype: np.dtype) -> np.ndarray:
         key = (algorithm, sizes.m, dtype)  # a column filter is sometimes laid out as a row
         prepared = self._kept.get(key)
-        if prepared is None and (prepared := super()._prepared(algorithm, sizes, dtype)) is not None:
+        if prepared is None:
+            prepared = super()._prepared(algorithm, sizes, dtype)
             newest = [*self._kept.items(), (key, prepared)][-_MOST_KEPT:]
             while len(newest) > 1 and sum(array.nbytes for _, array in newest) > _MOST_KEPT_BYTES:
                 del newest[0]

@@ -7,14 +7,16 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import Job, Operand, Varying, check_memory, compiled, numeric, round_up
-from fastcf.correlation._dispatch import correlate_kernels
+from fastcf._runtime import check_memory, numeric, round_up
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled
+from fastcf.correlation._algorithm import correlate_kernels
 from fastcf.correlation._filter_bank import correlate_as
 from fastcf.features import as_image
 
 # A float32 response is off by about 1e-7 of the image's peak, so a window needs this norm to be right to 1e-4.
 _LEAST_FLOAT32_NORM = 1.5e-3
 _FLOAT32_PEAKS = (1e-12, 1e12)  # within which squared norms fit float32
+_MOST_BYTES_SUMMED = 2**31 // 255**2  # whose squares fit in int32
 _STRIP_COLUMNS, _BAND_ROWS = 256, 16
 
 
@@ -55,7 +57,8 @@ def match_template(image: ArrayLike, template: ArrayLike) -> np.ndarray:
     # Sums of whole numbers are exact; others gain a rounding error with each row.
     rounding = math.ulp(1) * (4 if pixels.dtype.kind == "u" else weights.shape[1] + 8)
     if dtype is np.float32 and _FLOAT32_PEAKS[0] < peak < _FLOAT32_PEAKS[1]:
-        planes = np.subtract(pixels, offset, dtype=np.float32, order="C") if offset else np.ascontiguousarray(pixels)
+        is_ready = not offset and (pixels.itemsize > 1 or weights.size <= _MOST_BYTES_SUMMED)
+        planes = np.ascontiguousarray(pixels) if is_ready else np.subtract(pixels, offset, dtype=np.float32, order="C")
         response, is_accurate = _normalised(planes, weights.astype(np.float32), rounding, _LEAST_FLOAT32_NORM * peak)
         if is_accurate:
             return response
@@ -86,25 +89,16 @@ def _unit_norm(template: np.ndarray) -> np.ndarray:
 def _normalised(planes: np.ndarray, weights: np.ndarray, rounding: float, least_norm: float) -> tuple[np.ndarray, bool]:
     """The coefficients, and whether every window is flat or has a norm of at least `least_norm`."""
     response = correlate_as(planes, weights)
-    arguments = (Varying(planes), Varying(response), rounding, float(least_norm**2))
-    return response, _normalise(weights.shape, planes.size.bit_length(), *arguments)
+    limits = (rounding, float(least_norm**2))
+    return response, _normalise(weights.shape, planes.size.bit_length(), Varying(planes), Varying(response), limits)
 
 
 @compiled
-def _normalise(
-    job: Job,
-    template: tuple[int, int, int],
-    size_bits: int,
-    planes: Operand,
-    response: Operand,
-    rounding: Operand,
-    faint: Operand,
-) -> None:
+def _normalise(job: Job, template: tuple, size_bits: int, planes: Operand, response: Operand, limits: tuple) -> None:
     colours, m, n = template
-    job.expect(2**size_bits / 2)
-    # Strips are narrow enough for the kernel's rows of sums to stay in L1.
-    width = max(_STRIP_COLUMNS, 3 * (n - 1))
-    with job.shared(response, round_up(_BAND_ROWS, m)) as band, job.each(response, width, axis=1) as strip:
+    width = max(_STRIP_COLUMNS, 3 * (n - 1))  # narrow enough for the kernel's rows of sums to stay in L1
+    with job.shared(response, 2**size_bits / 2, round_up(_BAND_ROWS, m)) as band, job.each(response, width, 1) as strip:
         pixels = planes[:, band._replace(length=band.step + m - 1), strip._replace(length=width + n - 1)]
-        work = job.scratch(((m + 3) * (colours + 1) + 1, round_up(width + n, 8) + 16), np.float64)
-        job.call(correlate_kernels.KERNELS["normalise"], pixels, response[band, strip], rounding, faint, work)
+        shape = ((m + 3) * (colours + 1) + 1, round_up(width + n, 16) + 16)
+        work = job.scratch(shape, np.int32 if planes.itemsize == 1 else np.float64)
+        job.call(correlate_kernels.kernel("normalise", response.dtype), pixels, response[band, strip], *limits, work)

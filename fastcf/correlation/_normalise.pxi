@@ -3,127 +3,104 @@
 
 from libc.math cimport INFINITY, sqrt, sqrtf
 
-
 ctypedef fused pixel:
     uint8_t
     uint16_t
     float
     double
 
+ctypedef fused total:  # whole numbers, where they cannot overflow, take half the time
+    int32_t
+    double
 
-cdef inline void add_typed_row(
-    const View* planes, const pixel* row, const double* before, double* out, index pitch
-) noexcept nogil:
-    cdef const double* squares = before
-    cdef double value
+
+cdef inline void add_image_row(const View* planes, const pixel* row, const total* before, total* out, index pitch) noexcept nogil:
+    """`out = before + terms`. The terms are a row of the squares of all colours, then a row for each colour."""
+    cdef const total* squares = before
     cdef index c, x
     for c in range(planes.shape[0]):
         for x in range(planes.shape[2]):
-            value = row[x]
-            out[(c + 1) * pitch + x] = before[(c + 1) * pitch + x] + value
+            out[(c + 1) * pitch + x] = before[(c + 1) * pitch + x] + <total> row[x]
         for x in range(planes.shape[2]):
-            value = row[x]
-            out[x] = squares[x] + value * value
+            out[x] = squares[x] + <total> row[x] * <total> row[x]
         squares = out
         row += planes.strides[0] // <index> sizeof(pixel)
 
 
-cdef void add_image_row(const View* planes, index y, const double* before, double* out, index pitch) noexcept nogil:
-    """`out = before + terms`. The terms are a row of the squares of all colours, then a row for each colour."""
-    cdef const void* row = row_at(planes, 0, y)
-    if planes.itemsize == 1:
-        add_typed_row(planes, <const uint8_t*> row, before, out, pitch)
-    elif planes.itemsize == 2:
-        add_typed_row(planes, <const uint16_t*> row, before, out, pitch)
-    elif planes.itemsize == 4:
-        add_typed_row(planes, <const float*> row, before, out, pitch)
-    else:
-        add_typed_row(planes, <const double*> row, before, out, pitch)
-
-
-cdef inline void add_rows_of_doubles(const double* a, const double* b, double* out, index count) noexcept nogil:
+cdef inline void add_runs(const total* a, const total* b, total* out, index count) noexcept nogil:
     """`out` may be `a`, and `b` may lie ahead of it."""
-    cdef index v, x
-    for v in range(vectors(2 * count)):
-        x = v * LANES
-        store(<float*> out + x, add_scaled(load(<float*> a + x), load(<float*> b + x), <double> 1))
+    cdef index v
+    for v in range(vectors(count * sizeof(total) // 4)):
+        if total is double:
+            (<dvec*> out)[v] = (<const dvec*> a)[v] + (<const dvec*> b)[v]
+        else:
+            (<ivec*> out)[v] = (<const ivec*> a)[v] + (<const ivec*> b)[v]
 
 
-cdef inline void sum_across(double* runs, index count, index window, double* out) noexcept nogil:
+cdef inline void sum_across(total* runs, index count, index window, const total* zeros, total* out) noexcept nogil:
     """`count` sums of `window` neighbours, made of runs of 1, 2, 4 and so on. It overwrites `runs`."""
     cdef index length = 1, covered = 0
     while covered < window:
         if window & length:
-            if covered:
-                add_rows_of_doubles(out, runs + covered, out, count)
-            else:
-                memcpy(out, runs, count * sizeof(double))
+            add_runs(<const total*> out if covered else zeros, runs + covered, out, count)
             covered += length
         if covered < window:
-            add_rows_of_doubles(runs, runs + length, runs, count + window - 2 * length)
+            add_runs(runs, runs + length, runs, count + window - 2 * length)
         length *= 2
 
 
-cdef inline int divide_row(real* response, const real* spread, index count, real faint) noexcept nogil:
-    """Returns how many windows have a spread below `faint`."""
-    cdef int faint_count = 0
-    cdef index x
-    cdef real value
-    for x in range(count):
-        faint_count += spread[x] < faint
-        value = response[x] / (sqrtf(spread[x]) if real is float else sqrt(spread[x]))
-        response[x] = min(max(value, <real> -1), <real> 1)
-    return faint_count
-
-
-cdef index normalise_rows(
-    View planes, View response, double rounding, double faint, double* work, index pitch, real like
-) noexcept nogil:
+cdef int normalise_rows(const View* operands, const pixel* image, total* work, real* response) noexcept nogil:
     # A window's columns are a suffix of one block of m rows and a prefix of the next (van Herk's scheme).
-    cdef index m = planes.shape[1] - response.shape[0] + 1, count = response.shape[1], n = planes.shape[2] - count + 1
-    cdef index terms = planes.shape[0] + 1, size = terms * pitch, faint_count = 0, y, i, term, x
-    cdef double* suffixes = work  # m rows of terms, and one that stays zero
-    cdef double* prefix = suffixes + (m + 1) * size
-    cdef double* runs = prefix + size
-    cdef double* sums = runs + pitch  # each term's sums over the windows of one row
-    cdef double* level = sums + pitch  # the part of the squares that the means explain
-    cdef real* spread = <real*> runs  # the sum of squared differences from the window's mean
-    cdef double remainder
-    cdef double inverse_area = 1.0 / (m * n)
-    memset(suffixes + m * size, 0, size * sizeof(double))
-    for y in range(response.shape[0]):
+    cdef View planes = operands[0]
+    cdef index rows = operands[1].shape[0], count = operands[1].shape[1], pitch = operands[4].shape[1], y, i, term, x
+    cdef index m = planes.shape[1] - rows + 1, n = planes.shape[2] - count + 1, terms = planes.shape[0] + 1
+    cdef index size = terms * pitch, step = planes.strides[1] // <index> sizeof(pixel)
+    cdef total* zeros = work + m * size  # after m rows of suffixes
+    cdef total* prefix = zeros + size
+    cdef total* sums = prefix + size  # each term's sums over the windows of one row
+    cdef total* runs = sums + size
+    cdef real* spreads = <real*> runs  # the sums of squared differences from the windows' means
+    cdef double rounding = number(&operands[2]), inverse_area = 1.0 / (m * n), level, spread
+    cdef real faint = <real> number(&operands[3]), value
+    cdef int faint_count = 0
+    memset(zeros, 0, size * sizeof(total))
+    for y in range(rows):
+        for x in range(0, count, 16):  # the rows of a strip lie too far apart for the CPU to foresee them
+            prefetch(<char*> (response + x) + operands[1].strides[0])
+            prefetch(image + (y + m) * step + n + x)
         if y % m == 0:
             for i in range(m - 1, -1, -1):
-                add_image_row(&planes, y + i, suffixes + (i + 1) * size, suffixes + i * size, pitch)
-            memset(prefix, 0, size * sizeof(double))
+                add_image_row(&planes, image + (y + i) * step, work + (i + 1) * size, work + i * size, pitch)
+            memset(prefix, 0, size * sizeof(total))
         else:
-            add_image_row(&planes, y + m - 1, prefix, prefix, pitch)
+            add_image_row(&planes, image + (y + m - 1) * step, prefix, prefix, pitch)
         for term in range(terms):
-            add_rows_of_doubles(suffixes + y % m * size + term * pitch, prefix + term * pitch, runs, count + n - 1)
-            sum_across(runs, count, n, sums + term * pitch)
+            add_runs(work + y % m * size + term * pitch, prefix + term * pitch, runs, count + n - 1)
+            sum_across(runs, count, n, zeros, sums + term * pitch)
         for x in range(count):
-            level[x] *= level[x]
-        for term in range(2, terms):
-            for x in range(count):
-                level[x] += sums[term * pitch + x] * sums[term * pitch + x]
+            level = <double> sums[pitch + x] * sums[pitch + x]
+            if terms > 2:
+                level += <double> sums[2 * pitch + x] * sums[2 * pitch + x] + <double> sums[3 * pitch + x] * sums[3 * pitch + x]
+            spread = sums[x] - level * inverse_area
+            spreads[x] = <real> (spread if spread > sums[x] * rounding else INFINITY)  # so that flat gives 0
         for x in range(count):
-            remainder = sums[x] - level[x] * inverse_area
-            spread[x] = <real> (remainder if remainder > sums[x] * rounding else INFINITY)  # so that flat gives 0
-        faint_count += divide_row(<real*> row_at(&response, y, 0), spread, count, <real> faint)
-    return faint_count
+            faint_count += spreads[x] < faint
+            value = response[x] / (sqrtf(spreads[x]) if real is float else sqrt(spreads[x]))
+            response[x] = min(max(value, <real> -1), <real> 1)
+        response += operands[1].strides[0] // <index> sizeof(real)
+    return REFUSE if faint_count else GO_ON
 
 
-cdef int normalise(View* operands) noexcept nogil:
+cdef int normalise(View* operands, real* precision) noexcept nogil:
     """(planes, response, rounding, faint, work): divide a valid response by each window's norm, less its mean.
 
     A window is flat, and gives 0, if its squared norm is within the fraction `rounding` of its sum of squares.
     Any other with a squared norm below `faint` is refused.
     """
-    cdef View planes = operands[0], response = operands[1], work = operands[4]
-    cdef double rounding = number(&operands[2]), faint = number(&operands[3])
-    cdef index faint_count
-    if response.itemsize == 4:
-        faint_count = normalise_rows(planes, response, rounding, faint, <double*> work.data, work.shape[1], <float> 1)
-    else:
-        faint_count = normalise_rows(planes, response, rounding, faint, <double*> work.data, work.shape[1], <double> 1)
-    return REFUSE if faint_count else GO_ON
+    cdef const void* image = operands[0].data
+    cdef real* response = <real*> operands[1].data
+    if real is float and operands[4].itemsize == 4:
+        return normalise_rows(operands, <const uint8_t*> image, <int32_t*> operands[4].data, response)
+    if real is float and operands.itemsize == 2:
+        return normalise_rows(operands, <const uint16_t*> image, <double*> operands[4].data, response)
+    return normalise_rows(operands, <const real*> image, <double*> operands[4].data, response)

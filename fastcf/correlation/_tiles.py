@@ -4,46 +4,19 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, Varying, ceil_div, compiled
+from fastcf import spectral
+from fastcf._runtime import ceil_div
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled
 from fastcf.correlation._algorithm import Algorithm, Sizes, padded
-from fastcf.spectral import (
-    Grid,
-    Shape,
-    Spectra,
-    Tiles,
-    conjugate_products,
-    fast_shape,
-    fft,
-    frequency_count,
-    inverse_fft,
-    new_spectra,
-    readable,
-    scratch_spectra,
-    transform_time,
-    whole,
-)
+from fastcf.spectral import Grid, Shape, Spectra, Tiles, scratch_spectra
 
 _HEIGHTS = (16, 20, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 1024, 2048, 4096)
 _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096, 16384)
 _GROUP_BYTES = 100 << 10  # small tiles go through each step together, up to this
 _CACHE_BYTES = 400 << 10  # of filters; with more, tiles are grouped so that each filter is read less often
-_MANY_PIECES = 256
-
-
-class _Plan(NamedTuple):
-    """What the job depends on. It serves channels of many sizes."""
-
-    shape: Shape
-    channels: int
-    filters: int
-    step: Shape
-    group: int  # tiles in a piece
-    pieces: int  # about
-    time_bits: int
 
 
 @dataclass(frozen=True)
@@ -53,7 +26,7 @@ class OverlapSave(Algorithm):
 
     @classmethod
     def options(cls, sizes: Sizes) -> list["OverlapSave"]:
-        height, width = fast_shape((sizes.rows + sizes.m - 1, sizes.columns + sizes.n - 1))
+        height, width = spectral.fast_shape((sizes.rows + sizes.m - 1, sizes.columns + sizes.n - 1))
         shapes = product(_sides(sizes.m, height, _HEIGHTS), _sides(sizes.n, width, _WIDTHS))
         whole_planes = [cls((sizes.rows, sizes.columns), wraps=True)] if sizes.mode == "circular" else []
         return [cls(shape) for shape in shapes] + whole_planes
@@ -64,9 +37,8 @@ class OverlapSave(Algorithm):
             3e3 + sizes.filters * sizes.channels * pruning * self._plane_time(sizes) + 0.03 * self._filter_bytes(sizes)
         )
 
-    def prepare(self, bank: np.ndarray) -> Spectra | None:
-        spectra = new_spectra(self.shape, bank.shape[0] * bank.shape[1], bank.dtype)
-        return spectra if _transform_bank(bank, self.shape, spectra) else None
+    def prepare(self, bank: np.ndarray) -> Spectra:
+        return spectral.spectra_of("h", bank, self.shape, bank.dtype)
 
     def run_time(self, sizes: Sizes) -> float:
         tiles = self._tile_count(sizes)
@@ -79,19 +51,18 @@ class OverlapSave(Algorithm):
         if sizes.mode == "circular" and not self.wraps:
             x = padded(x, sizes)
         plan, grids, tiles = self._plan(sizes)
-        counts = (Varying(tiles * each) for each in (1, sizes.channels, sizes.filters))
-        return _correlate(plan, Varying(readable(x, out.dtype.type)), prepared, Varying(out), *grids, *counts)
+        counts = (Varying(tiles), Varying(tiles * sizes.channels), Varying(tiles * sizes.filters))
+        return _correlate(plan, Varying(spectral.readable(x, out.dtype.type)), prepared, Varying(out), grids, counts)
 
     @lru_cache(1024)  # noqa: B019 - an instance is only a shape
-    def _plan(self, sizes: Sizes) -> tuple[_Plan, list[np.ndarray], int]:
-        step = self._step(sizes)
+    def _plan(self, sizes: Sizes) -> tuple[tuple, tuple, int]:
+        """What the job depends on, rounded so that it serves channels of many sizes; its grids; and the tiles."""
+        step, (top, left) = self._step(sizes), sizes.margin
         grid = Grid(ceil_div(sizes.rows, step[0]), ceil_div(sizes.columns, step[1]), *step)
-        top, left = sizes.margin
-        grids = [np.array(each, np.intp) for each in (grid._replace(top=-top, left=-left), grid)]
+        grids = (np.array(grid._replace(top=-top, left=-left), np.intp), np.array(grid, np.intp))
         tiles, group = self._tile_count(sizes), self._group(sizes)
-        pieces = 1 << min(ceil_div(tiles, group), _MANY_PIECES).bit_length() - 1
-        time_bits = int(self.run_time(sizes)).bit_length()
-        return _Plan(self.shape, sizes.channels, sizes.filters, step, group, pieces, time_bits), grids, tiles
+        pieces, nanoseconds = (2 ** int(math.log2(each)) for each in (ceil_div(tiles, group), self.run_time(sizes)))
+        return (self.shape, step, sizes.channels, sizes.filters, group, pieces, nanoseconds), grids, tiles
 
     def _step(self, sizes: Sizes) -> Shape:
         """The responses that one tile gives."""
@@ -109,10 +80,10 @@ class OverlapSave(Algorithm):
         return ceil_div(tiles, ceil_div(tiles, most))
 
     def _filter_bytes(self, sizes: Sizes) -> int:
-        return sizes.filters * sizes.channels * 2 * sizes.itemsize * frequency_count(self.shape)
+        return sizes.filters * sizes.channels * 2 * sizes.itemsize * spectral.frequency_count(self.shape)
 
     def _plane_time(self, sizes: Sizes) -> float:
-        return transform_time(self.shape) * sizes.itemsize / 4
+        return spectral.transform_time(self.shape) * sizes.itemsize / 4
 
 
 def _sides(least: int, whole: int, sides: tuple[int, ...]) -> list[int]:
@@ -121,29 +92,13 @@ def _sides(least: int, whole: int, sides: tuple[int, ...]) -> list[int]:
 
 
 @compiled
-def _transform_bank(job: Job, bank: Operand, shape: Shape, spectra: Operand) -> None:
-    job.expect(spectra.shape[1] * transform_time(shape))
-    fft(job, whole(bank), shape, spectra, float(np.finfo(bank.dtype).max))
-
-
-@compiled
-def _correlate(
-    job: Job, plan: _Plan, x: Operand, filters: Operand, out: Operand,
-    grid_in: Operand, grid_out: Operand, tiles: Operand, planes_in: Operand, planes_out: Operand,
-) -> None:  # fmt: skip
-    job.expect(2**plan.time_bits / 2)
+def _correlate(job: Job, plan: tuple, x: Operand, bank: Operand, out: Operand, grids: tuple, counts: tuple) -> None:
+    shape, step, channels, filters, group, pieces, nanoseconds = plan
+    tiles, planes_in, planes_out = counts
     # With too few pieces to go round, threads share each step of a piece instead.
-    planes = plan.group * min(plan.channels, max(plan.filters, plan.channels // 4))
-    loop = job.shared if plan.pieces >= 4 * job.threads or plan.pieces > planes else job.each
-    with loop(tiles, plan.group) as piece:
-        spectra = scratch_spectra(job, plan.shape, plan.group * plan.channels, out.dtype)
-        products = scratch_spectra(job, plan.shape, plan.group * plan.filters, out.dtype)
-        fft(
-            job,
-            Tiles(x, planes_in[piece.times(plan.channels)], plan.shape, grid_in),
-            plan.shape,
-            spectra,
-            float(np.finfo(out.dtype).max),
-        )
-        conjugate_products(job, spectra, filters, products, plan.channels)
-        inverse_fft(job, products, plan.shape, Tiles(out, planes_out[piece.times(plan.filters)], plan.step, grid_out))
+    are_enough = pieces >= min(4 * job.threads_for(nanoseconds), group * channels + 1)
+    with job.shared(tiles, nanoseconds if are_enough else 0, group) as piece:
+        spectra, products = (scratch_spectra(job, shape, group * each, out.dtype) for each in (channels, filters))
+        spectral.fft(job, Tiles(x, planes_in[piece.times(channels)], shape, grids[0]), shape, spectra)
+        spectral.conjugate_products(job, spectra, bank, products, channels)
+        spectral.inverse_fft(job, products, shape, Tiles(out, planes_out[piece.times(filters)], step, grids[1]))

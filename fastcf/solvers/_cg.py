@@ -1,37 +1,26 @@
 """Preconditioned conjugate gradients, on several right-hand sides at once.
 
-Vectors are C-contiguous (R, K, cells): R right-hand sides of K channels.
+Vectors are C-contiguous (R, K, cells): R right-hand sides of K channels. In a job they are (R * K, cells).
 """
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    Job,
-    Operand,
-    check_finite,
-    check_values,
-    compiled,
-    finite_result,
-    number,
-    numeric,
-    whole_number,
-)
-from fastcf.solvers._kernels import cg_steps
-from fastcf.spectral import LIMITS, Shape, fft, inverse_fft, scratch_spectra, whole
-
-LinearMap = Callable[[Operand, Operand], None]  # records how (R * K, cells) vectors give others
+from fastcf._runtime import check_finite, number, numeric, whole_number
+from fastcf._runtime.jobs import Data, Job, Operand, compiled
+from fastcf.solvers._kernels.cg_steps import ERROR, ITERATIONS, choose_steps, choose_turns, combine, measure, take_dots
+from fastcf.spectral import Shape, fft, inverse_fft, scratch_spectra, whole
 
 _DEFAULT_MAXITER = 2000
 _MOST_ITERATIONS = 1 << 23  # each has a residual to keep
-_LARGEST_START = 1e25  # relative to b; the transform refuses values that are not much larger
 _CHANNEL_SLACK = 4  # with it, channels of like scales converge when the whole residual does
+_WORST_START = 1e3  # a start with a larger relative residual costs more digits than it can save steps
+_LEAST_PROGRESS = 0.7  # a restart must shrink the residual to this fraction, or rounding has the last word
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -64,16 +53,23 @@ class SolveResult:
         return f"SolveResult({solution}, iterations={self.iterations}{residual}, converged={self.converged})"
 
 
-class System(NamedTuple):
-    """A positive definite matrix. Its diagonal is about ``variances[k] + reg`` in channel k.
+class System(Protocol):
+    """A positive definite matrix, as a tuple of its arrays. The methods record steps of a job."""
 
-    ``record(job, b, *arguments)`` gives two `LinearMap`s: the product with the matrix, and the preconditioner.
-    """
+    def multiply(self, job: Job, x: Operand, out: Operand) -> None: ...
 
-    record: Callable[..., tuple[LinearMap, LinearMap]]
-    arguments: tuple
-    variances: np.ndarray
-    reg: float
+    def precondition(self, job: Job, x: Operand, out: Operand) -> None: ...
+
+
+class _State(NamedTuple):
+    b: Data
+    x: Data
+    r: Data
+    p: Data
+    channel_scales: Data  # (R, K)
+    goal: Data
+    residuals: Data  # at the start, and after each iteration
+    progress: Data
 
 
 class Stopping(NamedTuple):
@@ -99,95 +95,72 @@ def as_start(x0: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndar
     return start
 
 
-def round_trip(
-    job: Job, size: Shape, shape: Shape, operate: Callable[[Operand], None], x: Operand, out: Operand
-) -> None:
-    """A `LinearMap` that pads planes of `size` to `shape`, and lets `operate` change their spectra in place."""
+def round_trip(job: Job, size: Shape, shape: Shape, operate: Callable[..., None], x: Operand, out: Operand) -> None:
+    """Pad flat planes of `size` to `shape`, and let ``operate(job, spectra)`` change their spectra in place."""
     with job.each(1):  # frees the scratch
         spectra = scratch_spectra(job, shape, len(x), x.dtype)
         fft(job, whole(x.view((len(x), *size))), shape, spectra)
-        operate(spectra)
+        operate(job, spectra)
         inverse_fft(job, spectra, shape, whole(out.view((len(x), *size))))
 
 
-def mapped(linear_map: Callable[..., bool], arguments: tuple, name: str, x: np.ndarray) -> np.ndarray:
-    """The result of a compiled `LinearMap` that takes these arguments first."""
-    out = np.empty_like(x)
-    if not linear_map(*arguments, x, out):
-        check_values(name, x, LIMITS[x.dtype.type])
-        out[...] = np.inf
-    return finite_result(out, **{name: x})
-
-
-def conjugate_gradients(system: System, b: np.ndarray, x0: np.ndarray | None, stopping: Stopping) -> SolveResult:
-    """Solve for each row of `b`."""
+def conjugate_gradients(
+    system: System, b: np.ndarray, x0: np.ndarray | None, stopping: Stopping, variances: np.ndarray, reg: float
+) -> SolveResult:
+    """Solve for each row of `b`. The system's diagonal is about ``variances[k] + reg`` in channel k."""
     b, norms = _unit_rows(b)  # so that residuals are relative, and their squares never underflow
     goal = max(stopping.rtol, float(np.finfo(b.dtype).eps) / 8)
     maxiter = min(stopping.maxiter, _MOST_ITERATIONS)
-    residuals = np.empty(2 << max(maxiter, _DEFAULT_MAXITER).bit_length())  # few sizes, so few plans
-    progress = np.array([0, np.inf, np.inf])
-    x = np.zeros_like(b)
+    residuals = np.empty(1 << max(maxiter, _DEFAULT_MAXITER).bit_length())  # few sizes, so few plans
+    x, r, progress = np.zeros_like(b), b.copy(), np.zeros(2)
+    state = _State(b, x, r, np.zeros_like(b), _channel_scales(b, variances, reg), goal, residuals, progress)
     with np.errstate(all="ignore"):  # callers report a result that is not finite
         if x0 is not None:
             np.divide(x0.reshape(b.shape), norms, out=x, where=norms > 0)
-            x[~(np.abs(x).max(axis=(1, 2)) < _LARGEST_START)] = 0
-        state = (x, np.zeros_like(b), _channel_scales(system, b), goal, float(maxiter), residuals, progress)
-        if not _iterate(b, *state, x0 is not None, system.record, *system.arguments):
-            raise np.linalg.LinAlgError("the system is not positive definite (negative curvature); raise reg")
-        iterations, error, _ = progress.tolist()
-        return SolveResult(
-            x * norms, int(iterations), residuals[1 : int(iterations) + 1].copy(), error <= stopping.rtol
-        )
+            is_finite = _iterate(system, state, 0.0)
+            hopeless = ~(is_finite & (_channel_norms(r).max(axis=1) < _WORST_START))
+            x[hopeless], r[hopeless] = 0, b[hopeless]
+        # The recurrence drifts from the true residual, so start again from that for as long as it helps.
+        previous_error = np.inf
+        while True:
+            if not _iterate(system, state, float(maxiter)):
+                raise np.linalg.LinAlgError("the system is not positive definite (negative curvature); raise reg")
+            count, error = int(progress[ITERATIONS]), float(progress[ERROR])
+            if count >= maxiter or not goal < error < _LEAST_PROGRESS * previous_error:
+                return SolveResult(x * norms, count, residuals[1 : count + 1].copy(), error <= stopping.rtol)
+            previous_error = error
 
 
 @compiled
-def _iterate(
-    job: Job, b: Operand, x: Operand, p: Operand, channel_scales: Operand, goal: Operand, maxiter: Operand,
-    residuals: Operand, progress: Operand, has_start: bool, record: Callable[..., Any], *arguments: Any,
-) -> None:  # fmt: skip
-    rows, channels, cells = b.shape
-    b, x, p = (each.view((rows * channels, cells)) for each in (b, x, p))
-    multiply, precondition = record(job, b, *arguments)
-    r, z, q = (job.scratch(b.shape, b.dtype) for _ in range(3))
+def _iterate(job: Job, system: System, state: _State, maxiter: Operand) -> None:
+    """Iterate from x and its residual r, and end with r computed afresh."""
+    rows, channels, cells = state.b.shape
+    b, x, r, p = (each.view((rows * channels, cells)) for each in state[:4])
+    z, q = (job.scratch(b.shape, b.dtype) for _ in range(2))
     errors, rho = (job.scratch((rows,), np.float64) for _ in range(2))
-    row_dots, row_coefficients = (job.scratch((rows, channels), np.float64) for _ in range(2))
-    dots, coefficients = (each.view((len(b),)) for each in (row_dots, row_coefficients))
-    ones = job.operand(np.ones(len(b)))
-    measure = partial(
-        job.call, cg_steps.measure, row_dots, channel_scales, errors, goal, rho, maxiter, residuals, progress
-    )
+    dots, coefficients = (job.scratch((rows, channels), np.float64) for _ in range(2))
+    scalars = (dots, errors, state.goal, rho, state.progress)
 
-    def combine(out: Operand, x: Operand, y: Operand, weights: Operand, sign: float) -> None:
-        with job.shared(b) as planes:
-            job.call(cg_steps.combine, out[planes], x[planes], y[planes], weights[planes], sign)
+    def measure_residuals(is_fresh: bool) -> None:
+        take_dots(job, r, r, dots)
+        job.call(measure, *scalars, state.channel_scales, state.residuals, maxiter, is_fresh)
 
-    def take_dots(x: Operand, y: Operand) -> None:
-        with job.shared(b) as planes:
-            job.call(cg_steps.plane_dots, x[planes], y[planes], dots[planes])
-
-    if has_start:
-        multiply(x, q)
-    combine(r, b, q if has_start else x, ones, -1.0)
-    if has_start:
-        job.call(cg_steps.drop_hopeless_starts, x, r, b, channels)
-    # The recurrence drifts from the true residual, so start again from that for as long as it helps.
-    with job.repeat():
-        take_dots(r, r)
-        measure(1)
+    with job.each(1):  # `measure` stops this block if there is nothing to do
+        measure_residuals(True)
         with job.repeat():
-            precondition(r, z)
-            take_dots(r, z)
-            job.call(cg_steps.choose_turns, row_dots, errors, goal, rho, row_coefficients)
-            combine(p, z, p, coefficients, 1.0)
-            multiply(p, q)
-            take_dots(p, q)
-            job.call(cg_steps.choose_steps, row_dots, errors, goal, rho, row_coefficients)
-            combine(x, x, p, coefficients, 1.0)
-            combine(r, r, q, coefficients, -1.0)
-            take_dots(r, r)
-            measure(0)
-        multiply(x, q)
-        combine(r, b, q, ones, -1.0)
+            system.precondition(job, r, z)
+            take_dots(job, r, z, dots)
+            job.call(choose_turns, *scalars, coefficients)
+            combine(job, p, z, 1.0, p, coefficients)
+            system.multiply(job, p, q)
+            take_dots(job, p, q, dots)
+            job.call(choose_steps, *scalars, coefficients)
+            combine(job, x, x, 1.0, p, coefficients)
+            combine(job, r, r, -1.0, q, coefficients)
+            measure_residuals(False)
+    system.multiply(job, x, q)
+    combine(job, r, b, -1.0, q)
+    measure_residuals(True)
 
 
 def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: int) -> None:
@@ -198,10 +171,8 @@ def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: i
     else:
         advice = f"{result.x.dtype} can do no better; raise rtol or reg"
     residual = f", at a residual of {result.residuals[-1]:.2g}" if result.iterations else ""
-    message = "the solve had not converged"
-    warnings.warn(
-        f"{message} after {result.iterations} iterations{residual}; {advice}", ConvergenceWarning, stacklevel + 1
-    )
+    message = f"the solve had not converged after {result.iterations} iterations{residual}; {advice}"
+    warnings.warn(message, ConvergenceWarning, stacklevel + 1)
 
 
 def _channel_norms(rows: np.ndarray) -> np.ndarray:
@@ -218,14 +189,14 @@ def _unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return unit, peaks * norms
 
 
-def _channel_scales(system: System, b: np.ndarray) -> np.ndarray:
+def _channel_scales(b: np.ndarray, variances: np.ndarray, reg: float) -> np.ndarray:
     """What each channel's residual is measured against, so that a strong channel cannot hide a faint one.
 
     It is the channel's part of `b`, or what the other channels' solutions feed into it if that is more.
     """
     norms = _channel_norms(b)
     tiny = np.finfo(np.float64).tiny
-    deviations = np.sqrt(np.abs(system.variances))
-    whitened_solution = norms * deviations / np.maximum(deviations**2 + system.reg, tiny)
+    deviations = np.sqrt(np.abs(variances))
+    whitened_solution = norms * deviations / np.maximum(deviations**2 + reg, tiny)
     coupling = deviations * whitened_solution.max(axis=1, keepdims=True)
     return _CHANNEL_SLACK * np.maximum(np.maximum(norms, coupling), tiny)

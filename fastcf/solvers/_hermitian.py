@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
-    Job,
-    Operand,
     aligned,
     cached_property,
     ceil_div,
     check_finite,
     check_memory,
-    compiled,
     finite_result,
     frozen,
     number,
     numeric,
     precision,
-    round_up,
 )
+from fastcf._runtime.jobs import Data, Job, compiled
 from fastcf.solvers._kernels.blocks import ENTRY, triangle_size
 from fastcf.solvers._kernels.cholesky import check_pivots
 from fastcf.solvers._kernels.systems import factor_systems, substitute_systems
@@ -107,7 +106,7 @@ class HermitianFactors:
         factors = self._factors if real is np.float32 else self._float64_factors
         rhs = _as_reals(b, factors.dtype.type)
         x = np.empty_like(rhs)
-        _substitute(factors, rhs, x)
+        _factor_and_solve(self._a.shape, None, factors, (rhs, x))
         with np.errstate(over="ignore"):
             return _as_result(x.astype(real, copy=False), self._a, b)
 
@@ -153,12 +152,10 @@ def _check_definite(a: np.ndarray, ratios: np.ndarray) -> None:
 
 def _factor(a: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarray]:
     """The factors, and each system's smallest pivot ratio."""
-    blocks = ceil_div(len(a), BLOCK)
-    planes = triangle_size(a.shape[1])
-    check_memory("the factors", 16 * BLOCK * blocks * planes)
-    factors = aligned((blocks, planes, 2, BLOCK), real)
-    ratios: np.ndarray = np.empty(blocks * BLOCK, real)
-    _factor_all(_as_reals(a, real), reg, factors, ratios)
+    shape = (ceil_div(len(a), BLOCK), triangle_size(a.shape[1]), 2, BLOCK)
+    check_memory("the factors", 8 * math.prod(shape))
+    factors, ratios = aligned(shape, real), aligned((shape[0] * BLOCK,), real)
+    _factor_and_solve(a.shape, (_as_reals(a, real), reg, ratios), factors, None)
     return factors, ratios[: len(a)]
 
 
@@ -166,38 +163,23 @@ def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type) -> tuple[np.nda
     """The solutions as `_as_reals` lays them out, and each system's smallest pivot ratio."""
     rhs = _as_reals(b, real)
     x = np.empty_like(rhs)
-    ratios: np.ndarray = np.empty(round_up(len(a), BLOCK), real)
-    _solve_all(_as_reals(a, real), reg, rhs, x, ratios)
+    ratios: np.ndarray = np.empty(len(a) + BLOCK, real)
+    _factor_and_solve(a.shape, (_as_reals(a, real), reg, ratios), None, (rhs, x))
     return x, ratios[: len(a)]
 
 
-def _factor_time(a: Operand) -> float:
-    return a.size * (0.15 + 0.006 * a.shape[1])
-
-
 @compiled
-def _factor_all(job: Job, a: Operand, reg: Operand, factors: Operand, ratios: Operand) -> None:
-    job.expect(_factor_time(a))
-    with job.shared(factors) as blocks:
+def _factor_and_solve(job: Job, shape: tuple[int, ...], to_factor: Data, kept: Data, to_solve: Data) -> None:
+    """Either step may be None. Factors that are not `kept` never leave the cache."""
+    count, channels, _ = shape
+    dtype = (to_factor or to_solve)[0].dtype
+    step = ceil_div(_CACHED_BYTES, triangle_size(channels) * ENTRY * dtype.itemsize)
+    with job.shared(ceil_div(count, BLOCK), 0.3 * count * channels**2, step) as blocks:
         systems = blocks.times(BLOCK)
-        job.call(factor_systems, a[systems], reg, np.ones(a.shape[1]), factors[blocks], ratios[systems])
-
-
-@compiled
-def _substitute(job: Job, factors: Operand, b: Operand, x: Operand) -> None:
-    job.expect(0.15 * b.size * b.shape[1])
-    with job.shared(factors) as blocks:
-        work = job.scratch((1, b.shape[1], 2, BLOCK), b.dtype)
-        job.call(substitute_systems, factors[blocks], b[blocks.times(BLOCK)], work, x[blocks.times(BLOCK)])
-
-
-@compiled
-def _solve_all(job: Job, a: Operand, reg: Operand, b: Operand, x: Operand, ratios: Operand) -> None:
-    job.expect(_factor_time(a) + 0.05 * b.size * b.shape[1])
-    channels = a.shape[1]
-    step = ceil_div(_CACHED_BYTES, triangle_size(channels) * ENTRY * a.itemsize)
-    with job.shared(len(ratios) // BLOCK, step) as blocks:
-        factors = job.scratch((step, triangle_size(channels), 2, BLOCK), a.dtype)
-        systems = blocks.times(BLOCK)
-        job.call(factor_systems, a[systems], reg, np.ones(channels), factors, ratios[systems])
-        job.call(substitute_systems, factors, b[systems], job.scratch((1, channels, 2, BLOCK), a.dtype), x[systems])
+        factors = kept[blocks] if kept else job.scratch((step, triangle_size(channels), 2, BLOCK), dtype)
+        if to_factor:
+            a, reg, ratios = to_factor
+            job.call(factor_systems, a[systems], reg, np.ones(channels), factors, ratios[systems])
+        if to_solve:
+            b, x = to_solve
+            job.call(substitute_systems, factors, b[systems], job.scratch((1, channels, 2, BLOCK), dtype), x[systems])

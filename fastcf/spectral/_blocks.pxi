@@ -1,23 +1,24 @@
 # Between the complex transform Z of a plane and the blocks of its spectrum. `_layout.py` says what they hold.
+# The kernels take (z, twiddles, kept, spectra). Those that lead back are scaled so that the passes give the planes.
 #
 # If Z is of pairs of columns, E + iO, then E = (Z[f] + conj Z[-f]) / 2 and O = (Z[f] - conj Z[-f]) / 2i, and two
 # frequencies of the plane are E + tO and E - tO, for the twiddle factor t of f's column.
+
+cdef enum:
+    BLOCK = 16  # as in _layout.py
+    BLOCKS_AHEAD = 16  # that are fetched; a plane's blocks lie too far apart for the CPU to foresee them
 
 
 cdef struct Half:  # of Z, with offsets in floats
     index count  # of floats that are kept
     index width, pitch
     index rows  # after which the row of -f wraps round; none in a single row
-    index mirror  # -f lies at this offset less that of f, once `wrap_round` has run
+    index mirror  # the vector that ends with -f starts at this offset less that of f, once `wrap_round` has run
 
 
-cdef inline Half half_of(const View* z, const View* kept) noexcept nogil:
-    cdef Half half
-    half.count = kept.shape[0] * z.itemsize // 4
-    half.width, half.pitch = floats_in(z, 2), z.strides[1] // 4
-    half.rows = z.shape[1] if z.shape[1] > 1 else 0
-    half.mirror = half.rows * half.pitch + half.width
-    return half
+cdef inline Half half_of(const View* z, index kept) noexcept nogil:
+    cdef index rows = z.shape[1] if z.shape[1] > 1 else 0, size = z.itemsize // 4, pitch = z.strides[1] // 4
+    return Half(kept * size, z.shape[2] * size, pitch, rows, rows * pitch + (z.shape[2] + 1) * size - LANES)
 
 
 cdef inline vec permuted(vec values, int keep, int flip, real like) noexcept nogil:
@@ -29,45 +30,39 @@ cdef inline vec permuted(vec values, int keep, int flip, real like) noexcept nog
     return shuffle(values, (<ivec*> source)[0])
 
 
-cdef inline vec reversed_complex(vec values, real like) noexcept nogil:
-    return permuted(values, -1, -2, like)
-
-
-cdef inline vec zipped(vec a, vec b, int half, real like) noexcept nogil:
-    """Half 0 or 1 of the items a[0], b[0], a[1], b[1] and so on."""
-    cdef int32_t source[LANES]
-    cdef int lane, item, size = sizeof(real) // 4
+cdef inline void store_zipped(float* to, vec a, vec b, real like) noexcept nogil:
+    """Two vectors of the items a[0], b[0], a[1], b[1] and so on."""
+    cdef int32_t source[2 * LANES]
+    cdef int lane, size = sizeof(real) // 4
     for lane in range(LANES):
-        item = (half * LANES + lane) // size
-        source[lane] = item % 2 * LANES + item // 2 * size + lane % size
-    return pick(a, b, (<ivec*> source)[0])
+        source[lane] = lane // size % 2 * LANES + lane // size // 2 * size + lane % size
+        source[LANES + lane] = source[lane] + LANES // 2
+    store(to, pick(a, b, (<ivec*> source)[0]))
+    store(to + LANES, pick(a, b, (<ivec*> source)[1]))
 
 
-cdef inline vec unzipped(vec low, vec high, int parity, real like) noexcept nogil:
-    """The even or the odd items of `low` followed by `high`."""
+cdef inline vec load_unzipped(const float* at, int parity, real like) noexcept nogil:
+    """The even or the odd items of two vectors."""
     cdef int32_t source[LANES]
     cdef int lane, size = sizeof(real) // 4
     for lane in range(LANES):
         source[lane] = (lane // size * 2 + parity) * size + lane % size
-    return pick(low, high, (<ivec*> source)[0])
+    return pick(load(at), load(at + LANES), (<ivec*> source)[0])
 
 
-cdef inline float* lanes_at(const View* spectra, index v, real like) noexcept nogil:
-    """Where the real parts of the first plane's vector `v` lie."""
-    cdef index vectors_a_block = BLOCK * sizeof(real) // sizeof(vec)
-    return row_at(spectra, v // vectors_a_block, 0) + v % vectors_a_block * LANES
+cdef inline float* entry_at(const View* spectra, index v, index p, index ahead, real like) noexcept nogil:
+    """Where the real parts of vector `v` of plane `p` lie. The imaginary parts are a block further."""
+    cdef size_t vectors_a_block = BLOCK * sizeof(real) // sizeof(vec)
+    cdef float* entry = row_at(spectra, v // vectors_a_block, p) + v % vectors_a_block * LANES
+    prefetch(<char*> entry + ahead * spectra.strides[0])
+    prefetch(<char*> entry + ahead * spectra.strides[0] + BLOCK * sizeof(real))
+    return entry
 
 
 cdef inline void put(float* entry, vec real_parts, vec imag_parts, index room, real spare) noexcept nogil:
     """Lanes past the last frequency get `spare`."""
-    if room < LANES:
-        real_parts = if_greater(splat(room), lane_numbers(), real_parts, filled(spare))
-    store(entry, real_parts)
+    store(entry, real_parts if room >= LANES else if_greater(splat(room), lane_numbers(), real_parts, filled(spare)))
     store(entry + BLOCK * sizeof(real) // 4, first_lanes(imag_parts, room))
-
-
-cdef inline void copy_complex(const float* source, float* target, real like) noexcept nogil:
-    memcpy(target, source, 2 * sizeof(real))
 
 
 cdef inline void wrap_round(float* z, Half half, real like) noexcept nogil:
@@ -75,178 +70,123 @@ cdef inline void wrap_round(float* z, Half half, real like) noexcept nogil:
     cdef index v, y
     for v in range(vectors(half.width) if half.rows else 0):
         store(z + half.rows * half.pitch + v * LANES, load(z + v * LANES))
-    copy_complex(z, z + half.mirror, like)
-    for y in range(half.rows - 1, (half.rows - 1) // 2 if half.rows else -1, -1):
-        copy_complex(z + y * half.pitch, z + y * half.pitch + half.width, like)
+    for y in range(half.rows, (half.rows + 1) // 2 - 1, -1):
+        memcpy(z + y * half.pitch + half.width, z + (y * half.pitch if y < half.rows else 0), 2 * sizeof(real))
 
 
-cdef inline void split_planes(View z, View twiddles, Half half, View spectra, real one) noexcept nogil:
+cdef int split(View* operands, real* precision) noexcept nogil:
+    cdef View z = operands[0], twiddles = operands[1], spectra = operands[3]
+    cdef Half half = half_of(&z, operands[2].shape[0])
     cdef index at = 0, column = 0, p, v
+    cdef real one = 1
     cdef const float* plane
-    cdef float* entry
     cdef vec cosines, sines, direct, mirrored, sums, differences, odd_real, odd_imag, real_parts, imag_parts
     for p in range(spectra.shape[1]):
         wrap_round(row_at(&z, p, 0), half, one)
     for v in range(spectra.shape[0] * BLOCK * sizeof(real) // sizeof(vec)):
         cosines, sines = load(row_at(&twiddles, 0, 0) + column), load(row_at(&twiddles, 1, 0) + column)
-        entry = lanes_at(&spectra, v, one)
         for p in range(spectra.shape[1]):
             plane = row_at(&z, p, 0)
-            direct = load(plane + at)
-            mirrored = reversed_complex(load(plane + half.mirror - at - LANES + sizeof(real) // 2), one)
+            direct, mirrored = load(plane + at), permuted(load(plane + half.mirror - at), -1, -2, one)
             sums, differences = add_scaled(direct, mirrored, one), add_scaled(direct, mirrored, -one)
             odd_real, odd_imag = permuted(sums, -2, 1, one), permuted(differences, -2, 0, one)  # 2 Re O, -2 Im O
             real_parts = add_product(scaled(permuted(sums, -2, 0, one), one / 2), cosines, odd_real, one)
             imag_parts = add_product(scaled(permuted(differences, -2, 1, one), one / 2), sines, odd_real, one)
             put(
-                entry, add_product(real_parts, sines, odd_imag, one), add_product(imag_parts, cosines, odd_imag, -one),
+                entry_at(&spectra, v, p, BLOCKS_AHEAD, one),
+                add_product(real_parts, sines, odd_imag, one), add_product(imag_parts, cosines, odd_imag, -one),
                 half.count - v * LANES, (<const real*> plane)[0] + (<const real*> plane)[1],
             )
-            entry += spectra.strides[1] // 4
         if (v + 1) * LANES < half.count:
-            at += LANES
-            column += LANES
+            at, column = at + LANES, column + LANES
             while column >= half.width:
-                column -= half.width
-                at += half.pitch - half.width
+                at, column = at + half.pitch - half.width, column - half.width
+    return GO_ON
 
 
-cdef inline void join_planes(View z, View twiddles, Half half, View spectra, real one) noexcept nogil:
-    cdef index last = vectors(half.count) - 1, column = last * LANES % half.width, p, step, v, y
+cdef int join(View* operands, real* precision) noexcept nogil:
+    cdef View z = operands[0], twiddles = operands[1], spectra = operands[3]
+    cdef Half half = half_of(&z, operands[2].shape[0])
+    cdef index last = vectors(half.count) - 1, column = last * LANES % half.width, p, v, y
     cdef index at = last * LANES // half.width * half.pitch + column
-    cdef real weight = one / (z.shape[1] * z.shape[2])
+    cdef real one = 1, weight = one / (z.shape[1] * z.shape[2])
     cdef const float* entry
-    cdef float* plane
-    cdef vec cosines, sines, real_parts, imag_parts, even_real, even_imag, turned_real, turned_imag, sums, differences
-    for step in range(last + 1):
-        v = last - step  # the spare lanes of the last vector land on values that the others then repair
+    cdef vec cosines, sines, real_parts, imag_parts, real_swapped, imag_swapped, odd_real, odd_imag, sums, differences
+    for v in range(last, -1, -1):  # the spare lanes of the last vector land on values that the others then repair
         cosines = scaled(load(row_at(&twiddles, 0, 0) + column), weight)
         sines = scaled(load(row_at(&twiddles, 1, 0) + column), weight)
-        entry = lanes_at(&spectra, v, one)
-        for p in range(z.shape[0]):
-            real_parts = imag_parts = splat(0)
-            if p < spectra.shape[1]:
-                real_parts, imag_parts = load(entry), load(entry + BLOCK * sizeof(real) // 4)
-            even_real = add_scaled(real_parts, permuted(real_parts, -1, 1, one), one)
-            even_imag = add_scaled(imag_parts, permuted(imag_parts, -1, 1, one), one)
-            turned_real = add_scaled(real_parts, permuted(real_parts, -1, 1, one), -one)
-            turned_imag = add_scaled(imag_parts, permuted(imag_parts, -1, 1, one), -one)
-            sums = add_product(add_product(splat(0), cosines, turned_real, one), sines, turned_imag, one)
-            differences = add_product(add_product(splat(0), sines, turned_real, one), cosines, turned_imag, -one)
-            sums = alternate(scaled(even_real, weight / 2), sums, one)
-            differences = alternate(differences, scaled(even_imag, weight / 2), one)
-            plane = row_at(&z, p, 0)
-            store(
-                plane + half.mirror - at - LANES + sizeof(real) // 2,
-                reversed_complex(add_scaled(sums, differences, -one), one),
-            )
-            store_within(plane + at, add_scaled(sums, differences, one), half.count - v * LANES)
-            entry += spectra.strides[1] // 4
-        at -= LANES
-        column -= LANES
+        for p in range(spectra.shape[1]):
+            entry = entry_at(&spectra, v, p, -BLOCKS_AHEAD, one)
+            real_parts, imag_parts = load(entry), load(entry + BLOCK * sizeof(real) // 4)
+            real_swapped, imag_swapped = permuted(real_parts, -1, 1, one), permuted(imag_parts, -1, 1, one)
+            odd_real, odd_imag = add_scaled(real_parts, real_swapped, -one), add_scaled(imag_parts, imag_swapped, -one)
+            sums = add_product(add_product(splat(0), cosines, odd_real, one), sines, odd_imag, one)
+            differences = add_product(add_product(splat(0), sines, odd_real, one), cosines, odd_imag, -one)
+            sums = alternate(scaled(add_scaled(real_parts, real_swapped, one), weight / 2), sums, one)
+            differences = alternate(differences, scaled(add_scaled(imag_parts, imag_swapped, one), weight / 2), one)
+            store(row_at(&z, p, 0) + half.mirror - at, permuted(add_scaled(sums, differences, -one), -1, -2, one))
+            store_within(row_at(&z, p, 0) + at, add_scaled(sums, differences, one), half.count - v * LANES)
+        at, column = at - LANES, column - LANES
         while column < 0:
-            column += half.width
-            at -= half.pitch - half.width
-    for p in range(z.shape[0]):
+            at, column = at - half.pitch + half.width, column + half.width
+    for p in range(spectra.shape[1]):
         for y in range((half.rows + 1) // 2, half.rows):
-            copy_complex(row_at(&z, p, y) + half.width, row_at(&z, p, y), one)
+            memcpy(row_at(&z, p, y), row_at(&z, p, y) + half.width, 2 * sizeof(real))
+    return GO_ON
 
 
-cdef inline void unzip_planes(View z, Half half, View spectra, real like) noexcept nogil:
-    cdef index p, v
-    cdef const float* plane
-    cdef vec low, high
+cdef int unzip(View* operands, real* precision) noexcept nogil:
+    """If columns are not paired, Z is the spectrum itself."""
+    cdef View z = operands[0], spectra = operands[3]
+    cdef index count = operands[2].shape[0] * sizeof(real) // 4, p, v
+    cdef const float* values
     for v in range(spectra.shape[0] * BLOCK * sizeof(real) // sizeof(vec)):
         for p in range(spectra.shape[1]):
-            plane = row_at(&z, p, 0)
-            low, high = load(plane + 2 * v * LANES), load(plane + 2 * v * LANES + LANES)
+            values = row_at(&z, p, 0) + 2 * v * LANES
             put(
-                lanes_at(&spectra, v, like) + p * spectra.strides[1] // 4, unzipped(low, high, 0, like),
-                unzipped(low, high, 1, like), half.count // 2 - v * LANES, (<const real*> plane)[0],
+                entry_at(&spectra, v, p, BLOCKS_AHEAD, <real> 1), load_unzipped(values, 0, <real> 1),
+                load_unzipped(values, 1, <real> 1), count - v * LANES, (<const real*> row_at(&z, p, 0))[0],
             )
+    return GO_ON
 
 
-cdef inline void zip_planes(View z, Half half, View spectra, real one) noexcept nogil:
+cdef int zip_doubled(View* operands, real* precision) noexcept nogil:
     """Only the real part of the inverse is wanted, so a frequency counts twice in place of its missing negative."""
-    cdef index filled_vectors, p, v, x
-    cdef real weight = 2 * one / (z.shape[1] * z.shape[2])
+    cdef View z = operands[0], spectra = operands[3]
+    cdef Half half = half_of(&z, operands[2].shape[0])
+    cdef index count = half.count // 2, p, v, x
+    cdef real weight = <real> 2 / (z.shape[1] * z.shape[2])
     cdef const float* entry
-    cdef float* plane
     cdef vec real_parts, imag_parts
-    for p in range(z.shape[0]):
-        plane = row_at(&z, p, 0)
-        filled_vectors = vectors(half.count // 2) if p < spectra.shape[1] else 0
-        for v in range(filled_vectors):
-            entry = lanes_at(&spectra, v, one) + p * spectra.strides[1] // 4
-            real_parts = first_lanes(scaled(load(entry), weight), half.count // 2 - v * LANES)
-            imag_parts = first_lanes(scaled(load(entry + BLOCK * sizeof(real) // 4), weight), half.count // 2 - v * LANES)
-            store(plane + 2 * v * LANES, zipped(real_parts, imag_parts, 0, one))
-            store(plane + 2 * v * LANES + LANES, zipped(real_parts, imag_parts, 1, one))
-        clear(plane, 2 * filled_vectors * LANES, z.shape[1] * half.pitch)
+    for p in range(spectra.shape[1]):
+        for v in range(vectors(count)):
+            entry = entry_at(&spectra, v, p, BLOCKS_AHEAD, weight)
+            real_parts = first_lanes(scaled(load(entry), weight), count - v * LANES)
+            imag_parts = first_lanes(scaled(load(entry + BLOCK * sizeof(real) // 4), weight), count - v * LANES)
+            store_zipped(row_at(&z, p, 0) + 2 * v * LANES, real_parts, imag_parts, weight)
+        clear(row_at(&z, p, 0), 2 * vectors(count) * LANES, z.shape[1] * half.pitch)
         for x in range(2 * z.shape[2] if half.rows else 0):
-            (<real*> plane)[x] /= 2
+            (<real*> row_at(&z, p, 0))[x] /= 2
         if half.rows % 2 == 0:
             (<real*> row_at(&z, p, half.rows // 2))[0] /= 2
-
-
-cdef int to_blocks(View* operands) noexcept nogil:
-    """(z, twiddles, kept, spectra). There are no twiddles if the columns were not paired."""
-    cdef View z = operands[0], twiddles = operands[1], spectra = operands[3]
-    cdef Half half = half_of(&z, &operands[2])
-    if not twiddles.shape[0] and z.itemsize == 8:
-        unzip_planes(z, half, spectra, <float> 1)
-    elif not twiddles.shape[0]:
-        unzip_planes(z, half, spectra, <double> 1)
-    elif z.itemsize == 8:
-        split_planes(z, twiddles, half, spectra, <float> 1)
-    else:
-        split_planes(z, twiddles, half, spectra, <double> 1)
     return GO_ON
 
 
-cdef int from_blocks(View* operands) noexcept nogil:
-    """The inverse of `to_blocks`, scaled so that the inverse passes give the planes."""
-    cdef View z = operands[0], twiddles = operands[1], spectra = operands[3]
-    cdef Half half = half_of(&z, &operands[2])
-    if not twiddles.shape[0] and z.itemsize == 8:
-        zip_planes(z, half, spectra, <float> 1)
-    elif not twiddles.shape[0]:
-        zip_planes(z, half, spectra, <double> 1)
-    elif z.itemsize == 8:
-        join_planes(z, twiddles, half, spectra, <float> 1)
-    else:
-        join_planes(z, twiddles, half, spectra, <double> 1)
-    return GO_ON
-
-
-cdef inline void convert_rows(View reals, View z, bint is_widened, real like) noexcept nogil:
+cdef int to_complex(View* operands, real* precision) noexcept nogil:
+    cdef View reals = operands[0], z = operands[1]
     cdef index p, y, v
-    cdef float* row
-    cdef float* pairs
     for p in range(reals.shape[0]):
         for y in range(reals.shape[1]):
-            row, pairs = row_at(&reals, p, y), row_at(&z, p, y)
             for v in range(vectors(floats_in(&reals, 2))):
-                if is_widened:
-                    store(pairs + 2 * v * LANES, zipped(load(row + v * LANES), splat(0), 0, like))
-                    store(pairs + 2 * v * LANES + LANES, zipped(load(row + v * LANES), splat(0), 1, like))
-                else:
-                    store(row + v * LANES, unzipped(load(pairs + 2 * v * LANES), load(pairs + 2 * v * LANES + LANES), 0, like))
-
-
-cdef int to_complex(View* operands) noexcept nogil:
-    """(reals, z)"""
-    if operands.itemsize == 4:
-        convert_rows(operands[0], operands[1], True, <float> 1)
-    else:
-        convert_rows(operands[0], operands[1], True, <double> 1)
+                store_zipped(row_at(&z, p, y) + 2 * v * LANES, load(row_at(&reals, p, y) + v * LANES), splat(0), <real> 1)
     return GO_ON
 
 
-cdef int to_real(View* operands) noexcept nogil:
-    """(reals, z)"""
-    if operands.itemsize == 4:
-        convert_rows(operands[0], operands[1], False, <float> 1)
-    else:
-        convert_rows(operands[0], operands[1], False, <double> 1)
+cdef int to_real(View* operands, real* precision) noexcept nogil:
+    cdef View reals = operands[0], z = operands[1]
+    cdef index p, y, v
+    for p in range(reals.shape[0]):
+        for y in range(reals.shape[1]):
+            for v in range(vectors(floats_in(&reals, 2))):
+                store(row_at(&reals, p, y) + v * LANES, load_unzipped(row_at(&z, p, y) + 2 * v * LANES, 0, <real> 1))
     return GO_ON

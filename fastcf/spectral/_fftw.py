@@ -6,11 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from fastcf._dependencies import require
-from fastcf._runtime import Job, Operand, aligned, forget_plans, hold_across_forks, number, planner
-from fastcf.spectral._dispatch import steps
+from fastcf._runtime import SimdModule, aligned, hold_across_forks, number
+from fastcf._runtime.jobs import Job, Operand, forget_plans, planner
 
 _Layout = tuple[tuple[int, ...], tuple[int, ...]]  # a shape and its strides
 
+steps = SimdModule("fastcf.spectral._steps")
 # pyFFTW takes a lock of its own to make or destroy a plan, and a child forked meanwhile would wait for it for ever.
 planner_lock = hold_across_forks(threading.RLock())
 _planning_seconds = 0.0
@@ -44,9 +45,9 @@ def _array_to_plan_on(shape: tuple[int, ...], strides: tuple[int, ...], dtype: n
 
 
 def execute(job: Job, source: Operand, target: Operand, inverse: bool) -> None:
-    """Transform the last axis, without normalising. Both are complex, and start where their scratch does."""
+    """Transform the last axis, without normalising. Both are complex scratch, aligned to 32 bytes."""
     plan = _plan((source.shape, source.strides), (target.shape, target.strides), source.dtype, inverse)
-    job.call(steps.KERNELS["execute"], plan.executable, source, target, keep=plan)
+    job.call(steps.kernel("execute", source.dtype), plan.executable, source, target, keep=plan)
 
 
 def set_fft_planning(seconds: float) -> None:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, aligned, ceil_div, check_memory
+from fastcf._runtime import aligned, ceil_div, check_memory
+from fastcf._runtime.jobs import Job, Operand
 
 BLOCK = 16
 Shape = tuple[int, int]
@@ -26,12 +27,17 @@ class Packing(NamedTuple):
 
     rows: int
     columns: int
-    is_paired: bool
+    width: int  # real columns in a complex one
 
     @classmethod
     def of(cls, shape: Shape) -> "Packing":
         rows, columns = shape[::-1] if shape[1] == 1 else shape
-        return cls(rows, columns, False) if columns % 2 else cls(rows, columns // 2, True)
+        return cls(rows, columns, 1) if columns % 2 else cls(rows, columns // 2, 2)
+
+    @property
+    def needed_rows(self) -> int:
+        """Of the complex transform. Without pairs, the others follow by symmetry."""
+        return self.rows if self.width == 2 else self.rows // 2 + 1
 
     @property
     def kept(self) -> int:
@@ -42,19 +48,14 @@ class Packing(NamedTuple):
 
 @lru_cache(1024)
 def frequency_count(shape: Shape) -> int:
-    packing = Packing.of(shape)
-    return packing.kept * (2 if packing.is_paired else 1)
-
-
-def spectra_shape(shape: Shape, planes: int) -> tuple[int, ...]:
-    return ceil_div(frequency_count(shape), BLOCK), planes, 2, BLOCK
+    return Packing.of(shape).kept * Packing.of(shape).width
 
 
 @lru_cache(1024)
 def _checked_shape(shape: Shape, planes: int, dtype: Any) -> tuple[int, ...]:
     size = 2 * planes * frequency_count(shape) * np.dtype(dtype).itemsize
     check_memory(f"the spectra of {planes:,} planes of {shape}", size)
-    return spectra_shape(shape, planes)
+    return ceil_div(frequency_count(shape), BLOCK), planes, 2, BLOCK
 
 
 def new_spectra(shape: Shape, planes: int, dtype: Any) -> Spectra:
@@ -64,51 +65,3 @@ def new_spectra(shape: Shape, planes: int, dtype: Any) -> Spectra:
 def scratch_spectra(job: Job, shape: Shape, planes: int, dtype: Any) -> Operand:
     # An odd number of planes keeps one plane's blocks from falling into a single cache set.
     return job.scratch(_checked_shape(shape, planes | 1, dtype), dtype)[:, :planes]
-
-
-def to_complex(spectra: Spectra, lanes: np.ndarray) -> np.ndarray:
-    """The (lanes, planes) complex values in these lanes, counted through all blocks."""
-    parts = spectra[lanes // BLOCK, :, :, lanes % BLOCK]
-    return np.ascontiguousarray(parts, np.float64).view(np.complex128)[..., 0]
-
-
-def put_complex(spectra: Spectra, lanes: np.ndarray, values: np.ndarray) -> None:
-    """The inverse of `to_complex`."""
-    spectra[lanes // BLOCK, :, :, lanes % BLOCK] = np.stack([values.real, values.imag], axis=-1)
-
-
-def to_half_fft2(spectra: Spectra, shape: Shape) -> np.ndarray:
-    """The first ``H // 2 + 1`` rows of each plane's `numpy.fft.fft2`."""
-    held = _fft2_indices(shape)
-    values = _reindexed(to_complex(spectra, np.arange(len(held))).T, held, _half_indices(shape), shape)
-    return values.reshape(len(values), -1, shape[1])
-
-
-def from_half_fft2(planes: np.ndarray, shape: Shape) -> Spectra:
-    """The inverse of `to_half_fft2`, in float64."""
-    spectra = new_spectra(shape, len(planes), np.float64)
-    values = _reindexed(planes.reshape(len(planes), -1), _half_indices(shape), _fft2_indices(shape), shape)
-    put_complex(spectra, np.arange(values.shape[1]), values.T)
-    return spectra
-
-
-def _half_indices(shape: Shape) -> np.ndarray:
-    return np.arange((shape[0] // 2 + 1) * shape[1])
-
-
-def _fft2_indices(shape: Shape) -> np.ndarray:
-    """The flat index in the full transform of each lane's frequency."""
-    packing = Packing.of(shape)
-    indices = np.arange(packing.kept)
-    if packing.is_paired:  # the two frequencies lie half a row apart
-        indices = ((indices + indices // packing.columns * packing.columns)[:, None] + [0, packing.columns]).ravel()
-    return np.pad(indices, (0, -len(indices) % BLOCK))
-
-
-def _reindexed(values: np.ndarray, given: np.ndarray, wanted: np.ndarray, shape: Shape) -> np.ndarray:
-    """Columns of `values` for the `wanted` frequencies. One that is not given is its negative's conjugate."""
-    position = np.full(shape[0] * shape[1], -1)
-    position[given] = np.arange(len(given))
-    rows, columns = np.divmod(wanted, shape[1])
-    negated = -rows % shape[0] * shape[1] + -columns % shape[1]
-    return np.where(position[wanted] >= 0, values[:, position[wanted]], values[:, position[negated]].conj())

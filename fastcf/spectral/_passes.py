@@ -8,16 +8,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, aligned, ceil_div, planner, round_up
-from fastcf.spectral._dispatch import steps
-from fastcf.spectral._fftw import execute
+from fastcf._runtime import aligned, ceil_div, round_up
+from fastcf._runtime.jobs import Job, Operand, planner
+from fastcf.spectral._fftw import execute, steps
 
 BATCH = 4  # columns that a pass takes at once; it may write that many rows
 # Nanoseconds a complex float32 in FFTW's straight-line code. The even lengths store whole vectors.
 # That for 128 runs at a third of its speed in some processes, probably by outgrowing a CPU cache.
 _CODELETS = {1: 0.0, 2: 0.12, 4: 0.12, 6: 0.15, 8: 0.16, 10: 0.2, 12: 0.19, 14: 0.24, 16: 0.2, 20: 0.23, 32: 0.25}
 _CODELETS |= {64: 0.3, 3: 0.25, 5: 0.28, 7: 0.33, 9: 0.39, 11: 0.45, 13: 0.5, 15: 0.43, 25: 0.51}
-_RADICES = (2, 3, 4, 5, 6, 8)
+_RADICES = {2: 5, 3: 7, 4: 7, 5: 11, 6: 9, 8: 12}  # and the vector steps that joining their parts takes a result
+_STRIP_BYTES = 12 << 10
 _MATRIX = 0  # in place of a radix
 _VECTOR_STEP = 0.14  # nanoseconds for one multiply-add of whole registers
 
@@ -34,7 +35,7 @@ def _options(length: int, inputs: int, lanes: int) -> dict[int, float]:
     for radix in _RADICES:
         short, remainder = divmod(length, radix)
         if not remainder and short in _CODELETS and short > 1:
-            options[radix] = _CODELETS[short] + _VECTOR_STEP * (2 * radix + 1) * ceil_div(short, lanes) / short
+            options[radix] = _CODELETS[short] + _VECTOR_STEP * _RADICES[radix] * ceil_div(short, lanes) / short
     return options
 
 
@@ -55,22 +56,25 @@ def transform_columns(job: Job, source: Operand, target: Operand, inputs: int, o
     radix = min(options, key=options.__getitem__) if columns > 1 else 1
     if radix == _MATRIX:
         matrix = _matrix(length, inputs, outputs, lanes, source.dtype, inverse)
-        job.call(steps.KERNELS["matrix_pass"], source, matrix, target[:, :, :outputs])
+        job.call(steps.kernel("matrix_pass", source.dtype), source, matrix, target[:, :, :outputs])
         return
     short = length // radix
     if short in _CODELETS and columns > 2:
         columns = round_up(columns, 32 // source.itemsize)
-    # FFTW transforms every radix-th value, and one Cooley-Tukey stage joins the results.
-    shape = (planes, radix, columns, short)
     plane, row, _ = source.pitches
-    parts = (
-        job.scratch(shape, source.dtype)
-        if radix > 1
-        else target.view(shape, (target.pitches[0], 1, *target.pitches[1:]))
-    )
-    execute(job, source.view(shape, (plane, row, 1, radix * row)), parts, inverse)
-    if radix > 1:
-        job.call(steps.KERNELS["combine"], parts, _weights(length, radix, lanes, source.dtype, inverse), target)
+    if radix == 1:
+        execute(job, source.view((planes, columns, length), (plane, 1, row)), target.corner(columns, length), inverse)
+        return
+    # FFTW transforms every radix-th value, and one Cooley-Tukey stage joins the results while they are in L1.
+    most = max(_STRIP_BYTES // (length * source.itemsize), 2 * BATCH)
+    width = max(each for each in range(1, most + 1) if columns % each == 0 and (each % BATCH == 0 or columns % BATCH))
+    count = max(each for each in range(1, most // columns + 2) if planes % each == 0)
+    with job.each(planes, count) as some, job.each(columns, width) as strip:
+        parts = job.scratch((count, radix, width, short), source.dtype)
+        decimated = source.view((planes, radix, columns, short), (plane, row, 1, radix * row))
+        execute(job, decimated[some, :, strip], parts, inverse)
+        weights = _weights(length, radix, lanes, source.dtype, inverse)
+        job.call(steps.kernel("combine", source.dtype), parts, weights, target[some, strip])
 
 
 def _roots_of_unity(powers: np.ndarray, length: int, inverse: bool) -> np.ndarray:
@@ -92,7 +96,8 @@ def _matrix(length: int, inputs: int, outputs: int, lanes: int, dtype: np.dtype,
 @planner
 def _weights(length: int, radix: int, lanes: int, dtype: np.dtype, inverse: bool) -> np.ndarray:
     short = length // radix
-    starts = np.arange(0, short, lanes).clip(0, max(short - lanes, 0))[:, None] + np.arange(0, length, short)
+    within_part = np.arange(0, short, lanes).clip(0, max(short - lanes, 0))
+    starts = within_part[:, None] + np.arange(0, length if radix % 2 else length // 2, short)
     powers = (starts.reshape(-1, 1, 1) + np.arange(lanes)) * np.arange(radix)[:, None]
     twiddles = _roots_of_unity(powers, length, inverse)
     return _constant(np.stack([twiddles.real, twiddles.imag], axis=2) * (1 + 1j), dtype)

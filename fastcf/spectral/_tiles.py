@@ -3,13 +3,15 @@
 A stack is (N, K, H, W). Its tiles are numbered in the order (sample, row, column, channel).
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, Part, numbers
-from fastcf.spectral._dispatch import steps
-from fastcf.spectral._layout import Shape
+from fastcf._runtime import check_values
+from fastcf._runtime.jobs import Job, Operand, Part, compiled, numbers
+from fastcf.spectral._fftw import steps
+from fastcf.spectral._layout import Shape, Spectra, new_spectra
 from fastcf.spectral._transform import fft_of, inverse_fft_to
 
 # Of values, so that transforms and sums stay finite.
@@ -58,21 +60,15 @@ def whole(planes: Operand) -> Tiles:
     return Tiles(stack, numbers(samples * channels), (rows, columns))
 
 
-def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand, limit: float | None = None) -> None:
-    """Transform the tiles, zero-padded to `shape`. Values past `limit`, or else past `LIMITS`, are refused."""
-    limit = limit or LIMITS[spectra.dtype.type]
+def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
+    """Transform the tiles, zero-padded to `shape`. Values past `LIMITS` are refused.
+
+    In place of one stack there may be a table of the `views` of (1, K, h, w) stacks, which is not checked.
+    """
+    kernel = steps.kernel("load" if len(tiles.stack.shape) == 4 else "load_listed", spectra.dtype)
 
     def load(chunk: Operand, space: Operand) -> None:
-        job.call(steps.KERNELS["load"], tiles.stack, chunk, _table(tiles.grid), space, limit)
-
-    fft_of(job, load, tiles.numbers, tiles.size, shape, spectra)
-
-
-def fft_listed(job: Job, tiles: Tiles, channels: int, shape: Shape, spectra: Operand) -> None:
-    """As `fft`, but unchecked, and in place of one stack there is a table of the `views` of (1, K, h, w) stacks."""
-
-    def load(chunk: Operand, space: Operand) -> None:
-        job.call(steps.KERNELS["load_listed"], tiles.stack, chunk, channels, space)
+        job.call(kernel, tiles.stack, chunk, _table(tiles.grid), space, LIMITS[spectra.dtype.type])
 
     fft_of(job, load, tiles.numbers, tiles.size, shape, spectra)
 
@@ -81,6 +77,26 @@ def inverse_fft(job: Job, spectra: Operand, shape: Shape, tiles: Tiles) -> None:
     """Fill the tiles with the top-left corners of the inverse transforms. Values that are not finite are refused."""
 
     def store(chunk: Operand, space: Operand) -> None:
-        job.call(steps.KERNELS["store"], tiles.stack, chunk, _table(tiles.grid), space)
+        job.call(steps.kernel("store", spectra.dtype), tiles.stack, chunk, _table(tiles.grid), space)
 
     inverse_fft_to(job, store, tiles.numbers, tiles.size, shape, spectra)
+
+
+def spectra_of(name: str, planes: np.ndarray, shape: Shape, dtype: Any) -> Spectra:
+    """Of `readable` planes, zero-padded to `shape`. An error calls them `name`."""
+    spectra = new_spectra(shape, math.prod(planes.shape[:-2]), dtype)
+    if not _fft(planes, shape, spectra):
+        check_values(name, planes, LIMITS[spectra.dtype.type])
+    return spectra
+
+
+def planes_of(spectra: Spectra, shape: tuple[int, ...]) -> np.ndarray:
+    """The inverse of `spectra_of`, in an array of `shape`."""
+    planes = np.empty(shape, spectra.dtype)
+    if not _inverse_fft(spectra, planes):
+        raise ValueError(f"the result overflows {planes.dtype}; rescale the data")
+    return planes
+
+
+_fft = compiled(lambda job, planes, shape, spectra: fft(job, whole(planes), shape, spectra))
+_inverse_fft = compiled(lambda job, spectra, planes: inverse_fft(job, spectra, planes.shape[-2:], whole(planes)))

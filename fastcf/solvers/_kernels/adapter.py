@@ -1,12 +1,11 @@
 """Calling Numba's machine code as a job calls any kernel: with an array of the `View`s of _views.pxi."""
 
-from functools import cache
 from typing import Any, NewType
 
 from llvmlite import binding, ir
 from numba import from_dtype, types
 
-from fastcf._runtime import Operand, Outcome
+from fastcf._runtime.jobs import GO_ON, OUT_OF_BOUNDS, Operand
 
 First = NewType("First", int)  # the first of a slice of `numbers`; a plain `int` gets its length
 
@@ -19,12 +18,7 @@ def numba_type(annotation: Any, operand: Operand) -> Any:
     """An array passes for contiguous. A kernel that may get a slice of a later axis indexes it by `pitch`."""
     if annotation in (int, First):
         return types.intp
-    return types.float64 if annotation is float else _array_type(operand.dtype, len(operand.shape))
-
-
-@cache
-def _array_type(dtype: Any, axes: int) -> Any:
-    return types.Array(from_dtype(dtype), axes, "C")
+    return types.float64 if annotation is float else types.Array(from_dtype(operand.dtype), len(operand.shape), "C")
 
 
 def adapter(compiled: Any, annotations: list[Any]) -> tuple[int, object]:
@@ -34,7 +28,7 @@ def adapter(compiled: Any, annotations: list[Any]) -> tuple[int, object]:
     """
     context, signature = compiled.target_context, compiled.signature
     module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(_STATUS, [_WORD.as_pointer()]), "adapter")
+    function = ir.Function(module, ir.FunctionType(_STATUS, [_WORD.as_pointer()] * 2), "adapter")
     builder = ir.IRBuilder(function.append_basic_block())
     arguments = []
     for position, (annotation, kind) in enumerate(zip(annotations, signature.args, strict=True)):
@@ -44,8 +38,8 @@ def adapter(compiled: Any, annotations: list[Any]) -> tuple[int, object]:
     callee_type = context.call_conv.get_function_type(signature.return_type, signature.args)
     callee = builder.inttoptr(_WORD(address), callee_type.as_pointer())
     status, result = context.call_conv.call_function(builder, callee, signature.return_type, signature.args, arguments)
-    outcome = _STATUS(int(Outcome.GO_ON)) if signature.return_type == types.none else builder.trunc(result, _STATUS)
-    builder.ret(builder.select(status.is_error, _STATUS(int(Outcome.OUT_OF_BOUNDS)), outcome))
+    outcome = _STATUS(GO_ON) if signature.return_type == types.none else builder.trunc(result, _STATUS)
+    builder.ret(builder.select(status.is_error, _STATUS(OUT_OF_BOUNDS), outcome))
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()

@@ -19,6 +19,10 @@ def triangle_size(channels: int) -> int:
     return channels * (channels + 1) // 2
 
 
+def diagonal_planes(channels: int) -> list[int]:
+    return [triangle_size(row + 1) - 1 for row in range(channels)]
+
+
 @inlined
 def row_start(i: int) -> int:
     """Where row `i` of a triangle starts."""

@@ -1,41 +1,57 @@
 """The steps of conjugate gradients. Vectors are (R * K, cells), with K planes for each right-hand side.
 
-Threads share the planes. So each plane gives a partial sum, and takes a coefficient of its own.
+Threads share the planes. So each plane gives a partial sum, and takes a coefficient, in arrays of (R, K).
 """
 
 import numpy as np
 
-from fastcf.solvers._kernels.compiler import GO_ON, REFUSE, STOP, inlined, kernel
+from fastcf._runtime.jobs import GO_ON, REFUSE, STOP, Job, Operand
+from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, dot, load_within, pitch, splat, store_within, width
 
-ITERATIONS, ERROR, ERROR_AT_RESTART = range(3)  # the items of `progress`
-_LEAST_PROGRESS = 0.7  # a restart must shrink the residual to this fraction, or rounding has the last word
-_WORST_START = 1e3  # a start with a larger relative residual costs more digits than it can save steps
+ITERATIONS, ERROR = range(2)  # the items of `progress`
+_VALUE_TIME = 0.5  # nanoseconds, with that of fetching it from another core
+
+
+def take_dots(job: Job, a: Operand, b: Operand, dots: Operand) -> None:
+    with job.shared(a, _VALUE_TIME * a.size) as planes:
+        job.call(_take_dots, a[planes], b[planes], dots.view((len(a),))[planes])
+
+
+def combine(job: Job, out: Operand, x: Operand, sign: float, y: Operand, coefficients: Operand | None = None) -> None:
+    """``out = x + sign * coefficients * y``, with a coefficient for each item of the first axis."""
+    factors = job.operand(np.ones(len(out))) if coefficients is None else coefficients.view((len(out),))
+    with job.shared(out, _VALUE_TIME * out.size) as planes:
+        job.call(_combine, out[planes], x[planes], sign, y[planes], factors[planes], out.size // len(out))
+
+
+def weigh(job: Job, out: Operand, weights: Operand, x: Operand, *, is_added: bool = False) -> None:
+    """Set `out` to ``weights * x``, or add that. All are contiguous, and of one size."""
+    with job.shared(out, _VALUE_TIME * out.size) as planes:
+        job.call(_weigh, out[planes], weights.view(out.shape)[planes], x[planes], is_added)
 
 
 @kernel
-def plane_dots(a: Array, b: Array, dots: Array) -> None:
+def _take_dots(a: Array, b: Array, dots: Array) -> None:
     for plane in range(len(a)):
         dots[plane] = dot(a[plane], b[plane], 0.0)
 
 
 @kernel
-def combine(out: Array, x: Array, y: Array, coefficients: Array, sign: float) -> None:
-    """``out = x + sign * coefficients * y``"""
+def _combine(out: Array, x: Array, sign: float, y: Array, coefficients: Array, size: int) -> None:
     for plane in range(len(out)):
         coefficient = splat(out, sign * coefficients[plane])
-        end = (plane + 1) * pitch(out, 0)
-        for i in range(plane * pitch(out, 0), end, width(out)):
-            store_within(out, i, end - i, load_within(x, i, end - i) + coefficient * load_within(y, i, end - i))
+        for i in range(0, size, width(out)):
+            change = coefficient * load_within(y, plane * pitch(y, 0) + i, size - i)
+            total = load_within(x, plane * pitch(x, 0) + i, size - i) + change
+            store_within(out, plane * pitch(out, 0) + i, size - i, total)
 
 
 @kernel
-def weigh(out: Array, weights: Array, x: Array, is_added: int) -> None:
-    """Set `out` to ``weights * x``, or add that. All have one shape."""
+def _weigh(out: Array, weights: Array, x: Array, is_added: int) -> None:
     for i in range(0, out.size, width(out)):
-        room = out.size - i
-        product = load_within(weights, i, room) * load_within(x, i, room)
-        store_within(out, i, room, product + load_within(out, i, room) if is_added else product)
+        product = load_within(weights, i, out.size - i) * load_within(x, i, out.size - i)
+        store_within(out, i, out.size - i, product + load_within(out, i, out.size - i) if is_added else product)
 
 
 @inlined
@@ -46,80 +62,55 @@ def _row_sum(dots: Array, row: int) -> float:
     return total
 
 
-@inlined
-def _fill_row(coefficients: Array, row: int, value: float) -> None:
-    for k in range(coefficients.shape[1]):
-        coefficients[row, k] = value
-
-
 @kernel
-def choose_turns(dots: Array, errors: Array, goal: float, rho: Array, betas: Array) -> None:
-    """From the (R, K) dots of r and z. Rows that have converged rest."""
+def choose_turns(dots: Array, errors: Array, goal: float, rho: Array, progress: Array, betas: Array) -> None:
+    """Begin an iteration, from the dots of r and z. Rows that have converged rest."""
+    progress[ITERATIONS] += 1
     for row in range(len(dots)):
         previous_rho, rho[row] = rho[row], _row_sum(dots, row)
-        _fill_row(betas, row, rho[row] / previous_rho if errors[row] > goal else 0.0)
+        for k in range(dots.shape[1]):
+            betas[row, k] = rho[row] / previous_rho if errors[row] > goal else 0.0
 
 
 @kernel
-def choose_steps(dots: Array, errors: Array, goal: float, rho: Array, alphas: Array) -> int:
-    """From the (R, K) dots of p and q. Refuses a curvature that is not positive."""
+def choose_steps(dots: Array, errors: Array, goal: float, rho: Array, progress: Array, alphas: Array) -> int:
+    """From the dots of p and q. A curvature that is not positive is refused."""
     for row in range(len(dots)):
         curvature = _row_sum(dots, row)
         if errors[row] > goal and not curvature > 0:
             return REFUSE
-        _fill_row(alphas, row, rho[row] / curvature if errors[row] > goal else 0.0)
+        for k in range(dots.shape[1]):
+            alphas[row, k] = rho[row] / curvature if errors[row] > goal else 0.0
     return GO_ON
 
 
 @kernel
 def measure(
-    squares: Array, channel_scales: Array, errors: Array, goal: float, rho: Array,
-    maxiter: float, residuals: Array, progress: Array, is_restart: int,
+    squares: Array, errors: Array, goal: float, rho: Array, progress: Array,
+    channel_scales: Array, residuals: Array, maxiter: float, is_fresh: int,
 ) -> int:  # fmt: skip
-    """Record the residuals after a step, or as computed afresh, and stop if there is no more to gain.
-
-    A row's error is the largest of its norm and its channels' norms over their scales.
-    """
-    progress[ITERATIONS] += not is_restart
-    residual = error = 0.0
+    """A row's error is the largest of its norm and its channels' norms over their scales. Stops when all are small."""
+    residual = progress[ERROR] = 0.0
     for row in range(len(squares)):
         norm = np.sqrt(_row_sum(squares, row))
         errors[row] = norm if norm < np.inf else np.inf
         residual = max(residual, errors[row])
         for k in range(squares.shape[1]):
             errors[row] = max(errors[row], np.sqrt(squares[row, k]) / channel_scales[row, k])
-        error = max(error, errors[row])
-        if is_restart:
+        progress[ERROR] = max(progress[ERROR], errors[row])
+        if is_fresh:
             rho[row] = np.inf  # so that the old direction is dropped
     residuals[int(progress[ITERATIONS])] = residual
-    progress[ERROR] = error
-    if is_restart:
-        if not error < _LEAST_PROGRESS * progress[ERROR_AT_RESTART]:
-            return STOP
-        progress[ERROR_AT_RESTART] = error
-    return GO_ON if error > goal and progress[ITERATIONS] < maxiter else STOP
-
-
-@kernel
-def drop_hopeless_starts(x: Array, r: Array, b: Array, channels: int) -> None:
-    for first in range(0, len(x), channels):
-        is_useful = True
-        for plane in range(first, first + channels):
-            is_useful &= dot(r[plane], r[plane], 0.0) < _WORST_START**2
-        for plane in range(first, first if is_useful else first + channels):
-            for i in range(x.shape[1]):
-                x[plane, i] = 0
-                r[plane, i] = b[plane, i]
+    return GO_ON if progress[ERROR] > goal and progress[ITERATIONS] < maxiter else STOP
 
 
 @kernel
 def solve_with_factor(lower: Array, b: Array, x: Array) -> None:
     """Solve ``L L' x = b`` for each row of `b`, with a dense factor."""
     for row in range(len(b)):
-        solution = x[row]
         for i in range(len(lower)):
-            solution[i] = (b[row, i] - dot(lower[i][:i], solution[:i], 0.0)) / lower[i, i]
+            x[row, i] = (b[row, i] - dot(lower[i][:i], x[row], 0.0)) / lower[i, i]
         for i in range(len(lower) - 1, -1, -1):
-            solution[i] /= lower[i, i]
+            x[row, i] /= lower[i, i]
             for j in range(i):
-                solution[j] -= lower[i, j] * solution[i]
+                x[row, j] -= lower[i, j] * x[row, i]

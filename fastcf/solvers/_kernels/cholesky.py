@@ -6,7 +6,7 @@ keeps: near 0 it is singular, below 0 indefinite, and NaN means that it held a v
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand
+from fastcf._runtime.jobs import GO_ON, REFUSE, Data, Job, Operand, compiled
 from fastcf.solvers._kernels import vector
 from fastcf.solvers._kernels.blocks import (
     ENTRY,
@@ -21,9 +21,9 @@ from fastcf.solvers._kernels.blocks import (
     scaled_difference,
     triangle_size,
 )
-from fastcf.solvers._kernels.compiler import GO_ON, REFUSE, inlined, kernel
+from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, Vec, load, splat, store, width
-from fastcf.spectral import BLOCK
+from fastcf.spectral import BLOCK, Spectra
 
 
 def check_pivots(min_pivot_ratio: np.ndarray, channels: int, what: str) -> None:
@@ -36,39 +36,36 @@ def check_pivots(min_pivot_ratio: np.ndarray, channels: int, what: str) -> None:
         )
 
 
-def solve(
-    job: Job,
-    a: Operand,
-    reg: Operand | float,
-    weights: Operand | np.ndarray,
-    b: Operand,
-    conjugate: bool,
-    out: Operand,
-    ratios: Operand,
-) -> None:
-    """Solve ``(a + diag(reg / weights)) out = b``, or conj(b), for each group of K planes, in the precision of `a`.
+def solve(job: Job, a: Operand, reg: Data, weights: Data, b: Operand, sign: float, out: Operand, ratios: Data) -> None:
+    """Solve ``(a + diag(reg / weights)) out = b`` for each group of K planes, in the precision of `a`.
 
-    If `b` has no planes, `out` gets the factors. `ratios` is (blocks, BLOCK).
+    With a `sign` of -1, `b` is conjugated. If it has no planes, `out` gets the factors. `ratios` is (blocks, BLOCK).
     """
-    with job.shared(a) as blocks:
-        operands = (a[blocks], reg, weights, b[blocks], -1.0 if conjugate else 1.0, out[blocks], ratios[blocks])
-        if len(weights) == 1 and b.shape[1]:
+    channels = len(weights)
+    with job.shared(a, len(a) * channels * (6 + channels * (0.2 * channels + 1) + 1.2 * b.shape[1])) as blocks:
+        operands = (a[blocks], reg, weights, b[blocks], sign, out[blocks], ratios[blocks])
+        if channels == 1 and b.shape[1]:
             job.call(_divide, *operands)
         else:
-            work = job.scratch(((triangle_size(len(weights)) + b.shape[1]) * ENTRY,), a.dtype)
-            job.call(_solve_blocks, *operands, work)
+            job.call(_solve_blocks, *operands, job.scratch(((triangle_size(channels) + b.shape[1]) * ENTRY,), a.dtype))
 
 
-def factor(
-    job: Job, a: Operand, reg: Operand | float, weights: Operand | np.ndarray, out: Operand, ratios: Operand
-) -> None:
-    """As `solve`, but it gives the factors for `substitute`."""
-    solve(job, a, reg, weights, a[:, :0], False, out, ratios)
+def factors_of(a: Spectra, channels: int, reg: float, out: Spectra, what: str, count: int | None = None) -> Spectra:
+    """Fill `out`, which may be `a`, with the factors of ``a + reg I``. An error is about the first `count` systems."""
+    ratios = np.empty((len(a), BLOCK), a.dtype)
+    _factor(a, channels, reg, out, ratios)
+    check_pivots(ratios.ravel()[:count], channels, what)
+    return out
+
+
+@compiled
+def _factor(job: Job, a: Operand, channels: int, reg: Operand, out: Operand, ratios: Operand) -> None:
+    solve(job, a, reg, np.ones(channels), a[:, :0], 1.0, out, ratios)
 
 
 def substitute(job: Job, factors: Operand, channels: int, rhs: Operand) -> None:
     """Overwrite each group of K planes of `rhs` with its solution."""
-    with job.shared(rhs) as blocks:
+    with job.shared(factors, 0.06 * rhs.size * channels) as blocks:
         job.call(_substitute_blocks, factors[blocks], channels, rhs[blocks])
 
 
@@ -138,7 +135,7 @@ def require_pivots(ratios: Array, least: float) -> int:
 
 @kernel
 def _substitute_blocks(factors: Array, channels: int, rhs: Array) -> None:
-    for block in range(len(rhs)):
+    for block in range(len(factors)):
         for lane in range(0, BLOCK, width(rhs)):
             for first in range(0, rhs.shape[1], channels):
                 x = block_start(rhs, block) + first * ENTRY + lane

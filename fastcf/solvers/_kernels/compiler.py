@@ -14,16 +14,14 @@ from numba.core import config
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
-from fastcf._runtime import Job, Operand, Outcome, compiled, hold_across_forks
-from fastcf.solvers._kernels.adapter import First, adapter, numba_type
+from fastcf._runtime import hold_across_forks
+from fastcf._runtime.jobs import Job, Operand, compiled
+from fastcf.solvers._kernels.adapter import adapter, numba_type
 from fastcf.spectral import BLOCK
-
-__all__ = ["CHECK_BOUNDS", "GO_ON", "REFUSE", "STOP", "First", "inlined", "kernel"]
 
 hold_across_forks(global_compiler_lock)
 
 CHECK_BOUNDS = bool(config.BOUNDSCHECK)
-GO_ON, STOP, REFUSE = map(int, (Outcome.GO_ON, Outcome.STOP, Outcome.REFUSE))  # plain numbers compile faster
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
@@ -62,7 +60,7 @@ class _KernelCache(FunctionCache):
 class kernel:
     """A function for jobs to call. It is compiled on first use, with a disk cache wherever one can be written.
 
-    It returns nothing or an `Outcome`, and cannot allocate. Called directly, it is a job of one step.
+    It returns nothing or an outcome such as `REFUSE`, and cannot allocate. Called directly, it is a job of one step.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -1,9 +1,10 @@
 """Sums of the filters that fit one sample each, for ASEF."""
 
-from fastcf._runtime import Job, Operand
+from fastcf._runtime.jobs import Job, Operand
 from fastcf.solvers._kernels.accumulate import Start, Vectors, decayed
+from fastcf.solvers._kernels.adapter import First
 from fastcf.solvers._kernels.blocks import ENTRY, block_start, get_as, plus_conjugate_product, put, scaled
-from fastcf.solvers._kernels.compiler import First, kernel
+from fastcf.solvers._kernels.compiler import kernel
 from fastcf.solvers._kernels.vector import Array, splat, width
 from fastcf.spectral import BLOCK
 
@@ -12,7 +13,7 @@ def add_exact_filters(
     reg: Operand, job: Job, total: Operand, start: Start, x: Vectors, y: Vectors, weights: Operand
 ) -> None:
     """One sample's system has rank one, so its solution is X conj(Y) / (|X|^2 + reg). The total begins as 0."""
-    with job.shared(total) as blocks:
+    with job.shared(total, 0.1 * total.size * len(weights)) as blocks:
         operands = (x.spectra[blocks], x.length, y.spectra[blocks], y.sample_step, weights, reg)
         job.call(_add_exact_filters, total[blocks], start.samples, *operands)
 

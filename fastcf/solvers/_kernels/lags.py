@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from fastcf._runtime.jobs import GO_ON, REFUSE
 from fastcf.solvers._kernels import vector
-from fastcf.solvers._kernels.compiler import GO_ON, REFUSE, First, kernel
+from fastcf.solvers._kernels.adapter import First
+from fastcf.solvers._kernels.compiler import kernel
 from fastcf.solvers._kernels.vector import Array, pitch, splat
 
 
@@ -24,7 +26,7 @@ def copy_shifted(x: Array, shift: Array, limit: float, out: Array) -> int:
 
 
 @kernel
-def add_lags(earlier: Array, first: First, count: int, circular: Array, reach: Array, sign: float, lags: Array) -> None:
+def add_lags(circular: Array, first: First, count: int, reach: Array, sign: float, earlier: Array, lags: Array) -> None:
     """From plane `first` on, ``lags = earlier + sign * circular``, whose lags are whole only as far as `reach`."""
     _, rows, columns = lags.shape
     _, height, width = circular.shape
@@ -82,8 +84,7 @@ def wrap_lags(g: Array, planes: Array, y_weights: Array, x_weights: Array, out: 
     """Output (y, x) is the weighted sum of the lags y and y - rows by x and x - columns, wherever those exist."""
     lag_rows, lag_columns = g.shape[2:]
     _, rows, columns = out.shape
-    for p in range(len(out)):
-        plane = planes[min(p, len(planes) - 1)]
+    for p in range(len(planes)):
         for x in range(0, columns, vector.width(g)):
             ahead = lag_columns // 2 + x  # the lag columns of this vector's first lane
             behind = ahead - columns
@@ -95,7 +96,7 @@ def wrap_lags(g: Array, planes: Array, y_weights: Array, x_weights: Array, out: 
                 total = splat(g, 0)
                 for lag_row in (lag_rows // 2 + y, lag_rows // 2 + y - rows):
                     if 0 <= lag_row < lag_rows:
-                        at = (plane * lag_rows + lag_row) * lag_columns
+                        at = (planes[p] * lag_rows + lag_row) * lag_columns
                         both = vector.load_within(g, at + ahead, ahead_room) * ahead_weights
                         both = both + vector.load_between(g, at + behind, -behind, behind_room) * behind_weights
                         total = total + both * splat(g, y_weights[lag_row])

@@ -1,7 +1,8 @@
 """Products with U'U for a tall stack of windows U, in one pass over U."""
 
-from fastcf._runtime import Job, Operand, ceil_div
-from fastcf.solvers._kernels.accumulate import add_parts
+from fastcf._runtime import ceil_div
+from fastcf._runtime.jobs import Job, Operand
+from fastcf.solvers._kernels.accumulate import Start, add_parts
 from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, Vec, load_within, splat, store_within, sum_lanes, width
 
@@ -11,11 +12,9 @@ _MOST_PARTS = 16  # a fixed split, so that rounding does not depend on the numbe
 def add_gram_product(job: Job, u: Operand, x: Operand, out: Operand) -> None:
     """Add U'U x to `out`, for each row of `x`. All are contiguous and of one dtype."""
     parts = job.scratch((min(_MOST_PARTS, ceil_div(len(u), 64)), x.size), x.dtype)
-    with job.shared(parts, 1) as part:
+    with job.shared(parts, 0.08 * x.size * len(u), 1) as part:
         job.call(_gram_product, u[part.times(ceil_div(len(u), len(parts)))], x, parts[part])
-    total = out.view((x.size,))
-    with job.shared(total) as items:
-        job.call(add_parts, total[items], total[items], 1.0, parts[:, items])
+    add_parts(job, out, Start(out, 1.0), parts)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """Products with one Hermitian matrix at each frequency."""
 
-from fastcf._runtime import Job, Operand
+from fastcf._runtime.jobs import Job, Operand
 from fastcf.solvers._kernels.blocks import (
     ENTRY,
     block_start,
@@ -12,13 +12,13 @@ from fastcf.solvers._kernels.blocks import (
     scaled,
 )
 from fastcf.solvers._kernels.compiler import kernel
-from fastcf.solvers._kernels.vector import Array, load, store, width
+from fastcf.solvers._kernels.vector import Array, load, width
 from fastcf.spectral import BLOCK
 
 
 def multiply(job: Job, matrices: Operand, channels: int, x: Operand) -> None:
     """Overwrite each group of K planes of `x` with its product by `matrices`."""
-    with job.shared(x) as blocks:
+    with job.shared(x, 0.04 * x.size * channels) as blocks:
         job.call(_multiply, matrices[blocks], channels, x[blocks], job.scratch((channels * ENTRY,), x.dtype))
 
 
@@ -39,11 +39,3 @@ def _multiply(a: Array, channels: int, x: Array, original: Array) -> None:
                         total = plus_product(total, entry, get(original, k))
                         put(x, out + k, plus_conjugate_product(get(x, out + k), own, entry))
                     put(x, out + i * ENTRY, total)
-
-
-@kernel
-def subtract(x: Array, part: Array) -> None:
-    for block in range(len(x)):
-        for at in range(0, x.shape[1] * ENTRY, width(x)):
-            here = block_start(x, block) + at
-            store(x, here, load(x, here) - load(part, block_start(part, block) + at))

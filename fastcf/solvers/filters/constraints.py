@@ -1,29 +1,20 @@
 """Filters with a support mask or a spatial penalty, which couple the frequencies and so need conjugate gradients."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import Job, Operand, check_values, finite_result, numeric, transpose_advice
-from fastcf.solvers._cg import (
-    LinearMap,
-    SolveResult,
-    Stopping,
-    System,
-    as_start,
-    conjugate_gradients,
-    round_trip,
-    stopping_rule,
-    warn_unless_converged,
-)
+from fastcf._runtime import check_values, finite_result, numeric, transpose_advice
+from fastcf._runtime.jobs import Data, Job, Operand
+from fastcf.solvers import _cg
+from fastcf.solvers._cg import SolveResult, Stopping
 from fastcf.solvers._kernels.cg_steps import weigh
-from fastcf.solvers.filters.coupled import DataTerm, DualTerm, data_term
-from fastcf.solvers.filters.normal_equations import NormalEquations
-from fastcf.solvers.filters.samples import Problem, planes_of
-from fastcf.spectral import Shape, frequency_count, transform_time
+from fastcf.solvers.filters.normal_equations import NormalEquations, fill_solution
+from fastcf.solvers.filters.operators import DualOperator, PrimalOperator
+from fastcf.solvers.filters.samples import Problem
+from fastcf.spectral import Shape, frequency_count, planes_of
 
 _DEFAULT_RTOL: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-10}
 # A small residual is not enough, since strong frequencies dominate it. By default the error is bounded too.
@@ -68,8 +59,8 @@ def as_constraints(
     """None if there is neither a support nor a penalty, so that each frequency can be solved exactly."""
     if support is None and penalty is None and rtol is None and maxiter is None and x0 is None:
         return None
-    stopping = stopping_rule(rtol, maxiter, _DEFAULT_RTOL[dtype])
-    start = as_start(x0, problem.filter_shape, "the filter")
+    stopping = _cg.stopping_rule(rtol, maxiter, _DEFAULT_RTOL[dtype])
+    start = _cg.as_start(x0, problem.filter_shape, "the filter")
     if support is None and penalty is None:
         return None
     mask = np.ones(problem.shape, bool) if support is None else _as_plane("support", support, problem)
@@ -92,16 +83,15 @@ def _as_plane(name: str, value: ArrayLike, problem: Problem) -> np.ndarray:
 def solve_filters(equations: NormalEquations, reg: float, constraints: Constraints | None) -> np.ndarray:
     problem = equations.problem
     if constraints is None:
-        return equations.filters(reg)
+        return fill_solution(equations, reg, np.empty(problem.filter_shape, equations.dtype))
     # The equations are circulant, so they hold for the support's bounding box wherever that lies.
     box = (..., _circular_span(constraints.support)[:, None], _circular_span(constraints.support.T))
     support = constraints.support[box]
-    term = data_term(equations)
-    b = planes_of(term.rhs, problem.filter_shape)[box] * support
+    system = _ConstrainedSystem(equations, support, reg + constraints.penalty[box])
+    b = system.rhs[box] * support
     start = None if constraints.start is None else constraints.start[box] * support
-    system = _ConstrainedSystem(equations, term, support, reg + constraints.penalty[box])
     result = system.solve(b.reshape(problem.targets, problem.channels, -1), start, constraints)
-    warn_unless_converged(result, constraints.stopping, stacklevel=3)
+    _cg.warn_unless_converged(result, constraints.stopping, stacklevel=3)
     filters: np.ndarray = np.zeros(problem.filter_shape, equations.dtype)
     with np.errstate(over="ignore"):
         filters[box] = result.x.reshape(b.shape)
@@ -118,17 +108,17 @@ def _circular_span(mask: np.ndarray) -> np.ndarray:
 class _ConstrainedSystem:
     """A + diag(`diagonal`) on the cells of `support`. Vectors are (R, K, cells of its bounding box)."""
 
-    def __init__(self, equations: NormalEquations, term: DataTerm, support: np.ndarray, diagonal: np.ndarray) -> None:
-        self._problem = equations.problem
+    def __init__(self, equations: NormalEquations, support: np.ndarray, diagonal: np.ndarray) -> None:
+        channels, self._shape, _, _ = equations.problem
         self._dtype = equations.dtype
-        self._term = term
-        self._shape = support.shape
+        self._operator: PrimalOperator | DualOperator
+        self._operator, rhs = equations.operator()
+        self.rhs = planes_of(rhs, equations.problem.filter_shape)
+        self._size = (support.shape[0], support.shape[1])
         self._inside = support.ravel()
         self._diagonal = diagonal.ravel()
         self._least_eigenvalue = float(self._diagonal[self._inside].min())  # a lower bound
-        powers = np.abs(
-            term.powers.swapaxes(0, 1).reshape(self._problem.channels, -1)[:, : frequency_count(self._problem.shape)]
-        )
+        powers = np.abs(self._operator.powers().reshape(channels, -1)[:, : frequency_count(self._shape)])
         sampled = np.sort(powers[:, :: powers.shape[1] // 64 | 1], axis=1)
         self._power = _Power(powers.mean(axis=1), sampled[:, sampled.shape[1] // 2], powers.max(axis=1))
 
@@ -172,9 +162,9 @@ class _ConstrainedSystem:
         channel_scales, cell_scales = self._preconditioner_scales(dtype)
         by_cell = (self._inside, self._diagonal, channel_scales[:, None] * cell_scales)
         weights: list[np.ndarray] = [np.broadcast_to(each, b.shape).astype(dtype, order="C") for each in by_cell]
-        arguments = (self._problem, self._shape, *weights, self._term.record, *self._term.arrays(channel_scales, dtype))
-        system = System(_record_system, arguments, self._power.mean, self._least_eigenvalue)
-        return conjugate_gradients(system, b.astype(dtype), start, stopping)
+        system = _Steps(self._operator.prepared(channel_scales, dtype), self._size, self._shape, *weights)
+        diagonal = (self._power.mean, self._least_eigenvalue)
+        return _cg.conjugate_gradients(system, b.astype(dtype), start, stopping, *diagonal)
 
     def _preconditioner_scales(self, dtype: type) -> tuple[np.ndarray, np.ndarray]:
         """The preconditioner is ``C (A + shifts)^-1 C``, where C damps the cells that the penalty weighs on.
@@ -184,7 +174,7 @@ class _ConstrainedSystem:
         power = self._power
         excess = np.where(self._inside, self._diagonal - self._least_eigenvalue, 0)
         shifts = self._least_eigenvalue + np.minimum(np.median(excess[self._inside]), _MOST_PENALTY_SHIFT * power.mean)
-        if isinstance(self._term, DualTerm):
+        if isinstance(self._operator, DualOperator):
             shifts += _DUAL_SHIFT * power.typical
         shifts += _LEAST_SHIFT * len(shifts) * float(np.finfo(dtype).eps) * power.peak
         shifts[shifts == 0] = 1  # a blank channel with no reg, whose filter stays 0
@@ -192,28 +182,25 @@ class _ConstrainedSystem:
         return shifts**-0.5, self._inside * np.sqrt(level / (level + excess))
 
 
-def _record_system(
-    job: Job, b: Operand, problem: Problem, size: Shape, mask: Operand, diagonal: Operand, scales: Operand,
-    record: Callable[..., Any], *arrays: Operand,
-) -> tuple[LinearMap, LinearMap]:  # fmt: skip
-    job.expect(4 * len(b) * transform_time(problem.shape))
-    multiply_each_frequency, solve_each_frequency = record(job, problem, *arrays)
+class _Steps(NamedTuple):
+    """The `System` of a constrained solve."""
 
-    def weigh_cells(out: Operand, weights: Operand, x: Operand, *, is_added: bool = False) -> None:
-        with job.shared(b) as planes:
-            job.call(weigh, out[planes], weights.view(b.shape)[planes], x[planes], int(is_added))
+    operator: PrimalOperator | DualOperator
+    size: Shape
+    shape: Shape
+    mask: Data
+    diagonal: Data
+    scales: Data
 
-    def multiply(h: Operand, out: Operand) -> None:
-        round_trip(job, size, problem.shape, multiply_each_frequency, h, out)
-        weigh_cells(out, mask, out)
-        weigh_cells(out, diagonal, h, is_added=True)
+    def multiply(self, job: Job, x: Operand, out: Operand) -> None:
+        _cg.round_trip(job, self.size, self.shape, self.operator.multiply, x, out)
+        weigh(job, out, self.mask, out)
+        weigh(job, out, self.diagonal, x, is_added=True)
 
-    def precondition(r: Operand, out: Operand) -> None:
-        weigh_cells(out, scales, r)
-        round_trip(job, size, problem.shape, solve_each_frequency, out, out)
-        weigh_cells(out, scales, out)
-
-    return multiply, precondition
+    def precondition(self, job: Job, x: Operand, out: Operand) -> None:
+        weigh(job, out, self.scales, x)
+        _cg.round_trip(job, self.size, self.shape, self.operator.solve, out, out)
+        weigh(job, out, self.scales, out)
 
 
 def _fits_float32(*magnitudes: np.ndarray | float) -> bool:

@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import Job, Operand, compiled, number
+from fastcf._runtime import number
+from fastcf._runtime.jobs import Job, Operand, compiled
 from fastcf.solvers._kernels.accumulate import Start
 from fastcf.solvers._kernels.exact_filters import add_exact_filters
 from fastcf.solvers.filters.constraints import as_constraints, solve_filters
-from fastcf.solvers.filters.normal_equations import normal_equations, scaled_planes
-from fastcf.solvers.filters.samples import Problem, as_samples, planes_of, sum_batches
-from fastcf.spectral import new_spectra
+from fastcf.solvers.filters.normal_equations import normal_equations
+from fastcf.solvers.filters.operators import scaled_planes
+from fastcf.solvers.filters.samples import Problem, Samples, as_samples, sum_batches
+from fastcf.spectral import new_spectra, planes_of
 
 
 def solve_mccf(
@@ -91,16 +93,13 @@ def solve_asef(x: ArrayLike, y: ArrayLike, reg: float = 0.01) -> np.ndarray:
     if reg == 0 and problem.channels > 1:
         raise singular
     total = new_spectra(problem.shape, problem.targets * problem.channels, np.float64)
-    x, y, weights, dtype, _ = samples
-    if not _average_exact_filters(problem, dtype, total, reg, x, y, weights / len(x)):
+    if not _average_exact_filters(problem, samples._replace(weights=samples.weights / len(samples.x)), reg, total):
         samples.check_values()
     if not np.isfinite(total).all():
         raise singular
-    return planes_of(scaled_planes(total, 1.0, dtype), problem.filter_shape)
+    return planes_of(scaled_planes(total, 1, samples.dtype), problem.filter_shape)
 
 
 @compiled
-def _average_exact_filters(
-    job: Job, problem: Problem, dtype: type, total: Operand, reg: Operand, *samples: Operand
-) -> None:
-    sum_batches(job, partial(add_exact_filters, reg), problem, dtype, total, Start(total, 0.0), *samples)
+def _average_exact_filters(job: Job, problem: Problem, samples: Samples, reg: Operand, total: Operand) -> None:
+    sum_batches(job, partial(add_exact_filters, reg), problem, samples, total, Start(total, 0.0))

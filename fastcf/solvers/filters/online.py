@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, Varying, compiled
-from fastcf.solvers._kernels.cg_steps import weigh
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled
+from fastcf.solvers._kernels.cg_steps import combine, weigh
 from fastcf.solvers._kernels.rank_one import fit_sample
-from fastcf.spectral import Shape, Spectra, conjugate_products, fft, inverse_fft, new_spectra, scratch_spectra, whole
+from fastcf.spectral import Shape, Spectra, conjugate_products, fft, inverse_fft, scratch_spectra, spectra_of, whole
 
 _FLOAT = np.dtype(np.float32)
 
@@ -38,9 +38,7 @@ class OnlineFilter:
 
     def transform(self, x: np.ndarray) -> Spectra:
         """The spectra of a sample, which `respond` and `learn` share."""
-        spectra = new_spectra(self.shape, len(x), _FLOAT)
-        _transform(x, self.shape, spectra)
-        return spectra
+        return spectra_of("x", x, self.shape, _FLOAT)
 
     def respond(self, x: Spectra, h: np.ndarray | None = None) -> np.ndarray:
         """The (H, W) circular response to a transformed sample, of this filter or of another `h` of its shape."""
@@ -50,11 +48,11 @@ class OnlineFilter:
 
     def learn(self, x: Spectra, y: np.ndarray, inertia: float, steps: int) -> None:
         """Fit the response to a transformed sample to the (H, W) plane `y`."""
-        shrinkage = (1 / (self.rho + inertia + self._squared_penalty))[None].repeat(len(self.h), axis=0)
-        h = np.empty_like(self.h)
-        weights = (self.rho * shrinkage, inertia * shrinkage)
-        _learn(x, y, float(self.rho), *weights, self.h, Varying(steps - 1), h, self._spectra)
-        self.h = h
+        shrinkage = 1 / (self.rho + inertia + self._squared_penalty)
+        gain = np.repeat(self.rho * shrinkage[None], len(self.h), axis=0)
+        held = inertia * shrinkage * self.h
+        self.h = np.empty_like(held)
+        _learn(x, y, (float(self.rho), gain, held), Varying(steps - 1), self.h, self._spectra)
 
     def restart_from(self, h: np.ndarray) -> None:
         """Replace the filter by a copy of `h`."""
@@ -79,11 +77,6 @@ class OnlineFilter:
 
 
 @compiled
-def _transform(job: Job, planes: Operand, shape: Shape, spectra: Operand) -> None:
-    fft(job, whole(planes), shape, spectra)
-
-
-@compiled
 def _respond(job: Job, x: Operand, h: Operand, response: Operand) -> None:
     shape = (response.shape[0], response.shape[1])
     product = scratch_spectra(job, shape, 1, _FLOAT)
@@ -92,10 +85,8 @@ def _respond(job: Job, x: Operand, h: Operand, response: Operand) -> None:
 
 
 @compiled
-def _learn(
-    job: Job, x: Operand, y: Operand, rho: Operand, gain: Operand, retention: Operand, before: Operand,
-    further_steps: Operand, h: Operand, spectra: Operand,
-) -> None:  # fmt: skip
+def _learn(job: Job, x: Operand, y: Operand, terms: tuple, more_steps: Operand, h: Operand, spectra: Operand) -> None:
+    rho, gain, held = terms
     shape = (y.shape[0], y.shape[1])
     target = scratch_spectra(job, shape, 1, _FLOAT)
     fft(job, whole(y), shape, target)
@@ -104,10 +95,10 @@ def _learn(
     def step(previous: Operand) -> None:
         job.call(fit_sample, x, target, spectra, previous, rho, v)
         inverse_fft(job, v, shape, whole(h))
-        job.call(weigh, h, gain, h, 0)
-        job.call(weigh, h, retention, before, 1)
+        weigh(job, h, gain, h)
+        combine(job, h, h, 1.0, held)
         fft(job, whole(h), shape, spectra)
 
     step(spectra)
-    with job.each(further_steps):
+    with job.each(more_steps):
         step(v)

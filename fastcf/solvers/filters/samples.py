@@ -2,41 +2,20 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    Job,
-    Operand,
-    ceil_div,
-    check_values,
-    compiled,
-    frozen,
-    numbers,
-    numeric,
-    precision,
-    transpose_advice,
-)
+from fastcf import spectral
+from fastcf._runtime import ceil_div, check_values, frozen, numeric, precision, transpose_advice
+from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate, add_parts
 from fastcf.solvers._kernels.blocks import triangle_size
-from fastcf.spectral import (
-    LIMITS,
-    Shape,
-    Spectra,
-    Tiles,
-    fft,
-    frequency_count,
-    inverse_fft,
-    new_spectra,
-    readable,
-    scratch_spectra,
-    transform_time,
-    whole,
-)
+from fastcf.spectral import Shape, Spectra, Tiles, fft, readable, scratch_spectra, whole
 
 _BATCH_BYTES = 400 << 10  # of spectra; large planes get more, to spread the cost of a pass over the sums
+_CACHED_BYTES = 1 << 20
 _LEAST_BATCH = 10
 _MOST_BYTES = 256 << 20
 _MOST_WEIGHT = 1e30
@@ -58,12 +37,12 @@ class Problem(NamedTuple):
     @property
     def batch(self) -> int:
         """How many samples to transform at once."""
-        size = 8 * (self.channels + self.targets) * frequency_count(self.shape)
+        size = 8 * (self.channels + self.targets) * spectral.frequency_count(self.shape)
         return max(_BATCH_BYTES // size, min(max(_LEAST_BATCH, self.channels + 1), _MOST_BYTES // size), 1)
 
     def new_sums(self) -> Spectra:
         planes = triangle_size(self.channels) + self.targets * self.channels
-        return new_spectra(self.shape, planes, np.float64)
+        return spectral.new_spectra(self.shape, planes, np.float64)
 
     def __str__(self) -> str:
         targets = f"a bank of {self.targets} targets" if self.bank else "one target"
@@ -71,16 +50,16 @@ class Problem(NamedTuple):
 
 
 class Samples(NamedTuple):
-    x: np.ndarray  # (N, K, H, W)
-    y: np.ndarray  # (N, R, H, W), or (1, R, H, W) if all samples share their targets
-    weights: np.ndarray  # (N,)
+    x: Data  # (N, K, H, W)
+    y: Data  # (N, R, H, W), or (1, R, H, W) if all samples share their targets
+    weights: Data  # (N,)
     dtype: type  # of their transforms
-    y_spectra: Spectra | None = None  # of shared targets, if they are known
+    y_spectra: Data = None  # of shared targets, if they are known
 
     def check_values(self) -> None:
         """Explain why a job refused them."""
         for name, values in (("x", self.x), ("y", self.y)):
-            check_values(name, values, LIMITS[self.dtype])
+            check_values(name, values, spectral.LIMITS[self.dtype])
 
 
 def as_samples(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, single_ok: bool) -> tuple[Problem, Samples]:
@@ -128,103 +107,48 @@ def _as_weights(value: ArrayLike, count: int) -> np.ndarray:
     return np.full(count, weights, np.float64)
 
 
-def transformed(name: str, planes: np.ndarray, dtype: type) -> Spectra:
-    """The spectra of (A, B, H, W) planes, whose values are checked."""
-    spectra = new_spectra(planes.shape[2:], planes.shape[0] * planes.shape[1], dtype)
-    if not _transform(planes, spectra):
-        check_values(name, planes, LIMITS[dtype])
-    return spectra
-
-
-@compiled
-def _transform(job: Job, planes: Operand, spectra: Operand) -> None:
-    shape = (planes.shape[2], planes.shape[3])
-    job.expect(spectra.shape[1] * transform_time(shape))
-    fft(job, whole(planes), shape, spectra)
-
-
-def planes_of(spectra: Spectra, shape: tuple[int, ...]) -> np.ndarray:
-    """The inverse of `transformed`, in an array of `shape`."""
-    planes = np.empty(shape, spectra.dtype)
-    if not _transform_back(spectra, planes):
-        raise ValueError(f"the result overflows {planes.dtype}; rescale the data")
-    return planes
-
-
-@compiled
-def _transform_back(job: Job, spectra: Operand, planes: Operand) -> None:
-    shape = (planes.shape[-2], planes.shape[-1])
-    job.expect(spectra.shape[1] * transform_time(shape))
-    inverse_fft(job, spectra, shape, whole(planes))
-
-
 def sum_samples(problem: Problem, samples: Samples, earlier: Spectra | None = None, decay: float = 1.0) -> Spectra:
     """New sums, as `accumulate` lays them out: those of the samples, plus ``decay * earlier``.
 
     Products are float64: HOG channels are dependent, and float32 rounding would outweigh a small reg.
     """
-    x, y, weights, dtype, y_spectra = samples
     sums = problem.new_sums()
-    start = (sums, 0.0) if earlier is None else (earlier, decay)
-    if not _sum_products(problem, dtype, sums, *start, x, y, np.sqrt(weights), y_spectra):
+    if not _sum_products(problem, samples, sums, *((sums, 0.0) if earlier is None else (earlier, decay))):
         samples.check_values()
     return sums
 
 
 @compiled
-def _sum_products(
-    job: Job, problem: Problem, dtype: type, sums: Operand, earlier: Operand, decay: Operand, *samples: Any
-) -> None:
-    sum_batches(job, accumulate, problem, dtype, sums, Start(earlier, decay), *samples)
+def _sum_products(job: Job, problem: Problem, samples: Samples, sums: Operand, earlier: Data, decay: Data) -> None:
+    sum_batches(job, accumulate, problem, samples, sums, Start(earlier, decay))
 
 
-def sum_batches(
-    job: Job, add: Callable[..., None], problem: Problem, dtype: type, sums: Operand, start: Start,
-    x: Operand, y: Operand, weights: Operand, y_spectra: Operand | None = None,
-) -> None:  # fmt: skip
+def sum_batches(job: Job, add: Callable, problem: Problem, samples: Samples, sums: Operand, start: Start) -> None:
     """Transform the samples a batch at a time, and put each in `sums` by `add`, which is like `accumulate`."""
     channels, shape, targets, _ = problem
-    job.expect(len(x) * ((channels + targets) * transform_time(shape) + 0.05 * sums.size))
-    if len(y) == 1 and y_spectra is None:
-        y_spectra = scratch_spectra(job, shape, targets, dtype)
-        fft(job, whole(y), shape, y_spectra)
+    x, y, weights, dtype, shared_y = samples
+    if len(y) == 1 and shared_y is None:
+        shared_y = scratch_spectra(job, shape, targets, dtype)
+        fft(job, whole(y), shape, shared_y)
 
-    def add_share(sums: Operand, start: Start, x_tiles: Tiles, y_tiles: Tiles, weights: Operand) -> None:
-        with job.each(weights, ceil_div(len(weights), ceil_div(len(weights), problem.batch))) as batch:
-            x_batch = scratch_spectra(job, shape, batch.length * channels, dtype)
-            fft(job, x_tiles.part(batch.times(channels)), shape, x_batch)
-            y_batch = (
-                Vectors(y_spectra, targets, 0)
-                if y_spectra is not None
-                else Vectors(scratch_spectra(job, shape, batch.length * targets, dtype), targets, targets)
-            )
-            if y_spectra is None:
-                fft(job, y_tiles.part(batch.times(targets)), shape, y_batch.spectra)
-            start = start._replace(samples=numbers(len(weights))[batch])
-            add(job, sums, start, Vectors(x_batch, channels, channels), y_batch, weights[batch])
+    def transformed(tiles: Tiles, batch: Part, planes: int) -> Vectors:
+        spectra = scratch_spectra(job, shape, batch.length * planes, dtype)
+        fft(job, tiles.part(batch.times(planes)), shape, spectra)
+        return Vectors(spectra, planes, planes)
 
-    # Where copies of the sums are small, each thread takes its own samples and never waits for another.
-    shares = job.threads
-    if shares == 1 or len(x) < 2 * shares * problem.batch or shares * sums.size * sums.itemsize > _MOST_BYTES:
-        add_share(sums, start, whole(x), whole(y), weights)
-        return
-    share_size = ceil_div(len(x), shares)
-    parts = job.scratch((ceil_div(len(x), share_size) * len(sums), *sums.shape[1:]), sums.dtype)
-    with job.shared(weights, share_size) as share:
+    # Where a copy of the sums stays in cache, each thread takes its own samples and never waits for another.
+    nanoseconds = len(x) * (channels + targets) * spectral.transform_time(shape)
+    shares = min(job.threads_for(nanoseconds), max(len(x) // (2 * problem.batch), 1))
+    size = ceil_div(len(x), shares if sums.size * sums.itemsize <= _CACHED_BYTES else 1)
+    is_shared = size < len(x)
+    parts = job.scratch((ceil_div(len(x), size) * len(sums), *sums.shape[1:]), sums.dtype) if is_shared else sums
+    with job.shared(weights, nanoseconds if is_shared else 0, size) as share:
         part = parts[share._replace(step=len(sums), length=len(sums))]
-        add_share(
-            part,
-            Start(part, 0.0),
-            whole(x).part(share.times(channels)),
-            whole(y).part(share.times(targets)),
-            weights[share],
-        )
-    total, earlier = sums.view((sums.size,)), start.earlier.view((sums.size,))
-    with job.shared(total) as items:
-        job.call(
-            add_parts,
-            total[items],
-            earlier[items],
-            start.decay,
-            parts.view((parts.size // sums.size, sums.size))[:, items],
-        )
+        with job.each(weights[share], ceil_div(size, ceil_div(size, problem.batch))) as batch:
+            x_batch = transformed(whole(x).part(share.times(channels)), batch, channels)
+            y_tiles = whole(y).part(share.times(targets))
+            y_batch = transformed(y_tiles, batch, targets) if shared_y is None else Vectors(shared_y, targets, 0)
+            begin = (Start(part, 0.0) if is_shared else start)._replace(samples=numbers(size)[batch])
+            add(job, part, begin, x_batch, y_batch, weights[share][batch])
+    if is_shared:
+        add_parts(job, sums, start, parts)

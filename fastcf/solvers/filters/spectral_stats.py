@@ -12,9 +12,9 @@ from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.lags import copy_shifted
 from fastcf.solvers._statistics import Statistics
 from fastcf.solvers.filters.constraints import as_constraints, solve_filters
-from fastcf.solvers.filters.normal_equations import DualEquations, NormalEquations, PrimalEquations
-from fastcf.solvers.filters.samples import Problem, Samples, as_samples, sum_samples, transformed
-from fastcf.spectral import LIMITS, Spectra, from_half_fft2, readable, to_half_fft2
+from fastcf.solvers.filters.normal_equations import Dual, NormalEquations, Primal, fill_solution
+from fastcf.solvers.filters.samples import Problem, Samples, as_samples, sum_samples
+from fastcf.spectral import LIMITS, Spectra, from_half_fft2, readable, spectra_of, to_half_fft2
 
 _NO_SHIFT = np.zeros(1)
 _MOST_WAITING = 256  # samples, unless there are more channels than that
@@ -50,11 +50,8 @@ class _State(NamedTuple):
         if len(self.waiting) == 1:
             return self.waiting[0]
         x, y, weights, _, _ = zip(*self.waiting, strict=True)
-        y = [
-            each if len(each) == len(its_x) else each.repeat(len(its_x), axis=0)
-            for its_x, each in zip(x, y, strict=True)
-        ]
-        return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights), precision(*x))
+        each_own = [np.broadcast_to(its_y, (len(its_x), *its_y.shape[1:])) for its_x, its_y in zip(x, y, strict=True)]
+        return Samples(np.concatenate(x), np.concatenate(each_own), np.concatenate(weights), precision(*x))
 
     def plus(self, problem: Problem, samples: Samples) -> _State:
         """With these samples in the sums, or waiting."""
@@ -96,7 +93,7 @@ class SpectralStats(Statistics):
     def __init__(self) -> None:
         super().__init__()
         self._state = _State()
-        self._last_targets: tuple[object, Spectra | None] = (None, None)
+        self._last_targets: tuple = (None, None, None)
 
     @property
     def count(self) -> float:
@@ -181,21 +178,22 @@ class SpectralStats(Statistics):
         reg = number("reg", reg)
         x = numeric("x", x, {3: "(K, H, W)", 4: "(N, K, H, W)"})
         equations = self._equations()
-        channels, shape, _, bank = equations.problem
+        channels, shape, targets, bank = equations.problem
         if x.shape[-3:] != (channels, *shape):
             advice = transpose_advice("x", x.shape, (channels, *shape))
             raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
         dtype = equations.dtype if precision(x) is np.float32 else np.float64
-        responses = equations.responses(reg, readable(x if x.ndim == 4 else x[None], dtype), dtype)
-        return responses[slice(None) if x.ndim == 4 else 0, slice(None) if bank else 0]
+        responses: np.ndarray = np.empty(x.shape[:-3] + (targets,) * bank + shape, dtype)
+        return fill_solution(equations, reg, responses, readable(x, dtype))
 
     def _with_target_spectra(self, samples: Samples) -> Samples:
         """A tracker passes the same targets with every frame, so the last ones' spectra are kept."""
         x, y, weights, dtype, _ = samples
-        key = (dtype, y.dtype, y.tobytes())
-        if key != self._last_targets[0]:
-            self._last_targets = (key, transformed("y", y, dtype))
-        return Samples(x, y, weights, dtype, self._last_targets[1])
+        types, values, spectra = self._last_targets
+        if types != (dtype, y.dtype) or values != np.ascontiguousarray(y).data:
+            spectra = spectra_of("y", y, y.shape[2:], dtype)
+            self._last_targets = ((dtype, y.dtype), bytearray(y.tobytes()), spectra)
+        return Samples(x, y, weights, dtype, spectra)
 
     def _summed(self) -> _State:
         with self._lock:
@@ -209,10 +207,10 @@ class SpectralStats(Statistics):
         if state.problem is None:
             raise ValueError("there are no samples to solve for; call update first")
         if state.has_few_samples:
-            return DualEquations(state.problem, state.waiting_samples())
+            return Dual.of(state.problem, state.waiting_samples())
         state = self._summed()
         assert state.problem is not None and state.sums is not None
-        return PrimalEquations(state.problem, state.sums, state.dtype)
+        return Primal(state.problem, state.dtype, state.sums)
 
     def _with_state(self, state: _State) -> Self:
         statistics = self.from_state({})

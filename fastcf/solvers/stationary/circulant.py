@@ -2,76 +2,55 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    Job,
-    Operand,
-    check_values,
-    compiled,
-    finite_result,
-    frozen,
-    number,
-    numeric,
-    precision,
-    transpose_advice,
-)
-from fastcf.solvers._cg import mapped, round_trip
+from fastcf._runtime import check_values, finite_result, frozen, number, numeric, precision, transpose_advice
+from fastcf._runtime.jobs import Data, Job, Operand, compiled
+from fastcf.solvers._cg import round_trip
 from fastcf.solvers._kernels import cholesky
-from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers.stationary.covariance import as_toeplitz, as_windows, check_symmetric, triangle_planes, wrap
-from fastcf.spectral import (
-    BLOCK,
-    LIMITS,
-    Shape,
-    Spectra,
-    fft,
-    fft_of,
-    frequency_count,
-    new_spectra,
-    transform_time,
-    whole,
-)
+from fastcf.spectral import LIMITS, Shape, Spectra, frequency_count, spectra_of
 
 
-def circulant_factors(lags: np.ndarray, shape: Shape, channels: int, reg: float) -> Spectra:
-    """Of S + reg I, from the triangle of planes of a circulant S, or from the g that S is to be nearest to."""
-    factors = new_spectra(shape, triangle_size(channels), lags.dtype)
-    ratios = np.empty((len(factors), BLOCK), lags.dtype)
-    if not _factor(lags, shape, channels, reg, factors, ratios):
-        check_values("c", lags, LIMITS[lags.dtype.type])
-    cholesky.check_pivots(ratios.ravel()[: frequency_count(shape)], channels, "the circulant covariance + reg I")
-    return factors
+class FactoredCirculant(NamedTuple):
+    """The factors of S + reg I, for a circulant covariance S."""
+
+    channels: int
+    shape: Shape
+    factors: Data
+
+    @classmethod
+    def of(cls, triangle: Spectra, channels: int, shape: Shape, reg: float) -> FactoredCirculant:
+        """The spectra of the triangle of planes are overwritten."""
+        what, count = "the circulant covariance + reg I", frequency_count(shape)
+        return cls(channels, shape, cholesky.factors_of(triangle, channels, reg, triangle, what, count))
+
+    def solve(self, job: Job, b: Operand, x: Operand) -> None:
+        round_trip(job, self.shape, self.shape, self._substitute, b, x)
+
+    def _substitute(self, job: Job, spectra: Operand) -> None:
+        cholesky.substitute(job, self.factors, self.channels, spectra)
 
 
-@compiled
-def _factor(
-    job: Job, lags: Operand, shape: Shape, channels: int, reg: Operand, factors: Operand, ratios: Operand
-) -> None:
-    job.expect(factors.shape[1] * transform_time(shape) + 0.01 * factors.size * channels)
-    if len(lags.shape) == 3:
-        fft(job, whole(lags), shape, factors)
-    else:
-        fft_of(job, partial(wrap, job, lags, True), job.operand(triangle_planes(channels)), shape, shape, factors)
-    cholesky.factor(job, factors, reg, np.ones(channels), factors, ratios)
+def apply(method: Callable, system: tuple, name: str, vectors: np.ndarray) -> np.ndarray:
+    """Run one of a system's methods on contiguous (R, K, cells) vectors, which an error calls `name`."""
+    out = np.empty_like(vectors)
+    if not _apply(method, system, *(each.reshape(-1, vectors.shape[2]) for each in (vectors, out))):
+        check_values(name, vectors, LIMITS[out.dtype.type])
+        out[...] = np.inf
+    return finite_result(out, **{name: vectors})
 
 
-def solve_factored(job: Job, factors: Operand, shape: Shape, channels: int, b: Operand, x: Operand) -> None:
-    """For (R * K, m * n) vectors."""
-    job.expect(len(b) * (2 * transform_time(shape) + 0.1 * factors.size / channels))
-    round_trip(job, shape, shape, partial(cholesky.substitute, job, factors, channels), b, x)
-
-
-solve_with_factors = compiled(solve_factored)
+_apply = compiled(lambda job, method, system, x, out: method(system, job, x, out))
 
 
 @compiled
 def _wrap_all(job: Job, g: Operand, c: Operand) -> None:
-    job.expect(0.2 * g.size)
-    with job.shared(c) as planes:
+    with job.shared(c, 0.2 * g.size) as planes:
         wrap(job, g, True, job.operand(np.arange(len(c), dtype=np.intp))[planes], c[planes])
 
 
@@ -124,7 +103,5 @@ def solve_circulant(c: ArrayLike, b: ArrayLike, reg: float = 0.01) -> np.ndarray
     periodic = np.pad(frozen(c, dtype), ((0, 0), (0, 0), (0, 1), (0, 1)), "wrap")
     check_symmetric("c", periodic, c[:, :, 0, 0].diagonal())
     triangle = frozen(c.reshape(-1, m, n)[triangle_planes(channels)], dtype)
-    factors = circulant_factors(triangle, (m, n), channels, reg)
-    return mapped(solve_with_factors, (factors, (m, n), channels), "b", frozen(b, dtype).reshape(-1, m * n)).reshape(
-        b.shape
-    )
+    system = FactoredCirculant.of(spectra_of("c", triangle, (m, n), dtype), channels, (m, n), reg)
+    return apply(FactoredCirculant.solve, system, "b", frozen(b, dtype).reshape(-1, channels, m * n)).reshape(b.shape)

@@ -1,24 +1,14 @@
 """Checks and rearrangements of Toeplitz and circulant covariances."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import (
-    Job,
-    Operand,
-    check_finite,
-    check_values,
-    compiled,
-    frozen,
-    numbers,
-    numeric,
-    plane_shape,
-    transpose_advice,
-)
+from fastcf._runtime import check_finite, check_values, frozen, numeric, plane_shape, transpose_advice
+from fastcf._runtime.jobs import Job, Operand, compiled, numbers
 from fastcf.solvers._kernels.lags import require_symmetry, wrap_lags
-from fastcf.spectral import Shape
+from fastcf.spectral import Shape, Spectra, fft_of, new_spectra
 
 _ASYMMETRY = 1e-4  # of two channels' deviations multiplied; a float32 estimate stays far below it
 _NEGLIGIBLE = 1e-14  # of the largest variance, for a channel that holds nothing but rounding errors
@@ -58,8 +48,7 @@ def check_symmetric(name: str, lags: np.ndarray, variances: np.ndarray) -> None:
 
 @compiled
 def _is_symmetric(job: Job, lags: Operand, tolerances: Operand) -> None:
-    job.expect(0.1 * lags.size)
-    with job.shared(lags, 1) as row:
+    with job.shared(lags, 0.1 * lags.size, 1) as row:
         job.call(require_symmetry, lags, tolerances, numbers(len(lags))[row])
 
 
@@ -68,6 +57,18 @@ def triangle_planes(channels: int) -> np.ndarray:
     """For each entry (i, j) of the kernels' triangle, the flat index of the plane g[j, i] that gives it."""
     i, j = np.tril_indices(channels)
     return (j * channels + i).astype(np.intp)
+
+
+def wrapped_spectra(g: np.ndarray, shape: Shape, *, tapered: bool) -> Spectra:
+    """The spectra of the triangle of planes of `g`, wrapped to `shape`."""
+    spectra = new_spectra(shape, len(triangle_planes(len(g))), g.dtype)
+    _transform_wrapped(g, shape, tapered, spectra)
+    return spectra
+
+
+@compiled
+def _transform_wrapped(job: Job, g: Operand, shape: Shape, tapered: bool, spectra: Operand) -> None:
+    fft_of(job, partial(wrap, job, g, tapered), job.operand(triangle_planes(len(g))), shape, shape, spectra)
 
 
 def wrap(job: Job, g: Operand, tapered: bool, planes: Operand, out: Operand) -> None:

@@ -12,20 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import Job, Operand, Varying, ceil_div, check_memory, compiled, numbers, round_up, views
+from fastcf._runtime import ceil_div, check_memory, round_up
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled, numbers, views
 from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.lags import add_lags
-from fastcf.spectral import (
-    Shape,
-    Tiles,
-    fast_shape,
-    fft_listed,
-    frequency_count,
-    inverse_fft_to,
-    scratch_spectra,
-    transform_time,
-)
+from fastcf.spectral import Shape, Tiles, fast_shape, fft, frequency_count, inverse_fft_to, scratch_spectra
 
 _SUMS_BYTES = 128 << 20  # spectral sums of one transform size
 _BATCH = 32  # maps; enough to pay for a pass over the sums
@@ -133,28 +125,24 @@ def plus_lag_sums(lags: np.ndarray, group: list[Piece], out: np.ndarray) -> np.n
     # A short transform held only maps too small to have the longer lags.
     reach = np.minimum([lags.shape[1] // 2, lags.shape[2] // 2], [rows - 1, columns - 1])
     batch = ceil_div(len(maps), ceil_div(len(maps), max(_BATCH, (1 << 18) // (channels * frequency_count(shape)))))
+    plan = (channels, round_up(batch, 1 << max(batch.bit_length() - 3, 0)), shape, maps[0].dtype)  # so, few plans
     size = (shape[0], min(round_up(columns, _SIZE_STEP), shape[1]))
-    plan = (channels, round_up(batch, 1 << max(batch.bit_length() - 2, 0)), size, shape, maps[0].dtype)
-    counts = (Varying(np.ones(len(maps))), Varying(len(maps) * channels))
-    _add_lag_sums(*plan, Varying(views(maps)), *counts, reach, float(group[0].sign), lags, out)
+    tiles = (Varying(views(maps)), Varying(len(maps) * channels), size)
+    _add_lag_sums(plan, tiles, Varying(np.ones(len(maps))), reach, float(group[0].sign), lags, out)
     return out
 
 
 @compiled
-def _add_lag_sums(
-    job: Job, channels: int, batch_size: int, size: Shape, shape: Shape, dtype: np.dtype, maps: Operand,
-    weights: Operand, planes: Operand, reach: Operand, sign: Operand, earlier: Operand, lags: Operand,
-) -> None:  # fmt: skip
-    job.expect((batch_size * channels + len(lags)) * transform_time(shape))
-    sums = scratch_spectra(job, shape, len(lags), dtype)
+def _add_lag_sums(job: Job, plan: tuple, maps: tuple, weights: Operand, *lag_operands: Operand) -> None:
+    channels, batch_size, shape, dtype = plan
+    sums = scratch_spectra(job, shape, triangle_size(channels), dtype)
     with job.each(weights, batch_size) as batch:
         spectra = scratch_spectra(job, shape, batch_size * channels, dtype)
-        fft_listed(job, Tiles(maps, planes[batch.times(channels)], size), channels, shape, spectra)
-        accumulate(
-            job, sums, Start(sums, 0.0, planes[batch]), Vectors(spectra, channels, channels), None, weights[batch]
-        )
+        tiles, x = Tiles(*maps).part(batch.times(channels)), Vectors(spectra, channels, channels)
+        fft(job, tiles, shape, spectra)
+        accumulate(job, sums, Start(sums, 0.0, tiles.numbers), x, None, weights[batch])
 
-    def add(chunk: Operand, circular: Operand) -> None:
-        job.call(add_lags, earlier, chunk, chunk, circular, reach, sign, lags)
+    def add(planes: Operand, circular: Operand) -> None:
+        job.call(add_lags, circular, planes, planes, *lag_operands)
 
-    inverse_fft_to(job, add, numbers(len(lags)), shape, shape, sums)
+    inverse_fft_to(job, add, numbers(sums.shape[1]), shape, shape, sums)

@@ -11,15 +11,10 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import (
     CACHE_LINE,
     MAX_VALUE,
-    Job,
-    Operand,
-    Varying,
     aligned,
     check_memory,
     check_values,
-    compiled,
     frozen,
-    numbers,
     numeric,
     one_of,
     plane_shape,
@@ -28,6 +23,7 @@ from fastcf._runtime import (
     same_features,
     transpose_advice,
 )
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled, numbers
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.lags import centre_lags, copy_shifted
 from fastcf.solvers._statistics import Statistics
@@ -238,8 +234,7 @@ class StationaryStats(Statistics):
 
 @compiled
 def _copy_shifted(job: Job, size_bits: int, shift: Operand, x: Operand, out: Operand) -> None:
-    job.expect(0.2 * 2**size_bits)
-    with job.shared(len(shift) + 1) as rows:
+    with job.shared(len(shift) + 1, 0.2 * 2**size_bits) as rows:
         job.call(copy_shifted, x[rows], shift[rows], MAX_VALUE, out[rows])
 
 
@@ -286,6 +281,5 @@ def _centred(lags: np.ndarray, pairs: np.ndarray, offset: np.ndarray, weights: n
 
 @compiled
 def _centre(job: Job, lags: Operand, pairs: Operand, offset: Operand, weights: Operand, g: Operand) -> None:
-    job.expect(0.5 * g.size)
-    with job.shared(g, 1) as row:
+    with job.shared(g, 0.5 * g.size, 1) as row:
         job.call(centre_lags, lags, pairs, offset, weights, g, numbers(len(g))[row])

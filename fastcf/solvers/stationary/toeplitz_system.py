@@ -2,20 +2,17 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
     MAX_VALUE,
-    Job,
-    Operand,
     cached_property,
     check_finite,
     check_memory,
     check_values,
-    compiled,
     finite_result,
     frozen,
     number,
@@ -25,27 +22,47 @@ from fastcf._runtime import (
     single_threaded_blas,
     transpose_advice,
 )
-from fastcf.solvers._cg import (
-    LinearMap,
-    SolveResult,
-    System,
-    as_start,
-    conjugate_gradients,
-    mapped,
-    round_trip,
-    stopping_rule,
-    warn_unless_converged,
-)
-from fastcf.solvers._kernels.blocks import triangle_size
+from fastcf._runtime.jobs import Data, Job, Operand
+from fastcf.solvers import _cg
+from fastcf.solvers._cg import SolveResult
+from fastcf.solvers._kernels.blocks import diagonal_planes
 from fastcf.solvers._kernels.cg_steps import combine, solve_with_factor
 from fastcf.solvers._kernels.low_rank import add_gram_product
 from fastcf.solvers._kernels.multiply import multiply
-from fastcf.solvers.stationary.circulant import circulant_factors, solve_factored, solve_with_factors
-from fastcf.solvers.stationary.covariance import as_toeplitz, check_symmetric, triangle_planes, wrap
-from fastcf.spectral import Shape, Spectra, fast_shape, fft_of, new_spectra, transform_time
+from fastcf.solvers.stationary.circulant import FactoredCirculant, apply
+from fastcf.solvers.stationary.covariance import as_toeplitz, check_symmetric, wrapped_spectra
+from fastcf.spectral import Shape, fast_shape
 
 METHODS = ("pcg", "cg", "cholesky")
 _THREADED_DENSE_SIZE = 12_500
+
+
+class _Steps(NamedTuple):
+    """The `System` for conjugate gradients."""
+
+    channels: int
+    shape: Shape
+    embedding: Shape  # S + reg I is a corner of a circulant matrix of this size
+    spectra: Data  # of that matrix
+    u: Data
+    preconditioner: Data = None  # or a `FactoredCirculant`, or the dense lower factor
+
+    def multiply(self, job: Job, x: Operand, out: Operand) -> None:
+        _cg.round_trip(job, self.shape, self.embedding, self._multiply_spectra, x, out)
+        if self.u is not None:
+            add_gram_product(job, self.u, x, out)
+
+    def _multiply_spectra(self, job: Job, x: Operand) -> None:
+        multiply(job, self.spectra, self.channels, x)
+
+    def precondition(self, job: Job, x: Operand, out: Operand) -> None:
+        if self.preconditioner is None:
+            combine(job, out, x, 0.0, x)
+        elif isinstance(self.preconditioner, FactoredCirculant):
+            self.preconditioner.solve(job, x, out)
+        else:
+            rows = (len(x) // self.channels, len(self.preconditioner))
+            job.call(solve_with_factor, self.preconditioner, x.view(rows), out.view(rows))
 
 
 class ToeplitzSystem:
@@ -87,27 +104,23 @@ class ToeplitzSystem:
         return ToeplitzSystem(self._g, self.shape, self.reg, u, np.float64)
 
     @cached_property
-    def _product_arguments(self) -> tuple:
-        spectra = new_spectra(_embedding(self.shape), triangle_size(self.channels), self.dtype)
-        _embed(self._g, self.shape, spectra)
-        diagonal = np.arange(1, self.channels + 1).cumsum() - 1
-        spectra[:, diagonal, 0] += self.reg
-        return spectra, None if self._u is None else self._u.reshape(-1, self.size), self.shape, self.channels
+    def _steps(self) -> _Steps:
+        embedding = fast_shape((2 * self.shape[0] - 1, 2 * self.shape[1] - 1))
+        spectra = wrapped_spectra(self._g, embedding, tapered=False)
+        spectra[:, diagonal_planes(self.channels), 0] += self.reg
+        u = None if self._u is None else self._u.reshape(-1, self.size)
+        return _Steps(self.channels, self.shape, embedding, spectra, u)
 
     @cached_property
-    def _circulant_factors(self) -> Spectra:
-        return circulant_factors(self._g, self.shape, self.channels, self.reg)
+    def _nearest_circulant(self) -> FactoredCirculant:
+        triangle = wrapped_spectra(self._g, self.shape, tapered=True)
+        return FactoredCirculant.of(triangle, self.channels, self.shape, self.reg)
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        return mapped(_multiply_vectors, self._product_arguments, "x", self._planes(vectors))
+        return apply(_Steps.multiply, self._steps, "x", frozen(vectors, self.dtype))
 
     def precondition(self, vectors: np.ndarray) -> np.ndarray:
-        return mapped(
-            solve_with_factors, (self._circulant_factors, self.shape, self.channels), "x", self._planes(vectors)
-        )
-
-    def _planes(self, vectors: np.ndarray) -> np.ndarray:
-        return frozen(vectors, self.dtype).reshape(-1, vectors.shape[2])
+        return apply(FactoredCirculant.solve, self._nearest_circulant, "x", frozen(vectors, self.dtype))
 
     def toarray(self) -> np.ndarray:
         check_memory(f"the dense matrix for a {(self.channels, *self.shape)} window", self._g.itemsize * self.size**2)
@@ -128,19 +141,15 @@ class ToeplitzSystem:
         system = self.for_data(rhs)
         rhs = frozen(rhs, system.dtype)
         check_finite("b", rhs)
-        stopping = stopping_rule(rtol, maxiter, 1e-5 if system.dtype is np.float32 else 1e-6)
-        start = as_start(x0, np.shape(b), "b")
-        factors = None
-        if method == "pcg":
-            factors = system._circulant_factors
-        elif method == "cholesky":  # the iteration only checks the dense solution, and refines it if need be
-            factors, start = system._solve_dense(rhs)
-        arguments = (method, factors, *system._product_arguments)
-        result = conjugate_gradients(
-            System(_record_system, arguments, system._variances, self.reg), rhs, start, stopping
-        )
+        stopping = _cg.stopping_rule(rtol, maxiter, 1e-5 if system.dtype is np.float32 else 1e-6)
+        start = _cg.as_start(x0, np.shape(b), "b")
+        preconditioner: Data = system._nearest_circulant if method == "pcg" else None
+        if method == "cholesky":  # the iteration only checks the dense solution, and refines it if need be
+            preconditioner, start = system._solve_dense(rhs)
+        steps = system._steps._replace(preconditioner=preconditioner)
+        result = _cg.conjugate_gradients(steps, rhs, start, stopping, system._variances, self.reg)
         x = finite_result(result.x, b=rhs)
-        warn_unless_converged(result, stopping, stacklevel=3)
+        _cg.warn_unless_converged(result, stopping, stacklevel=3)
         return replace(result, x=x.reshape(np.shape(b)))
 
     def _safe_blas(self) -> AbstractContextManager:
@@ -158,53 +167,6 @@ class ToeplitzSystem:
             raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
         columns = cho_solve(factors, rhs.reshape(-1, self.size).T, check_finite=False)
         return factors[0].T, finite_result(columns.T.reshape(rhs.shape), b=rhs)
-
-
-def _embedding(shape: Shape) -> Shape:
-    """S is a corner of a circulant matrix of this size."""
-    return fast_shape((2 * shape[0] - 1, 2 * shape[1] - 1))
-
-
-@compiled
-def _embed(job: Job, g: Operand, shape: Shape, spectra: Operand) -> None:
-    embedding = _embedding(shape)
-    job.expect(spectra.shape[1] * transform_time(embedding))
-    fft_of(job, partial(wrap, job, g, False), job.operand(triangle_planes(len(g))), embedding, embedding, spectra)
-
-
-def _multiply(
-    job: Job, spectra: Operand, u: Operand | None, shape: Shape, channels: int, x: Operand, out: Operand
-) -> None:
-    embedding = _embedding(shape)
-    job.expect(
-        len(x) * (2 * transform_time(embedding) + 0.05 * (spectra.size + (0 if u is None else u.size)) / channels)
-    )
-    round_trip(job, shape, embedding, partial(multiply, job, spectra, channels), x, out)
-    if u is not None:
-        add_gram_product(job, u, x, out)
-
-
-_multiply_vectors = compiled(_multiply)
-
-
-def _record_system(
-    job: Job,
-    b: Operand,
-    method: str,
-    factors: Operand,
-    spectra: Operand,
-    u: Operand | None,
-    shape: Shape,
-    channels: int,
-) -> tuple[LinearMap, LinearMap]:
-    job.expect(4 * len(b) * transform_time(_embedding(shape)))
-    rows = (len(b) // channels, channels * b.shape[1])
-    preconditioners: dict[str, LinearMap] = {
-        "pcg": partial(solve_factored, job, factors, shape, channels),
-        "cg": lambda r, z: job.call(combine, z, r, r, np.zeros(len(r)), 0.0),
-        "cholesky": lambda r, z: job.call(solve_with_factor, factors, r.view(rows), z.view(rows)),
-    }
-    return partial(_multiply, job, spectra, u, shape, channels), preconditioners[method]
 
 
 def _checked_energies(u: np.ndarray) -> np.ndarray:

@@ -1,2 +1,0 @@
-TILE: tuple[int, int]
-KERNELS: dict[str, int]

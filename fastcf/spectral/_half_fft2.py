@@ -1,0 +1,53 @@
+"""Between spectra and complex arrays in NumPy's order, which saved statistics use."""
+
+import numpy as np
+
+from fastcf.spectral._layout import BLOCK, Packing, Shape, Spectra, new_spectra
+
+
+def to_complex(spectra: Spectra, lanes: np.ndarray) -> np.ndarray:
+    """The (lanes, planes) complex values in these lanes, counted through all blocks."""
+    parts = spectra[lanes // BLOCK, :, :, lanes % BLOCK]
+    return np.ascontiguousarray(parts, np.float64).view(np.complex128)[..., 0]
+
+
+def put_complex(spectra: Spectra, lanes: np.ndarray, values: np.ndarray) -> None:
+    """The inverse of `to_complex`."""
+    spectra[lanes // BLOCK, :, :, lanes % BLOCK] = np.stack([values.real, values.imag], axis=-1)
+
+
+def to_half_fft2(spectra: Spectra, shape: Shape) -> np.ndarray:
+    """The first ``H // 2 + 1`` rows of each plane's `numpy.fft.fft2`."""
+    held = _fft2_indices(shape)
+    values = _reindexed(to_complex(spectra, np.arange(len(held))).T, held, _half_indices(shape), shape)
+    return values.reshape(len(values), -1, shape[1])
+
+
+def from_half_fft2(planes: np.ndarray, shape: Shape) -> Spectra:
+    """The inverse of `to_half_fft2`, in float64."""
+    spectra = new_spectra(shape, len(planes), np.float64)
+    values = _reindexed(planes.reshape(len(planes), -1), _half_indices(shape), _fft2_indices(shape), shape)
+    put_complex(spectra, np.arange(values.shape[1]), values.T)
+    return spectra
+
+
+def _half_indices(shape: Shape) -> np.ndarray:
+    return np.arange((shape[0] // 2 + 1) * shape[1])
+
+
+def _fft2_indices(shape: Shape) -> np.ndarray:
+    """The flat index in the full transform of each lane's frequency."""
+    packing = Packing.of(shape)
+    indices = np.arange(packing.kept)
+    if packing.width == 2:  # the two frequencies lie half a row apart
+        indices = ((indices + indices // packing.columns * packing.columns)[:, None] + [0, packing.columns]).ravel()
+    return np.pad(indices, (0, -len(indices) % BLOCK))
+
+
+def _reindexed(values: np.ndarray, given: np.ndarray, wanted: np.ndarray, shape: Shape) -> np.ndarray:
+    """Columns of `values` for the `wanted` frequencies. One that is not given is its negative's conjugate."""
+    position = np.full(shape[0] * shape[1], -1)
+    position[given] = np.arange(len(given))
+    rows, columns = np.divmod(wanted, shape[1])
+    negated = -rows % shape[0] * shape[1] + -columns % shape[1]
+    return np.where(position[wanted] >= 0, values[:, position[wanted]], values[:, position[negated]].conj())

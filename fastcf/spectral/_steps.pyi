@@ -1,4 +1,0 @@
-REGISTER_BYTES: int
-KERNELS: dict[str, int]
-
-def executable(plan: object) -> tuple[int, int, int, int]: ...
