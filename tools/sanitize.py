@@ -14,8 +14,7 @@ EDITS = [
     # Slack for alignment would hide small overruns, and only speed depends on it.
     ("fastcf/_runtime/_vector.pxi", "calloc(count + 16,", "calloc(count,"),
     ("fastcf/_runtime/_vector.pxi", "((<size_t> block + 63) & ~(<size_t> 63))", "block"),
-    ("fastcf/_runtime/memory.py", ".itemsize + CACHE_LINE", ".itemsize + 1"),
-    ("fastcf/_runtime/memory.py", "-address(memory) % CACHE_LINE", "0"),
+    ("fastcf/_runtime/_runner.pyx", "size <= KEPT_SCRATCH_BYTES", "False"),  # nor is a larger one reused
 ]
 
 

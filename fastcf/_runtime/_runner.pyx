@@ -3,7 +3,7 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport memset
 
-from numpy import empty, ndarray, uint8
+from numpy import dtype as as_dtype, empty, ndarray, uint8
 
 include "_runtime/_views.pxi"
 
@@ -45,9 +45,11 @@ cdef struct Step:
 
 cdef struct Run:
     const Operand* operands
-    char* bases[FIRST_VARYING]
-    View varying[MOST_ARGUMENTS]
-    index own_bytes, failure
+    char* scratch
+    char* own_scratch
+    View arguments[MOST_ARGUMENTS]
+    double numbers[MOST_ARGUMENTS]
+    index count, own_bytes, failure
     bint handles_signals
     double last_check
 
@@ -67,13 +69,13 @@ cdef double shared_time = 0
 cdef inline void resolve(Frame* frame, const Operand* operand, View* view) noexcept nogil:
     cdef index i, start, axis
     cdef const Cut* cut
-    if operand.base >= FIRST_VARYING:
-        view[0] = frame.run.varying[operand.base - FIRST_VARYING]
-    else:
-        view[0] = operand.view
-        view.data += <size_t> frame.run.bases[operand.base]
-    if operand.base == OWN_SCRATCH:
-        view.data += frame.member * frame.run.own_bytes
+    view[0] = frame.run.arguments[operand.base - FIRST_VARYING] if operand.base >= FIRST_VARYING else operand.view
+    if operand.base == SCRATCH:
+        view.data += <size_t> frame.run.scratch
+    elif operand.base == OWN_SCRATCH:
+        view.data += <size_t> frame.run.own_scratch + frame.member * frame.run.own_bytes
+    elif FIRST_ARGUMENT <= operand.base < FIRST_VARYING:
+        view.data = frame.run.arguments[operand.base - FIRST_ARGUMENT].data
     for i in range(operand.cut_count):
         cut = &operand.cuts[i]
         start = frame.counters[cut.loop] * cut.step
@@ -136,9 +138,9 @@ cdef int run_steps(Frame* frame, const Step* step, const Step* end) noexcept nog
 cdef View view_of(value) except *:
     """Of an array, which the caller keeps alive, or of the numbers below a whole number."""
     cdef Py_buffer buffer
-    cdef View view
+    cdef View view = View(NULL, 1, [0, 0, 0, 0], [1, 0, 0, 0])
     if type(value) is int:
-        view.data, view.itemsize, view.shape[0], view.strides[0] = NULL, 1, value, 1
+        view.shape[0] = value
         return view
     PyObject_GetBuffer(value, &buffer, PyBUF_STRIDES)
     view.data, view.itemsize = <char*> buffer.buf, buffer.itemsize
@@ -157,89 +159,82 @@ cdef class Varying:
         self.value = value
 
 
+cdef int bind(Run* run, arguments, list key) except -1:
+    """Give the run what a plan leaves open, and add to `key` all that a plan may depend on."""
+    cdef View* view
+    for value in arguments:
+        assert run.count < MOST_ARGUMENTS
+        view = &run.arguments[run.count]
+        if isinstance(value, tuple):
+            key.append(type(value))
+            bind(run, value, key)
+            key.append(...)
+            continue
+        if isinstance(value, ndarray):
+            view[0] = view_of(value)
+            key.append(((<char*> view.shape)[: 2 * sizeof(view.shape)], value.dtype))
+        elif isinstance(value, float):
+            run.numbers[run.count] = value
+            view.data = <char*> &run.numbers[run.count]
+            key.append(float)
+        elif type(value) is Varying:
+            value = (<Varying> value).value
+            view[0] = view_of(value)
+            key.append(int if type(value) is int else (value.ndim, value.dtype))
+        else:
+            key.append(value)
+            continue
+        run.count += 1
+    return 0
+
+
 cdef int raise_pending() except -1:
     return -1
 
 
-cdef class Program:
-    """Tables of steps and operands, laid out as the structs above, and whatever they point to."""
-
-    cdef const Step* steps
-    cdef const Operand* operands
-    cdef index size, threads, scratch_bytes, own_bytes
-    cdef object kept
-
-    def __init__(self, steps, operands, index threads, index scratch_bytes, index own_bytes, kept):
-        self.steps = <const Step*> view_of(steps).data
-        self.operands = <const Operand*> view_of(operands).data
-        self.size = len(steps)
-        self.threads = threads
-        self.scratch_bytes = scratch_bytes
-        self.own_bytes = own_bytes
-        self.kept = (steps, operands, kept)
-
-    def run(self, list arguments, unsigned long main_thread):
-        """False if a kernel refused its data."""
-        cdef Run run
-        cdef Frame frame
-        cdef double numbers[MOST_ARGUMENTS]
-        cdef index i, size = self.scratch_bytes + self.threads * self.own_bytes + CACHE_LINE
-        for i in range(len(arguments)):
-            if isinstance(arguments[i], float):
-                numbers[i] = arguments[i]
-                run.bases[FIRST_ARGUMENT + i] = <char*> &numbers[i]
-            else:
-                run.varying[i] = view_of(arguments[i])
-                run.bases[FIRST_ARGUMENT + i] = run.varying[i].data
-        scratch = spare_scratch.pop() if spare_scratch and size <= KEPT_SCRATCH_BYTES else ()
-        if len(scratch) < size:
-            scratch = empty(size, uint8)
-        run.bases[NOWHERE] = NULL
-        run.bases[SCRATCH] = <char*> ((<size_t> view_of(scratch).data + CACHE_LINE - 1) & -CACHE_LINE)
-        run.bases[OWN_SCRATCH] = run.bases[SCRATCH] + self.scratch_bytes
-        run.operands, run.own_bytes, run.failure = self.operands, self.own_bytes, GO_ON
-        run.handles_signals, run.last_check = PyThread_get_thread_ident() == main_thread, microseconds()
-        frame.run, frame.member, frame.counters[0] = &run, 0, 1
-        grow_team(self.threads)
-        with nogil:
-            atomic_add(&team.jobs, 1, IN_ORDER)
-            run_steps(&frame, self.steps, self.steps + self.size)
-            atomic_add(&team.jobs, -1, IN_ORDER)
-        if PyErr_Occurred() != NULL:
-            raise_pending()
-        if size <= KEPT_SCRATCH_BYTES:
-            spare_scratch.append(scratch)
-        if run.failure == OUT_OF_BOUNDS:
-            raise IndexError("a kernel went out of bounds")
-        return run.failure == GO_ON
+def run_job(dict programs, plan, threads, tuple arguments):
+    """Run the program for these arguments, which ``plan(key, arguments)`` makes if there is none."""
+    cdef Run run
+    cdef Frame frame
+    cdef list key = [threads]
+    cdef index sharers, scratch_bytes
+    cdef bytes steps, operands
+    run.count = run.failure = 0
+    bind(&run, arguments, key)
+    program = programs.get(tuple(key)) or plan(tuple(key), arguments)
+    steps, operands, sharers, scratch_bytes, run.own_bytes, _ = program
+    cdef index size = scratch_bytes + sharers * run.own_bytes
+    scratch = spare_scratch.pop() if spare_scratch and size <= KEPT_SCRATCH_BYTES else ()
+    if len(scratch) < size:
+        scratch = aligned((size,), uint8)
+    run.scratch = view_of(scratch).data
+    run.own_scratch, run.operands = run.scratch + scratch_bytes, <const Operand*> <const char*> operands
+    run.handles_signals, run.last_check = PyThread_get_thread_ident() == team.main_thread, microseconds()
+    frame.run, frame.member, frame.counters[0] = &run, 0, 1
+    cdef const Step* first = <const Step*> <const char*> steps
+    cdef const Step* end = first + len(steps) // sizeof(Step)
+    grow_team(sharers)
+    with nogil:
+        atomic_add(&team.jobs, 1, IN_ORDER)
+        run_steps(&frame, first, end)
+        atomic_add(&team.jobs, -1, IN_ORDER)
+    if PyErr_Occurred() != NULL:
+        raise_pending()
+    if size <= KEPT_SCRATCH_BYTES:
+        spare_scratch.append(scratch)
+    if run.failure == OUT_OF_BOUNDS:
+        raise IndexError("a kernel went out of bounds")
+    return run.failure == GO_ON
 
 
-cdef int describe(value, list key, list values) except -1:
-    if isinstance(value, tuple):
-        key.append((type(value), len(value)))
-        for each in value:
-            describe(each, key, values)
-    elif isinstance(value, ndarray):
-        key.append((value.shape, value.strides, value.dtype))
-        values.append(value)
-    elif isinstance(value, float):
-        key.append(float)
-        values.append(value)
-    elif type(value) is Varying:
-        value = (<Varying> value).value
-        key.append(int if type(value) is int else (value.ndim, value.dtype))
-        values.append(value)
-    else:
-        key.append(value)
-    return 0
-
-
-def flatten(arguments, threads):
-    """All that a plan may depend on, and the values that it leaves open."""
-    cdef list key = [threads], values = []
-    describe(arguments, key, values)
-    assert len(values) <= MOST_ARGUMENTS
-    return tuple(key), values
+def aligned(shape, dtype):
+    """A new array that starts on a cache line, so that no vector straddles two."""
+    dtype = as_dtype(dtype)
+    size = dtype.itemsize
+    for length in shape:
+        size *= length
+    memory = empty(size + CACHE_LINE, uint8)
+    return ndarray(shape, dtype, memory, -<index> view_of(memory).data & (CACHE_LINE - 1))
 
 
 def address(array):

@@ -37,6 +37,7 @@ cdef struct Team:
     index size, cores  # the size counts the leader, which is member 0
     index jobs  # that are running, with the team or without
     index led
+    unsigned long main_thread  # which handles signals
     index round  # odd while a loop is open
     index wanted, inside  # members for this loop, and how many helpers are in it
     Frame start
@@ -141,13 +142,13 @@ cdef void grow_team(index size) noexcept:
         team.size += 1
 
 
-def allow_cores(index cores):
-    """Never keep more threads than this busy."""
-    team.cores = min(cores, MOST_MEMBERS)
+def configure(index cores, main_thread):
+    """The team never keeps more threads than `cores` busy."""
+    team.cores, team.main_thread = min(cores, MOST_MEMBERS), main_thread
 
 
 def forget_team():
     """For a forked child, which has none of the threads."""
     cdef index cores = team.cores
     memset(&team, 0, sizeof(team))
-    team.cores = cores
+    configure(cores, PyThread_get_thread_ident())

@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, wraps
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -88,7 +88,8 @@ class Job:
         """As `each`, but threads share the pieces if the whole would take one of them long enough."""
         threads = self.threads_for(nanoseconds)
         pieces = (_PIECES_A_THREAD * threads if threads > 1 else 1) + int(nanoseconds / _LONGEST_PIECE)
-        return self._block(_LOOP, threads, over, step or ceil_div(len(self.operand(over)), pieces), 0)
+        step = step or ceil_div(len(self.operand(over)), pieces)
+        return self._block(_LOOP, min(threads, ceil_div(len(self.operand(over)), step)), over, step, 0)
 
     def repeat(self) -> Any:
         """A block that runs until one of its own calls returns `STOP`."""
@@ -111,9 +112,9 @@ class Job:
         self._steps.append([kind, 1, target, len(self._operands), len(operands), *cut])
         self._operands += [operand.fields() for operand in operands]
 
-    def program(self) -> Any:
-        tables = [np.array(table, np.intp) for table in (self._steps, self._operands)]
-        return _runner.Program(*tables, self._most_sharers, *self._most_used.values(), self._kept)
+    def program(self) -> tuple:
+        tables = [np.array(table, np.intp).tobytes() for table in (self._steps, self._operands)]
+        return *tables, self._most_sharers, self._most_used[SCRATCH], self._most_used[OWN_SCRATCH], self._kept
 
 
 def compiled(record: Callable[..., None]) -> Callable[..., bool]:
@@ -124,21 +125,16 @@ def compiled(record: Callable[..., None]) -> Callable[..., bool]:
     programs: dict[tuple, Any] = {}
     _forgetters.append(programs.clear)
 
-    @wraps(record)
-    def run(*arguments: Any) -> bool:
-        threads = available_threads()
-        key, values = _runner.flatten(arguments, threads)
-        program = programs.get(key)
-        if program is None:
-            _runner.allow_cores(_cores())
-            job = Job(min(threads, _cores()))
-            record(job, *_with_operands(arguments, itertools.count(FIRST_ARGUMENT)))
-            for oldest in list(programs)[:-_MOST_PLANS]:
-                programs.pop(oldest, None)
-            program = programs[key] = job.program()
-        return program.run(values, threading.main_thread().ident)
+    def plan(key: tuple, arguments: tuple) -> tuple:
+        _runner.configure(_cores(), threading.main_thread().ident)
+        job = Job(min(available_threads(), _cores()))
+        record(job, *_with_operands(arguments, itertools.count(FIRST_ARGUMENT)))
+        for oldest in list(programs)[:-_MOST_PLANS]:
+            programs.pop(oldest, None)
+        program = programs[key] = job.program()
+        return program
 
-    return run
+    return lambda *arguments: _runner.run_job(programs, plan, available_threads(), arguments)
 
 
 def _with_operands(value: Any, bases: Iterator[int]) -> Any:

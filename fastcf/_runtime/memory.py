@@ -1,12 +1,11 @@
 """Arrays laid out for the kernels, and results worth keeping."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from fastcf._runtime._runner import address
+from fastcf._runtime import _runner
 
 CACHE_LINE = 64
 Value = TypeVar("Value")
@@ -20,11 +19,7 @@ def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
 
 
-def aligned(shape: tuple[int, ...], dtype: Any, *, zeroed: bool = False) -> np.ndarray:
-    """A new array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE
-    memory = np.zeros(size, np.uint8) if zeroed else np.empty(size, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address(memory) % CACHE_LINE)
+aligned: Callable[[tuple[int, ...], Any], np.ndarray] = _runner.aligned
 
 
 class cached_property(Generic[Value]):

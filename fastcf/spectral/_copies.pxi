@@ -59,40 +59,49 @@ cdef inline Source source_of(const View* stack, index itemsize, index columns, r
     return source
 
 
-cdef inline void load_run(Source* source, const char* at, index count, float* row, real like) noexcept nogil:
-    """Copy `count` values, and fill the last vector with zeros."""
-    cdef index lanes = sizeof(vec) // sizeof(real), stride = lanes * source.itemsize, x
-    cdef index floats = count * sizeof(real) // 4, readable = 0, v
+cdef inline void copy_checked(Source* source, vec values, float* to, real like) noexcept nogil:
+    source.excess |= source.limit - magnitude_bits(values, like)
+    store(to, values)
+
+
+cdef inline void load_rows(
+    Source* source, const char* data, index rows, index count, float* to, index pitch, real like
+) noexcept nogil:
+    """Copy rows of `count` values, and fill the last vector of each with zeros."""
+    cdef index floats = count * sizeof(real) // 4, last = vectors(floats) - 1, y, v, x
+    cdef index stride = sizeof(vec) // sizeof(real) * source.itemsize
+    cdef bint is_plain = source.step == source.itemsize and (real is float or source.itemsize >= 4)
     cdef vec values
-    if source.step == source.itemsize and (real is float or source.itemsize >= 4):
-        readable = vectors(floats) - (at + vectors(floats) * stride > source.end)
-    for x in range(readable * lanes, count):
-        (<real*> row)[x] = value_at(at + x * source.step, source.itemsize, like)
-    for v in range(vectors(floats)):
-        prefetch(at + v * stride + source.ahead)
-        values = load_as(at + v * stride, source.itemsize, like) if v < readable else load(row + v * LANES)
-        values = first_lanes(values, floats - v * LANES)
-        source.excess |= source.limit - magnitude_bits(values, like)
-        store(row + v * LANES, values)
+    for y in range(rows):
+        for v in range(last if is_plain else 0):
+            prefetch(data + v * stride + source.ahead)
+            copy_checked(source, load_as(data + v * stride, source.itemsize, like), to + v * LANES, like)
+        if is_plain and data + (last + 1) * stride <= source.end:
+            prefetch(data + last * stride + source.ahead)
+            values = first_lanes(load_as(data + last * stride, source.itemsize, like), floats - last * LANES)
+            copy_checked(source, values, to + last * LANES, like)
+        else:
+            for x in range(last * LANES * 4 // sizeof(real) if is_plain else 0, count):
+                (<real*> to)[x] = value_at(data + x * source.step, source.itemsize, like)
+            for v in range(last if is_plain else 0, last + 1):
+                copy_checked(source, first_lanes(load(to + v * LANES), floats - v * LANES), to + v * LANES, like)
+        data, to = data + source.row_step, to + pitch
 
 
-cdef inline void load_tile(Source* source, Tile tile, const View* stack, const View* space, index p, real like) noexcept nogil:
+cdef inline void load_tile(
+    Source* source, Tile tile, const View* stack, const View* space, index p, real like
+) noexcept nogil:
     """Fill plane `p` of `space`, with zeros where the tile lies outside the stack."""
-    cdef index size = sizeof(real) // 4, pitch = space.strides[1] // 4, y
-    cdef index top = min(max(-tile.top, 0), space.shape[1]), left = min(max(-tile.left, 0), space.shape[2])
+    cdef index size = sizeof(real) // 4, pitch = space.strides[1] // 4
+    cdef index top = max(-tile.top, 0), left = max(-tile.left, 0)
+    cdef index rows = min(stack.shape[2] - tile.top, space.shape[1]) - top
     cdef index count = min(stack.shape[3] - tile.left, space.shape[2]) - left
-    cdef index rows = max(min(stack.shape[2] - tile.top, space.shape[1]) - top, 0) if count > 0 else 0
     cdef const char* data = tile.plane + (tile.top + top) * source.row_step + (tile.left + left) * source.step
-    cdef float* row = row_at(space, p, top)
-    clear(row_at(space, p, 0), 0, top * pitch)
-    if rows and count * size == pitch and source.row_step == count * source.step:  # the rows are one run
-        load_run(source, data, rows * count, row, like)
-    else:
-        for y in range(rows):
-            clear(row + y * pitch, 0, left * size)
-            load_run(source, data + y * source.row_step, count, row + y * pitch + left * size, like)
-            clear(row + y * pitch, left * size + vectors(count * size) * LANES, floats_in(space, 2))
-    clear(row, rows * pitch, (space.shape[1] - top) * pitch)
+    if rows < space.shape[1] or count < space.shape[2]:
+        clear(row_at(space, p, 0), 0, space.shape[1] * pitch)
+    if count * size == pitch and source.row_step == count * source.step:  # the rows are one run
+        rows, count = min(rows, 1), rows * count
+    load_rows(source, data, rows if count > 0 else 0, count, row_at(space, p, top) + left * size, pitch, like)
 
 
 cdef inline int load_typed(const View* operands, index itemsize, real limit) noexcept nogil:

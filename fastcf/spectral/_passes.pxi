@@ -43,7 +43,7 @@ cdef inline void combine_parts(View parts, const vec* weights, View out, index r
             for j in range(2, 2 * radix):
                 kept[j] = weights[j]
             weights += 2 * radix
-            for p in range(parts.shape[0]):
+            for p in range(parts.shape[0] if s * floats + x < floats_in(&out, 2) else 0):
                 for y in range(parts.shape[2]):
                     sums[0][0] = load(row_at(&parts, p, 0) + y * floats + x)  # the first part's weight is 1
                     sums[0][1] = sums[1][0] = sums[1][1] = splat(-0.0)
@@ -63,6 +63,7 @@ cdef int combine(View* operands, real* precision) noexcept nogil:
     """(parts, weights, out): join contiguous (P, radix, rows, short) transforms into (P, rows, radix * short) ones.
 
     For each vector of a part and each place that it goes to, `weights` has each part's real and imaginary vector.
+    Only as many columns as `out` has are sure to be filled.
     """
     cdef index radix = operands.shape[1]
     cdef const vec* weights = <const vec*> operands[1].data
@@ -82,14 +83,21 @@ cdef int combine(View* operands, real* precision) noexcept nogil:
 
 
 cdef int matrix_pass(View* operands, real* precision) noexcept nogil:
-    """(source, matrix, out): ``out[p] = source[p].T @ matrix``, with the matrix in strips one vector wide."""
+    """(source, matrix, out): ``out[p] = source[p].T @ matrix``, with the matrix in strips one vector wide.
+
+    If the strips do not span a row, the rest comes from their conjugates, which give the negative frequencies.
+    """
     cdef View source = operands[0], matrix = operands[1], out = operands[2]
-    cdef index floats = floats_in(&out, 2), p, v, run, i, j
+    cdef index floats = floats_in(&out, 2), p, v, run, i, j, x
+    cdef bint is_halved = matrix.shape[0] < vectors(floats)
+    cdef real one = 1
+    cdef float* row
+    cdef vec mirrored
     cdef const real* values
     cdef vec by_real[4]
     cdef vec by_imag[4]
     for p in range(out.shape[0]):
-        for v in range(vectors(floats)):
+        for v in range(matrix.shape[0]):
             for run in range((out.shape[1] + 3) // 4):
                 for i in range(4):
                     by_real[i] = by_imag[i] = splat(0)
@@ -99,6 +107,10 @@ cdef int matrix_pass(View* operands, real* precision) noexcept nogil:
                         by_real[i] = add_scaled(by_real[i], load(row_at(&matrix, v, j)), values[2 * i])
                         by_imag[i] = add_scaled(by_imag[i], load(row_at(&matrix, v, j)), values[2 * i + 1])
                 for i in range(4):
-                    by_real[i] = as_complex(by_real[i], by_imag[i], <real> 1)
-                    store_within(row_at(&out, p, 4 * run + i) + v * LANES, by_real[i], floats - v * LANES)
+                    row, x = row_at(&out, p, 4 * run + i), v * LANES
+                    store_within(row + x, as_complex(by_real[i], by_imag[i], one), floats - x)
+                    if is_halved:
+                        x = floats + sizeof(real) // 2 - x - LANES
+                        mirrored = permuted(as_complex(by_real[i], scaled(by_imag[i], -one), one), -1, -2, one)
+                        store_within(row + x, alternate(mirrored, scaled(mirrored, -one), one), floats - x)
     return GO_ON

@@ -18,6 +18,9 @@ from fastcf.spectral._transform import fft_of, inverse_fft_to
 LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}
 
 
+_CONVERTED = set(map(np.dtype, (np.float32, np.uint8, np.uint16)))
+
+
 class Grid(NamedTuple):
     """Where the tiles of a plane start. They may lie partly outside it."""
 
@@ -31,7 +34,7 @@ class Grid(NamedTuple):
 
 def readable(array: np.ndarray, dtype: type) -> np.ndarray:
     """The array if `fft` can convert it to `dtype` on its way, and otherwise a copy."""
-    if array.dtype == dtype or array.dtype in (np.float32, np.uint8, np.uint16):
+    if array.dtype in _CONVERTED or array.dtype == dtype:
         return array
     return array.astype(dtype)
 

@@ -91,14 +91,20 @@ def _accumulate_directly(
             left, step, entry = (x, x_step, row * entry_step) if row < channels else (y, y_step, row - channels)
             for j in range(min(row + 1, channels)):
                 for lane in range(0, BLOCK, width(sums)):
-                    real, imag = decayed(earlier, at + lane, decay)
-                    for n in range(len(weights)):
-                        a = get_as(left, block_start(left, block) + (n * step + entry) * ENTRY + lane, sums)
-                        b = get_as(x, x_start + (n * x_step + j * entry_step) * ENTRY + lane, sums)
-                        real = real + splat(sums, weights[n]) * (a[0] * b[0] + a[1] * b[1])
-                        imag = imag + splat(sums, weights[n]) * (a[1] * b[0] - a[0] * b[1])
-                    put(sums, at + lane, (real, imag))
+                    a, b = block_start(left, block) + entry * ENTRY + lane, x_start + j * entry_step * ENTRY + lane
+                    total = _plus_weighted(decayed(earlier, at + lane, decay), weights[0], left, a, x, b, sums)
+                    for n in range(1, len(weights)):  # a loop over a single sample would take twice as long
+                        total = _plus_weighted(
+                            total, weights[n], left, a + n * step * ENTRY, x, b + n * x_step * ENTRY, sums
+                        )
+                    put(sums, at + lane, total)
                 at += ENTRY
+
+
+@inlined
+def _plus_weighted(total: Complex, weight: float, left: Array, i: int, right: Array, j: int, like: Array) -> Complex:
+    a, b, w = get_as(left, i, like), get_as(right, j, like), splat(like, weight)
+    return total[0] + w * (a[0] * b[0] + a[1] * b[1]), total[1] + w * (a[1] * b[0] - a[0] * b[1])
 
 
 @inlined

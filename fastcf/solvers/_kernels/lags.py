@@ -11,17 +11,17 @@ from fastcf.solvers._kernels.vector import Array, pitch, splat
 
 @kernel
 def copy_shifted(x: Array, shift: Array, limit: float, out: Array) -> int:
-    """Fill the rows of `out` with x - shift, and any further row with ones. Refuses NaN, and values past `limit`."""
+    """Fill the planes of `out` with x - shift, and any further one with ones. Refuses NaN, and values past `limit`."""
     bound = x.dtype.type(limit)
     valid = True
     for k in range(len(x)):
-        offset = x.dtype.type(shift[k])
-        for i in range(x.shape[1]):
-            valid &= abs(x[k, i]) <= bound
-            out[k, i] = x[k, i] - offset
+        source, target, offset = x[k].flat, out[k].flat, x.dtype.type(shift[k])
+        for i in range(len(source)):
+            valid &= abs(source[i]) <= bound
+            target[i] = source[i] - offset
     for k in range(len(x), len(out)):
-        for i in range(out.shape[1]):
-            out[k, i] = 1
+        for i in range(out[k].size):
+            out[k].flat[i] = 1
     return GO_ON if valid else REFUSE
 
 

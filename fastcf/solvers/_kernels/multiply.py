@@ -1,4 +1,4 @@
-"""Products with one Hermitian matrix at each frequency."""
+"""Products with one Hermitian or diagonal matrix at each frequency."""
 
 from fastcf._runtime.jobs import Job, Operand
 from fastcf.solvers._kernels.blocks import (
@@ -12,7 +12,7 @@ from fastcf.solvers._kernels.blocks import (
     scaled,
 )
 from fastcf.solvers._kernels.compiler import kernel
-from fastcf.solvers._kernels.vector import Array, load, width
+from fastcf.solvers._kernels.vector import Array, load, load_as, splat, store, width
 from fastcf.spectral import BLOCK
 
 
@@ -39,3 +39,16 @@ def _multiply(a: Array, channels: int, x: Array, original: Array) -> None:
                         total = plus_product(total, entry, get(original, k))
                         put(x, out + k, plus_conjugate_product(get(x, out + k), own, entry))
                     put(x, out + i * ENTRY, total)
+
+
+def scale(job: Job, x: Operand, scales: Operand, out: Operand) -> None:
+    with job.shared(x, 0.3 * x.size) as blocks:
+        job.call(_scale, x[blocks], scales.view((scales.size,)), out[blocks])
+
+
+@kernel
+def _scale(x: Array, scales: Array, out: Array) -> None:
+    for block in range(len(x)):
+        for at in range(0, len(scales) * BLOCK, width(scales)):
+            scaled_values = load_as(x, block_start(x, block) + at, scales) * splat(scales, scales[at // BLOCK])
+            store(out, block_start(out, block) + at, scaled_values)

@@ -64,7 +64,7 @@ def as_constraints(
     if support is None and penalty is None:
         return None
     mask = np.ones(problem.shape, bool) if support is None else _as_plane("support", support, problem)
-    if not np.isin(mask, (0, 1)).all() or not mask.any():
+    if (mask != mask.astype(bool)).any() or not mask.any():
         raise ValueError("support must be a boolean mask with at least one true value; pass soft weights as penalty")
     weights = np.zeros(problem.shape) if penalty is None else _as_plane("penalty", penalty, problem)
     check_values("penalty", weights)

@@ -52,7 +52,7 @@ class Primal(NamedTuple):
     def operator(self) -> tuple[PrimalOperator, Spectra]:
         """A, and b in float64."""
         matrices, cross = np.split(self.sums, [triangle_size(self.problem.channels)], axis=1)
-        return PrimalOperator(self.problem.channels, matrices), scaled_planes(cross, np.array([[1], [-1]]), np.float64)
+        return PrimalOperator(self.problem.channels, matrices), scaled_planes(cross, np.array([1, -1]), np.float64)
 
 
 class Dual(NamedTuple):
@@ -109,8 +109,8 @@ class Dual(NamedTuple):
         channels, shape, targets, _ = self.problem
         by_target = np.broadcast_to(self.y, (len(self.x), targets, *shape)).swapaxes(0, 1)
         x, y = (spectral.spectra_of(name, each, shape, self.dtype) for name, each in (("x", self.x), ("y", by_target)))
-        roots = np.sqrt(self.weights)[:, None, None]
-        x_roots, y_roots = roots.repeat(channels, axis=0), np.tile(roots, (targets, 1, 1))
+        roots = np.sqrt(self.weights)[:, None]
+        x_roots, y_roots = roots.repeat(channels, axis=0), np.tile(roots, (targets, 1))
         return scaled_planes(x, x_roots, np.float64), scaled_planes(y, y_roots, np.float64)
 
 
@@ -161,9 +161,10 @@ def _solve_and_apply(
 ) -> None:
     channels, shape, targets, _ = equations.problem
     filters = scratch_spectra(job, shape, targets * channels, out.dtype)
-    ratios = job.scratch((len(filters), BLOCK), np.float64)
-    equations.solve(job, reg, filters, ratios)
-    job.call(cholesky.require_pivots, ratios, least_pivot)
+    with job.each(1):  # frees the scratch
+        ratios = job.scratch((len(filters), BLOCK), np.float64)
+        equations.solve(job, reg, filters, ratios)
+        job.call(cholesky.require_pivots, ratios, least_pivot)
     _apply(job, equations.problem, filters, x, out)
 
 

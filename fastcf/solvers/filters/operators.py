@@ -13,7 +13,7 @@ from fastcf.solvers._kernels import cholesky
 from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate
 from fastcf.solvers._kernels.blocks import diagonal_planes, triangle_size
 from fastcf.solvers._kernels.cg_steps import combine
-from fastcf.solvers._kernels.multiply import multiply
+from fastcf.solvers._kernels.multiply import multiply, scale
 from fastcf.spectral import BLOCK, Spectra, conjugate_products
 
 _BLOCKS_AT_ONCE = 4  # that go through all the steps of a product while they are in cache
@@ -30,7 +30,7 @@ class PrimalOperator(NamedTuple):
 
     def prepared(self, scales: np.ndarray, dtype: type) -> "PrimalOperator":
         entry_scales = np.outer(scales, scales)[np.tril_indices(self.channels)]
-        factors = _factors(scaled_planes(self.matrices, entry_scales[:, None, None], np.float64), self.channels, dtype)
+        factors = _factors(scaled_planes(self.matrices, entry_scales[:, None], np.float64), self.channels, dtype)
         return PrimalOperator(self.channels, scaled_planes(self.matrices, 1, dtype), factors)
 
     def multiply(self, job: Job, filters: Operand) -> None:
@@ -52,7 +52,7 @@ class DualOperator(NamedTuple):
 
     def prepared(self, scales: np.ndarray, dtype: type) -> "DualOperator":
         count = self.x.shape[1] // self.channels
-        scaled_x = scaled_planes(self.x, np.tile(scales, count)[:, None, None], dtype)
+        scaled_x = scaled_planes(self.x, np.tile(scales, count)[:, None], dtype)
         sums = aligned((len(self.x), triangle_size(count), 2, BLOCK), np.float64)
         _gram(scaled_x, count, sums)
         return DualOperator(self.channels, scaled_planes(self.x, 1, dtype), scaled_x, _factors(sums, count, dtype))
@@ -91,8 +91,10 @@ def combine_samples(job: Job, x: Operand, count: int, coefficients: Operand, out
 
 
 def scaled_planes(spectra: Spectra, scales: np.ndarray | float, dtype: type) -> Spectra:
-    with np.errstate(over="ignore"):  # callers report a result that is not finite
-        return np.multiply(spectra, scales, out=aligned(spectra.shape, dtype), casting="same_kind")
+    """`scales` broadcasts to (planes, 2), for the real and the imaginary parts."""
+    out = aligned(spectra.shape, dtype)
+    _scale(spectra, np.full(spectra.shape[1:3], scales, np.float64), out)
+    return out
 
 
 def _factors(triangles: Spectra, size: int, dtype: type) -> Spectra:
@@ -100,3 +102,4 @@ def _factors(triangles: Spectra, size: int, dtype: type) -> Spectra:
 
 
 _gram = compiled(gram)
+_scale = compiled(scale)

@@ -15,10 +15,12 @@ from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.spectral import Shape, Spectra, Tiles, fft, readable, scratch_spectra, whole
 
 _BATCH_BYTES = 400 << 10  # of spectra; large planes get more, to spread the cost of a pass over the sums
-_CACHED_BYTES = 1 << 20
 _LEAST_BATCH = 10
 _MOST_BYTES = 256 << 20
 _MOST_WEIGHT = 1e30
+_STACK_LAYOUTS = {4: "(N, K, H, W)"}
+SAMPLE_LAYOUTS = {3: "(K, H, W)"} | _STACK_LAYOUTS
+_TARGET_LAYOUTS = {3: {2: "(H, W)", 3: "(R, H, W)"}, 4: {2: "(H, W)", 3: "(N, H, W)", 4: "(N, R, H, W)"}}
 
 
 class Problem(NamedTuple):
@@ -35,6 +37,7 @@ class Problem(NamedTuple):
         return (self.targets, *one) if self.bank else one
 
     @property
+    @lru_cache(64)  # noqa: B019 - a problem is only shapes
     def batch(self) -> int:
         """How many samples to transform at once."""
         size = 8 * (self.channels + self.targets) * spectral.frequency_count(self.shape)
@@ -64,37 +67,31 @@ class Samples(NamedTuple):
 
 def as_samples(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, single_ok: bool) -> tuple[Problem, Samples]:
     """Check the shapes and the weights. The values of `x` and `y` are checked as they are transformed."""
-    x = numeric("x", x, {3: "(K, H, W)", 4: "(N, K, H, W)"} if single_ok else {4: "(N, K, H, W)"})
-    if x.ndim == 3:
-        y = numeric("y", y, {2: "(H, W)", 3: "(R, H, W)"})
-        samples = x[None]
-        targets = y[None]
-    else:
-        y = numeric("y", y, {2: "(H, W)", 3: "(N, H, W)", 4: "(N, R, H, W)"})
-        samples = x
-        targets = y if y.ndim > 2 else y[None]
-    if y.shape[-2:] != x.shape[-2:]:
-        advice = transpose_advice("x", x.shape, y.shape[-2:])
-        raise ValueError(f"y must have the size of the planes of x, {x.shape[-2:]}, got shape {y.shape}{advice}")
-    if y.ndim > 2 and len(targets) != len(samples):
+    x = numeric("x", x, SAMPLE_LAYOUTS if single_ok else _STACK_LAYOUTS)
+    y = numeric("y", y, _TARGET_LAYOUTS[x.ndim])
+    problem, new_axes, ones = _problem(x.shape, y.shape)
+    dtype = precision(x, y)
+    x, y = readable(x if x.ndim == 4 else x[None], dtype), readable(y, dtype)[new_axes]
+    weights = ones if weights is None else _as_weights(weights, len(x))
+    return problem, Samples(x, y[:1] if len(y) > 1 and y.strides[0] == 0 else y, weights, dtype)
+
+
+@lru_cache(64)
+def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, tuple, np.ndarray]:
+    """From the arrays' shapes: the problem, the index that gives y its four axes, and the default weights."""
+    count = x[0] if len(x) == 4 else 1
+    has_samples = len(x) == 4 and len(y) > 2
+    if y[-2:] != x[-2:]:
+        advice = transpose_advice("x", x, y[-2:])
+        raise ValueError(f"y must have the size of the planes of x, {x[-2:]}, got shape {y}{advice}")
+    if has_samples and y[0] != count:
         raise ValueError(
-            f"y must have one entry for each of the {len(samples)} samples in x, got shape {y.shape}; to share "
+            f"y must have one entry for each of the {count} samples in x, got shape {y}; to share "
             "targets, pass one (H, W) plane, or np.broadcast_to(y, (N, R, H, W))"
         )
-    bank = targets.ndim == 4
-    if not bank:
-        targets = targets[:, None]
-    if targets.strides[0] == 0:
-        targets = targets[:1]
-    problem = Problem(samples.shape[1], samples.shape[2:], targets.shape[1], bank)
-    dtype = precision(x, y)
-    weights = _unit_weights(len(samples)) if weights is None else _as_weights(weights, len(samples))
-    return problem, Samples(readable(samples, dtype), readable(targets, dtype), weights, dtype)
-
-
-@lru_cache(16)
-def _unit_weights(count: int) -> np.ndarray:
-    return frozen(np.ones(count))
+    bank = len(y) == len(x)
+    new_axes = tuple(slice(None) if is_there else None for is_there in (has_samples, bank))
+    return Problem(x[-3], (x[-2], x[-1]), y[-3] if bank else 1, bank), new_axes, frozen(np.ones(count))
 
 
 def _as_weights(value: ArrayLike, count: int) -> np.ndarray:
@@ -136,10 +133,10 @@ def sum_batches(job: Job, add: Callable, problem: Problem, samples: Samples, sum
         fft(job, tiles.part(batch.times(planes)), shape, spectra)
         return Vectors(spectra, planes, planes)
 
-    # Where a copy of the sums stays in cache, each thread takes its own samples and never waits for another.
+    # Where copies of the sums are affordable, each thread takes its own samples and never waits for another.
     nanoseconds = len(x) * (channels + targets) * spectral.transform_time(shape)
-    shares = min(job.threads_for(nanoseconds), max(len(x) // (2 * problem.batch), 1))
-    size = ceil_div(len(x), shares if sums.size * sums.itemsize <= _CACHED_BYTES else 1)
+    shares = min(job.threads_for(nanoseconds), len(x) // (2 * problem.batch))
+    size = ceil_div(len(x), shares if 0 < shares * sums.size * sums.itemsize <= _MOST_BYTES else 1)
     is_shared = size < len(x)
     parts = job.scratch((ceil_div(len(x), size) * len(sums), *sums.shape[1:]), sums.dtype) if is_shared else sums
     with job.shared(weights, nanoseconds if is_shared else 0, size) as share:

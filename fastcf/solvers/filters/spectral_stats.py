@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import aligned, check_memory, number, numeric, precision, transpose_advice
+from fastcf._runtime.jobs import Job, Operand, compiled
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.lags import copy_shifted
 from fastcf.solvers._statistics import Statistics
 from fastcf.solvers.filters.constraints import as_constraints, solve_filters
 from fastcf.solvers.filters.normal_equations import Dual, NormalEquations, Primal, fill_solution
-from fastcf.solvers.filters.samples import Problem, Samples, as_samples, sum_samples
+from fastcf.solvers.filters.samples import SAMPLE_LAYOUTS, Problem, Samples, as_samples, sum_samples
 from fastcf.spectral import LIMITS, Spectra, from_half_fft2, readable, spectra_of, to_half_fft2
 
-_NO_SHIFT = np.zeros(1)
 _MOST_WAITING = 256  # samples, unless there are more channels than that
 _COUNT_ROUNDING = 1e-12
 _SUM_ROUNDING = 1e-5  # float32 transforms round differently in batches of other sizes
@@ -50,8 +50,7 @@ class _State(NamedTuple):
         if len(self.waiting) == 1:
             return self.waiting[0]
         x, y, weights, _, _ = zip(*self.waiting, strict=True)
-        each_own = [np.broadcast_to(its_y, (len(its_x), *its_y.shape[1:])) for its_x, its_y in zip(x, y, strict=True)]
-        return Samples(np.concatenate(x), np.concatenate(each_own), np.concatenate(weights), precision(*x))
+        return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights), precision(*x))
 
     def plus(self, problem: Problem, samples: Samples) -> _State:
         """With these samples in the sums, or waiting."""
@@ -126,7 +125,7 @@ class SpectralStats(Statistics):
         factor = number("factor", factor, most=1)
         with self._lock:
             problem, dtype, total_weight, sums, decay, waiting, waiting_count = self._state
-            waiting = tuple([each._replace(weights=each.weights * factor) for each in waiting])
+            waiting = waiting and tuple([each._replace(weights=each.weights * factor) for each in waiting])
             self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
         return self
 
@@ -176,7 +175,7 @@ class SpectralStats(Statistics):
         array, (H, W), with an axis of N for a stack and then one of R for a bank of targets
         """
         reg = number("reg", reg)
-        x = numeric("x", x, {3: "(K, H, W)", 4: "(N, K, H, W)"})
+        x = numeric("x", x, SAMPLE_LAYOUTS)
         equations = self._equations()
         channels, shape, targets, bank = equations.problem
         if x.shape[-3:] != (channels, *shape):
@@ -208,7 +207,8 @@ class SpectralStats(Statistics):
             raise ValueError("there are no samples to solve for; call update first")
         if state.has_few_samples:
             return Dual.of(state.problem, state.waiting_samples())
-        state = self._summed()
+        if state.waiting or state.decay != 1:
+            state = self._summed()
         assert state.problem is not None and state.sums is not None
         return Primal(state.problem, state.dtype, state.sums)
 
@@ -265,10 +265,15 @@ def _check_matches(held: Problem | None, given: Problem) -> None:
         raise ValueError(f"these statistics hold {held}, but x and y are {given}")
 
 
+@compiled
+def _are_within(job: Job, limit: Operand, *arrays: Operand) -> None:
+    for flat in (each.view((1, 1, each.size)) for each in arrays):
+        job.call(copy_shifted, flat, np.zeros(1), limit, flat)
+
+
 def _checked_copy(samples: Samples) -> Samples:
     x: np.ndarray = samples.x.astype(samples.dtype, order="C")
-    y: np.ndarray = samples.y.astype(samples.dtype, order="C")
-    for flat in (x.reshape(1, -1), y.reshape(1, -1)):
-        if not copy_shifted(flat, _NO_SHIFT, LIMITS[samples.dtype], flat):
-            samples.check_values()
+    y: np.ndarray = samples.y.astype(samples.dtype, order="C").repeat(len(x) // len(samples.y), axis=0)
+    if not _are_within(LIMITS[samples.dtype], x, y):
+        samples.check_values()
     return Samples(x, y, samples.weights, samples.dtype)

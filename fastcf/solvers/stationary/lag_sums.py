@@ -83,44 +83,46 @@ def count_pairs(shapes: Sequence[Shape], max_shape: Shape) -> np.ndarray:
     return np.einsum("ni,nj->ij", np.maximum(heights - dy, 0), np.maximum(widths - dx, 0))
 
 
-def group_by_size(pieces: Sequence[Piece]) -> list[list[Piece]]:
-    """Groups that each share one transform, those with the most cells first.
+class Group(NamedTuple):
+    """Pieces of one sign and type that share a transform."""
 
-    Every group costs an inverse transform of its sums, so a small one joins another if the padding costs less.
-    """
+    pieces: list[Piece]
+    shape: Shape
+
+    def plus(self, other: "Group") -> "Group":
+        return Group(
+            self.pieces + other.pieces, (max(self.shape[0], other.shape[0]), max(self.shape[1], other.shape[1]))
+        )
+
+    @property
+    def kind(self) -> tuple:
+        return self.pieces[0].sign, self.pieces[0].channels.dtype
+
+    @property
+    def cost(self) -> float:
+        """In cells of one map. The sums have K / 2 times a map's planes, and each group has some overhead."""
+        channels = len(self.pieces[0].channels)
+        return math.prod(self.shape) * (len(self.pieces) + channels / 2) + 1e5 / channels
+
+
+def group_by_size(pieces: Sequence[Piece]) -> list[Group]:
+    """The costliest first. Each needs an inverse transform, so a small one joins another if the padding costs less."""
     by_size = defaultdict(list)
     for piece in pieces:
-        by_size[piece.size, piece.sign, piece.channels.dtype.char].append(piece)
-    groups: list[list[Piece]] = []
-    for _, group in sorted(by_size.items(), reverse=True):
-        options = [other for other in groups if _can_share(group[0], other[0])]
-        best = min(options, key=lambda other: _cost(other + group) - _cost(other), default=None)
-        if best and _cost(best + group) < _cost(best) + _cost(group):
-            best += group
-        else:
-            groups.append(group)
-    return sorted(groups, key=lambda group: -sum(piece.channels.size for piece in group))
+        by_size[piece.size, piece.sign, piece.channels.itemsize].append(piece)
+    groups: list[Group] = []
+    for (size, _, _), members in sorted(by_size.items(), reverse=True):
+        group = Group(members, size)
+        extra_costs = {i: each.plus(group).cost - each.cost for i, each in enumerate(groups) if each.kind == group.kind}
+        best = min(extra_costs, key=extra_costs.__getitem__, default=-1)
+        groups.append(groups.pop(best).plus(group) if extra_costs.get(best, math.inf) < group.cost else group)
+    return sorted(groups, key=lambda group: -group.cost)
 
 
-def _can_share(a: Piece, b: Piece) -> bool:
-    return a.sign == b.sign and a.channels.dtype == b.channels.dtype
-
-
-def _transform_size(group: list[Piece]) -> Shape:
-    rows, columns = map(max, zip(*{piece.size for piece in group}, strict=True))
-    return rows, columns
-
-
-def _cost(group: list[Piece]) -> float:
-    """In cells of one map. The sums have K / 2 times a map's planes, and each group has some overhead."""
-    channels = len(group[0].channels)
-    return math.prod(_transform_size(group)) * (len(group) + channels / 2) + 1e5 / channels
-
-
-def plus_lag_sums(lags: np.ndarray, group: list[Piece], out: np.ndarray) -> np.ndarray:
+def plus_lag_sums(lags: np.ndarray, group: Group, out: np.ndarray) -> np.ndarray:
     """Fill `out`, which may be `lags`, with that triangle plus the sums of one group."""
-    shape = _transform_size(group)
-    maps = [piece.channels[None] for piece in group]
+    pieces, shape = group
+    maps = [piece.channels[None] for piece in pieces]
     _, channels, rows, columns = map(max, zip(*(each.shape for each in maps), strict=True))
     # A short transform held only maps too small to have the longer lags.
     reach = np.minimum([lags.shape[1] // 2, lags.shape[2] // 2], [rows - 1, columns - 1])
@@ -128,7 +130,7 @@ def plus_lag_sums(lags: np.ndarray, group: list[Piece], out: np.ndarray) -> np.n
     plan = (channels, round_up(batch, 1 << max(batch.bit_length() - 3, 0)), shape, maps[0].dtype)  # so, few plans
     size = (shape[0], min(round_up(columns, _SIZE_STEP), shape[1]))
     tiles = (Varying(views(maps)), Varying(len(maps) * channels), size)
-    _add_lag_sums(plan, tiles, Varying(np.ones(len(maps))), reach, float(group[0].sign), lags, out)
+    _add_lag_sums(plan, tiles, Varying(np.ones(len(maps))), reach, float(pieces[0].sign), lags, out)
     return out
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from fastcf._runtime import (
     aligned,
     check_memory,
     check_values,
-    frozen,
     numeric,
     one_of,
     plane_shape,
@@ -63,14 +63,14 @@ class _State(NamedTuple):
         lags = self.lags
         new_lags = np.empty_like(lags)
         groups = group_by_size(self.waiting)
-        waiting = self.waiting
-        while len(waiting) > keep * len(self.waiting) or _size(waiting) > keep * self.waiting_bytes:
+        count, size = len(self.waiting), _size(self.waiting)
+        while count > keep * len(self.waiting) or size > keep * self.waiting_bytes:
+            count, size = count - len(groups[0].pieces), size - _size(groups[0].pieces)
             lags = plus_lag_sums(lags, groups.pop(0), new_lags)
-            waiting = tuple(piece for group in groups for piece in group)
         # A piece is a view, which would keep all of its slab in memory.
-        waiting = tuple(piece._replace(channels=piece.channels.copy()) for piece in waiting)
+        waiting = tuple(piece._replace(channels=piece.channels.copy()) for group in groups for piece in group.pieces)
         pairs = self.pairs + count_pairs(self.waiting_shapes, max_shape)
-        return _State(self.cells, self.dtype, self.shift, lags, pairs, waiting, _size(waiting))
+        return _State(self.cells, self.dtype, self.shift, lags, pairs, waiting, size)
 
     def offset(self) -> np.ndarray:
         """The mean of the shifted maps, if none is waiting."""
@@ -78,7 +78,7 @@ class _State(NamedTuple):
         return self.lags[-len(self.shift) - 1 : -1, rows // 2, columns // 2] / self.cells
 
 
-def _size(pieces: tuple[Piece, ...]) -> int:
+def _size(pieces: Sequence[Piece]) -> int:
     return sum(piece.channels.nbytes for piece in pieces)
 
 
@@ -113,15 +113,14 @@ class StationaryStats(Statistics):
     def update(self, channels: ArrayLike) -> Self:
         """Add one (K, H, W) map of any size."""
         x = numeric("channels", channels, {3: "(K, H, W)"})
-        x = frozen(x, precision(x))
+        x = np.ascontiguousarray(x, precision(x))
         with self._lock:
             state = self._state or self._first_state(x)
             if len(x) != len(state.shift):
                 advice = transpose_advice("channels", x.shape, (len(state.shift), None, None))
                 raise ValueError(f"these statistics have {len(state.shift)} channels, but got shape {x.shape}{advice}")
             shifted = self._room((len(x) + 1, *x.shape[1:]), x.dtype, state.waiting_bytes)
-            flat = (Varying(each.reshape(len(each), -1)) for each in (x, shifted))
-            if not _copy_shifted(x.size.bit_length(), state.shift, *flat):
+            if not _copy_shifted(x.size.bit_length(), state.shift, Varying(x), Varying(shifted)):
                 check_values("channels", x)
             state = _State(
                 state.cells + x.size // len(x),
@@ -166,7 +165,7 @@ class StationaryStats(Statistics):
     def _room(self, shape: tuple[int, ...], dtype: np.dtype, waiting_bytes: int) -> np.ndarray:
         size = round_up(math.prod(shape) * dtype.itemsize, CACHE_LINE)
         if len(self._slab) < size:
-            self._slab = aligned((max(size, min(8 * waiting_bytes, _SLAB_BYTES)),), np.uint8)
+            self._slab = aligned((max(size, min(8 * max(waiting_bytes, size), _SLAB_BYTES)),), np.uint8)
         room, self._slab = np.ndarray(shape, dtype, self._slab), self._slab[size:]
         return room
 
