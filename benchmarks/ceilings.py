@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 import fastcf
-from fastcf._runtime import frequency_count, new_spectra, passes
-from fastcf.solvers._kernels.accumulate import Vectors, accumulate
+from fastcf._runtime.jobs import compiled
+from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate
 from fastcf.solvers._kernels.blocks import triangle_size
-from fastcf.solvers._kernels.cholesky import factor
+from fastcf.solvers._kernels.cholesky import factors_of
 from fastcf.solvers._kernels.multiply import multiply
+from fastcf.spectral import frequency_count, new_spectra
 
 from . import inputs, kernel_cases
-from .cases import CASES
-from .timing import medians, seconds, threads
+from .timing import medians, threads
 
 
 def _time(function):
@@ -40,16 +40,12 @@ def _blocks(shape, planes, dtype):
 def arithmetic():
     """Yield each kernel's name, precision, useful operations and seconds."""
     systems, triangle = frequency_count((64, 64)), triangle_size(32)
-    x, sums = _blocks((64, 64), 32 * 32, np.float32), _blocks((64, 64), triangle, np.float64)
+    x = _blocks((64, 64), 32 * 32, np.float32)
+    add = compiled(lambda job, sums, x: accumulate(job, sums, Start(sums, 1.0), Vectors(x, 32, 32), None, np.ones(32)))
     for dtype in (np.float32, np.float64):
-        run = partial(
-            accumulate, sums, Vectors(x, 32, 32), None, np.ones(32), sums, 1.0, 0 if dtype is np.float32 else None
-        )
-        yield "accumulate, K = 32", dtype, 8 * systems * 32 * triangle, _time(run)
-    for dtype in (np.float32, np.float64):
-        matrices = [_blocks((64, 64), triangle, dtype) for _ in range(6)]
-        times = [seconds(partial(factor, a, 32, 1.0)) for a in matrices]
-        yield "factor, K = 32", dtype, systems * 8 * 32**3 / 6, np.median(times[1:])
+        a, out = (_blocks((64, 64), triangle, dtype) for _ in range(2))
+        yield "accumulate, K = 32", dtype, 6 * systems * 32 * triangle, _time(partial(add, out, x))
+        yield "factor, K = 32", dtype, systems * 8 * 32**3 / 6, _time(partial(factors_of, a, 32, 1.0, out, "a"))
     x, bank = inputs.noise(31, 63, 87), inputs.noise(1, 31, 16, 8)
     yield (
         "direct correlation, 31x16x8",
@@ -62,30 +58,10 @@ def arithmetic():
 def traffic():
     """Yield each kernel's name, the bytes that it must read and write, and its seconds."""
     a, x = _blocks((128, 128), triangle_size(31), np.float32), _blocks((128, 128), 31, np.float32)
-    yield "multiply, K = 31", a.nbytes + 2 * x.nbytes, _time(partial(multiply, a, 31, x * 0))
+    yield "multiply, K = 31", a.nbytes + 2 * x.nbytes, _time(partial(compiled(multiply), a, 31, x * 0))
     for name, case, read in (("fhog", kernel_cases.fhog, 3), ("dense_hog", kernel_cases.dense_hog, 1)):
         ours = case(1920, 1080).ours
         yield f"`{name}`, 1920x1080", read * 1920 * 1080 + ours().nbytes, _time(ours)
-
-
-def fft_fraction(case):
-    """The fraction of a call that is spent inside FFTW."""
-    spent = []
-    plan = passes.make_plan
-
-    def timed_plan(*arguments, **options):
-        execute = plan(*arguments, **options)
-        return lambda: spent.append(seconds(execute))
-
-    passes.make_plan = timed_plan
-    fastcf.set_fft_planning(0)  # empties the cache of plans
-    try:
-        case.ours()
-        spent.clear()
-        total = sum(seconds(case.ours) for _ in range(10))
-        return sum(spent) / total
-    finally:
-        passes.make_plan = plan
 
 
 if __name__ == "__main__":
@@ -99,6 +75,3 @@ if __name__ == "__main__":
             )
         for name, size, time in traffic():
             print(f"| {name} | {size / time / 1e9:.0f} GB/s | {size / time / bandwidth:.0%} |")
-        for call in ("solve_mccf", "StationaryStats", "solve_toeplitz", "correlate"):
-            for work, build in list(CASES[call].items())[:7]:
-                print(f"| `{call}`, {work} | time inside FFTW | {fft_fraction(build()):.0%} |")

@@ -1,6 +1,8 @@
 """Learning correlation filters, set against the baselines."""
 
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -12,6 +14,13 @@ from .timing import Case
 REG = 0.01
 
 
+def _pytorch(function, *arguments):
+    """The peer of that name in `torch_baselines`, if PyTorch is installed."""
+    if not find_spec("torch"):
+        return {}
+    return {"PyTorch": partial(getattr(import_module(".torch_baselines", __package__), function), *arguments)}
+
+
 def solve_mccf(*shape, dtype=np.float32):
     x, y = inputs.samples(*shape, dtype)
     reg = 10.0  # with few samples and a small reg, the float32 baseline loses the answer
@@ -19,7 +28,7 @@ def solve_mccf(*shape, dtype=np.float32):
         peers = {"NumPy, N x N": partial(filter_baselines.solve_dual, x, y, reg)}
     else:
         peers = {"NumPy": partial(filter_baselines.solve_primal, x, y, reg)}
-    return Case(partial(fastcf.solve_mccf, x, y, reg), peers)
+    return Case(partial(fastcf.solve_mccf, x, y, reg), peers | _pytorch("solve_mccf", x, y, reg))
 
 
 def solve_with_support(*shape, side):
@@ -28,7 +37,9 @@ def solve_with_support(*shape, side):
     support[:side, :side] = True
     reg = 10.0  # with a small reg, equal residuals would not mean equal filters
     ours = partial(fastcf.solve_mccf, x, y, reg, support=support, rtol=1e-4)
-    return Case(ours, {"NumPy PCG": partial(filter_baselines.solve_with_support, x, y, reg, side, 1e-4)}, 1e-2)
+    problem = (x, y, reg, side, 1e-4)
+    peers = {"NumPy PCG": partial(filter_baselines.solve_with_support, *problem)}
+    return Case(ours, peers | _pytorch("solve_with_support", *problem), 1e-2)
 
 
 def solve_asef(*shape):

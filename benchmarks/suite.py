@@ -1,4 +1,4 @@
-"""The benchmarks that asv runs, on one thread. FASTCF_BENCH_SMALLEST=1 only tries each one's smallest case.
+"""The benchmarks that asv runs. FASTCF_BENCH_SMALLEST=1 only tries each one's smallest case.
 
 asv takes a rise for a regression, so speed against a peer is tracked as our fraction of the peer's time, and accuracy
 as its complement. `make compare` imports this module under old versions of fastcf: use new names only in functions.
@@ -52,6 +52,10 @@ class _Call:
         self.case = _warmed_up(self.works[work])
 
     def time_call(self, work: str) -> None:
+        self.case.ours()
+
+    def time_two_threads(self, work: str) -> None:
+        fastcf.set_num_threads(2)
         self.case.ours()
 
     def peakmem_call(self, work: str) -> None:

@@ -38,13 +38,16 @@ class Case:
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Hold fastcf, BLAS, OpenMP, SciPy's FFT and, if it has been imported, OpenCV to this many threads."""
+    """Hold fastcf, BLAS, OpenMP, SciPy's FFT and, if imported, OpenCV and PyTorch to this many threads."""
     with ExitStack() as undo:
         undo.callback(fastcf.set_num_threads, fastcf.get_num_threads())
         fastcf.set_num_threads(count)
         if cv2 := sys.modules.get("cv2"):
             undo.callback(cv2.setNumThreads, cv2.getNumThreads())
             cv2.setNumThreads(count)
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(count)
         with threadpool_limits(count), fft.set_workers(count):
             yield
 

@@ -15,7 +15,7 @@ SHAPES += [(72, 48), (128, 128), (1, 40), (41, 1), (3, 33), (34, 2), (13, 256), 
 
 @compiled
 def forward(job, planes, shape, spectra):
-    fft(job, whole(planes), shape, spectra)
+    fft(job, whole(planes, 1e30), shape, spectra)
 
 
 @compiled

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import (
     check_finite,
     check_memory,
-    check_values,
     frozen,
     numeric,
     one_of,
@@ -21,7 +20,6 @@ from fastcf._runtime.jobs import planner
 from fastcf.correlation._algorithm import Algorithm, Sizes
 from fastcf.correlation._direct import Direct, Windows
 from fastcf.correlation._tiles import OverlapSave
-from fastcf.spectral import LIMITS
 
 MODES = ("valid", "same", "full", "circular")
 METHODS = ("auto", "direct")
@@ -85,7 +83,7 @@ class _Filters:
         stack = x.reshape(sizes.samples, sizes.channels, *x_shape[-2:])
         out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), dtype)
         if not algorithm.run(sizes, stack, self._prepared(algorithm, sizes, dtype), out):
-            check_values("x", x, LIMITS[dtype.type])
+            check_finite("x", x)
             check_finite("h", h)
             raise ValueError(f"the result overflows {dtype}; rescale x or h")
         size = (sizes.columns, 1) if is_column else (sizes.rows, sizes.columns)

@@ -9,14 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcf._runtime import check_values
-from fastcf._runtime.jobs import Job, Operand, Part, compiled, numbers
+from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.spectral._fftw import steps
 from fastcf.spectral._layout import Shape, Spectra, new_spectra
 from fastcf.spectral._transform import fft_of, inverse_fft_to
-
-# Of values, so that transforms and sums stay finite.
-LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}
-
 
 _CONVERTED = set(map(np.dtype, (np.float32, np.uint8, np.uint16)))
 
@@ -50,28 +46,30 @@ class Tiles(NamedTuple):
     numbers: Operand
     size: Shape
     grid: Grid | Operand = Grid()
+    limit: Data = None
 
     def part(self, part: Part) -> "Tiles":
         return self._replace(numbers=self.numbers[part])
 
 
-def whole(planes: Operand) -> Tiles:
+def whole(planes: Operand, limit: Data = None) -> Tiles:
     """Each plane of an array of two to four axes as one tile."""
     axes = len(planes.shape)
     stack = planes.rearranged(*[None] * (4 - axes), *range(axes))
     samples, channels, rows, columns = stack.shape
-    return Tiles(stack, numbers(samples * channels), (rows, columns))
+    return Tiles(stack, numbers(samples * channels), (rows, columns), limit=limit)
 
 
 def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
-    """Transform the tiles, zero-padded to `shape`. Values past `LIMITS` are refused.
+    """Transform the tiles, zero-padded to `shape`. Values that are not finite, or pass their `limit`, are refused.
 
     In place of one stack there may be a table of the `views` of (1, K, h, w) stacks, which is not checked.
     """
     kernel = steps.kernel("load" if len(tiles.stack.shape) == 4 else "load_listed", spectra.dtype)
+    limit = float(np.finfo(spectra.dtype).max) if tiles.limit is None else tiles.limit
 
     def load(chunk: Operand, space: Operand) -> None:
-        job.call(kernel, tiles.stack, chunk, _table(tiles.grid), space, LIMITS[spectra.dtype.type])
+        job.call(kernel, tiles.stack, chunk, _table(tiles.grid), space, limit)
 
     fft_of(job, load, tiles.numbers, tiles.size, shape, spectra)
 
@@ -85,11 +83,11 @@ def inverse_fft(job: Job, spectra: Operand, shape: Shape, tiles: Tiles) -> None:
     inverse_fft_to(job, store, tiles.numbers, tiles.size, shape, spectra)
 
 
-def spectra_of(name: str, planes: np.ndarray, shape: Shape, dtype: Any) -> Spectra:
+def spectra_of(name: str, planes: np.ndarray, shape: Shape, dtype: Any, limit: float = math.inf) -> Spectra:
     """Of `readable` planes, zero-padded to `shape`. An error calls them `name`."""
     spectra = new_spectra(shape, math.prod(planes.shape[:-2]), dtype)
-    if not _fft(planes, shape, spectra):
-        check_values(name, planes, LIMITS[spectra.dtype.type])
+    if not _fft(planes, shape, spectra, min(limit, float(np.finfo(dtype).max))):
+        check_values(name, planes, limit)
     return spectra
 
 
@@ -101,5 +99,5 @@ def planes_of(spectra: Spectra, shape: tuple[int, ...]) -> np.ndarray:
     return planes
 
 
-_fft = compiled(lambda job, planes, shape, spectra: fft(job, whole(planes), shape, spectra))
+_fft = compiled(lambda job, planes, shape, spectra, limit: fft(job, whole(planes, limit), shape, spectra))
 _inverse_fft = compiled(lambda job, spectra, planes: inverse_fft(job, spectra, planes.shape[-2:], whole(planes)))

@@ -15,7 +15,7 @@ from fastcf.solvers._kernels import cholesky
 from fastcf.solvers._kernels.blocks import ENTRY, triangle_size
 from fastcf.solvers.filters.operators import DualOperator, PrimalOperator, combine_samples, gram, scaled_planes
 from fastcf.solvers.filters.rank_deficient import solve_from_samples, solve_from_sums
-from fastcf.solvers.filters.samples import Problem, Samples, sum_samples
+from fastcf.solvers.filters.samples import LIMITS, Problem, Samples, sum_samples
 from fastcf.spectral import BLOCK, Spectra, fft, scratch_spectra, to_complex, whole
 
 # Below these pivot ratios, a float64 Cholesky solve keeps too few digits for a result of that type.
@@ -78,8 +78,8 @@ class Dual(NamedTuple):
         x, y = (scratch_spectra(job, shape, count * each, filters.dtype) for each in (channels, targets))
         sample_pitch, target_pitch, *pitches = self.y.pitches
         by_target = self.y.view((targets, count, *shape), (target_pitch, sample_pitch * (len(self.y) > 1), *pitches))
-        fft(job, whole(self.x), shape, x)
-        fft(job, whole(by_target), shape, y)
+        fft(job, whole(self.x, LIMITS[self.dtype]), shape, x)
+        fft(job, whole(by_target, LIMITS[self.dtype]), shape, y)
         step = min(ceil_div(_CACHED_BYTES, count * channels * ENTRY * x.itemsize), ceil_div(len(x), 16))
         with job.shared(x, 0.02 * x.size * (count + 4 * targets), step) as blocks:
             sums = job.scratch((step, triangle_size(count), 2, BLOCK), np.float64).following(blocks, len(x))
@@ -108,7 +108,8 @@ class Dual(NamedTuple):
         """Of x as N * K planes and of y as R * N, in float64 and times the roots of the weights."""
         channels, shape, targets, _ = self.problem
         by_target = np.broadcast_to(self.y, (len(self.x), targets, *shape)).swapaxes(0, 1)
-        x, y = (spectral.spectra_of(name, each, shape, self.dtype) for name, each in (("x", self.x), ("y", by_target)))
+        x = spectral.spectra_of("x", self.x, shape, self.dtype, LIMITS[self.dtype])
+        y = spectral.spectra_of("y", by_target, shape, self.dtype, LIMITS[self.dtype])
         roots = np.sqrt(self.weights)[:, None]
         x_roots, y_roots = roots.repeat(channels, axis=0), np.tile(roots, (targets, 1))
         return scaled_planes(x, x_roots, np.float64), scaled_planes(y, y_roots, np.float64)
@@ -129,7 +130,7 @@ def fill_solution(equations: NormalEquations, reg: float, out: np.ndarray, x: np
     if _solve_and_apply(equations, reg, _LEAST_PIVOT[equations.dtype], x, out):
         return out
     if x is not None:
-        check_values("x", x, spectral.LIMITS[out.dtype.type])
+        check_values("x", x, LIMITS[out.dtype.type])
     if not _apply_to(equations.problem, _careful_filters(equations, reg, out.dtype), x, out):
         raise ValueError(f"the result overflows {out.dtype}; rescale the data")
     return out
@@ -174,7 +175,7 @@ def _apply(job: Job, problem: Problem, filters: Operand, x: Operand | None, out:
     if x is not None:
         count = len(whole(x).stack)
         spectra, results = (scratch_spectra(job, shape, count * each, out.dtype) for each in (channels, targets))
-        fft(job, whole(x), shape, spectra)
+        fft(job, whole(x, LIMITS[out.dtype.type]), shape, spectra)
         spectral.conjugate_products(job, spectra, filters, results, channels)
     spectral.inverse_fft(job, results, shape, whole(out))
 

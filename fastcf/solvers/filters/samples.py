@@ -17,6 +17,7 @@ from fastcf.spectral import Shape, Spectra, Tiles, fft, readable, scratch_spectr
 _BATCH_BYTES = 400 << 10  # of spectra; large planes get more, to spread the cost of a pass over the sums
 _LEAST_BATCH = 10
 _MOST_BYTES = 256 << 20
+LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}  # of values, so that their sums stay finite
 _MOST_WEIGHT = 1e30
 _STACK_LAYOUTS = {4: "(N, K, H, W)"}
 SAMPLE_LAYOUTS = {3: "(K, H, W)"} | _STACK_LAYOUTS
@@ -62,7 +63,7 @@ class Samples(NamedTuple):
     def check_values(self) -> None:
         """Explain why a job refused them."""
         for name, values in (("x", self.x), ("y", self.y)):
-            check_values(name, values, spectral.LIMITS[self.dtype])
+            check_values(name, values, LIMITS[self.dtype])
 
 
 def as_samples(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, single_ok: bool) -> tuple[Problem, Samples]:
@@ -124,9 +125,10 @@ def sum_batches(job: Job, add: Callable, problem: Problem, samples: Samples, sum
     """Transform the samples a batch at a time, and put each in `sums` by `add`, which is like `accumulate`."""
     channels, shape, targets, _ = problem
     x, y, weights, dtype, shared_y = samples
+    x_tiles, y_tiles = whole(x, LIMITS[dtype]), whole(y, LIMITS[dtype])
     if len(y) == 1 and shared_y is None:
         shared_y = scratch_spectra(job, shape, targets, dtype)
-        fft(job, whole(y), shape, shared_y)
+        fft(job, y_tiles, shape, shared_y)
 
     def transformed(tiles: Tiles, batch: Part, planes: int) -> Vectors:
         spectra = scratch_spectra(job, shape, batch.length * planes, dtype)
@@ -142,9 +144,9 @@ def sum_batches(job: Job, add: Callable, problem: Problem, samples: Samples, sum
     with job.shared(weights, nanoseconds if is_shared else 0, size) as share:
         part = parts[share._replace(step=len(sums), length=len(sums))]
         with job.each(weights[share], ceil_div(size, ceil_div(size, problem.batch))) as batch:
-            x_batch = transformed(whole(x).part(share.times(channels)), batch, channels)
-            y_tiles = whole(y).part(share.times(targets))
-            y_batch = transformed(y_tiles, batch, targets) if shared_y is None else Vectors(shared_y, targets, 0)
+            x_batch = transformed(x_tiles.part(share.times(channels)), batch, channels)
+            y_share = y_tiles.part(share.times(targets))
+            y_batch = transformed(y_share, batch, targets) if shared_y is None else Vectors(shared_y, targets, 0)
             begin = (Start(part, 0.0) if is_shared else start)._replace(samples=numbers(size)[batch])
             add(job, part, begin, x_batch, y_batch, weights[share][batch])
     if is_shared:

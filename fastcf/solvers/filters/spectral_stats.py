@@ -14,8 +14,8 @@ from fastcf.solvers._kernels.lags import copy_shifted
 from fastcf.solvers._statistics import Statistics
 from fastcf.solvers.filters.constraints import as_constraints, solve_filters
 from fastcf.solvers.filters.normal_equations import Dual, NormalEquations, Primal, fill_solution
-from fastcf.solvers.filters.samples import SAMPLE_LAYOUTS, Problem, Samples, as_samples, sum_samples
-from fastcf.spectral import LIMITS, Spectra, from_half_fft2, readable, spectra_of, to_half_fft2
+from fastcf.solvers.filters.samples import LIMITS, SAMPLE_LAYOUTS, Problem, Samples, as_samples, sum_samples
+from fastcf.spectral import Spectra, from_half_fft2, readable, spectra_of, to_half_fft2
 
 _MOST_WAITING = 256  # samples, unless there are more channels than that
 _COUNT_ROUNDING = 1e-12
@@ -190,7 +190,7 @@ class SpectralStats(Statistics):
         x, y, weights, dtype, _ = samples
         types, values, spectra = self._last_targets
         if types != (dtype, y.dtype) or values != np.ascontiguousarray(y).data:
-            spectra = spectra_of("y", y, y.shape[2:], dtype)
+            spectra = spectra_of("y", y, y.shape[2:], dtype, LIMITS[dtype])
             self._last_targets = ((dtype, y.dtype), bytearray(y.tobytes()), spectra)
         return Samples(x, y, weights, dtype, spectra)
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import check_values, finite_result, frozen, number, numeric, precision, transpose_advice
+from fastcf._runtime import finite_result, frozen, number, numeric, precision, transpose_advice
 from fastcf._runtime.jobs import Data, Job, Operand, compiled
 from fastcf.solvers._cg import round_trip
 from fastcf.solvers._kernels import cholesky
 from fastcf.solvers.stationary.covariance import as_toeplitz, as_windows, check_symmetric, triangle_planes, wrap
-from fastcf.spectral import LIMITS, Shape, Spectra, frequency_count, spectra_of
+from fastcf.spectral import Shape, Spectra, frequency_count, spectra_of
 
 
 class FactoredCirculant(NamedTuple):
@@ -40,7 +40,6 @@ def apply(method: Callable, system: tuple, name: str, vectors: np.ndarray) -> np
     """Run one of a system's methods on contiguous (R, K, cells) vectors, which an error calls `name`."""
     out = np.empty_like(vectors)
     if not _apply(method, system, *(each.reshape(-1, vectors.shape[2]) for each in (vectors, out))):
-        check_values(name, vectors, LIMITS[out.dtype.type])
         out[...] = np.inf
     return finite_result(out, **{name: vectors})
 
