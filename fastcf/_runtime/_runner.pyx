@@ -25,7 +25,7 @@ cdef enum:
     KEPT_SCRATCH_BYTES = 64 << 20
 
 
-cdef struct Cut:  # keeps `length` items of an axis, from `step` times a loop's counter on; see operands.py
+cdef struct Cut:  # keeps `length` items of an axis, from `step` times a loop's counter on
     index axis, loop, step, length
 
 
@@ -67,7 +67,7 @@ cdef double shared_time = 0
 
 
 cdef inline void resolve(Frame* frame, const Operand* operand, View* view) noexcept nogil:
-    cdef index i, start, axis
+    cdef index i, start
     cdef const Cut* cut
     view[0] = frame.run.arguments[operand.base - FIRST_VARYING] if operand.base >= FIRST_VARYING else operand.view
     if operand.base == SCRATCH:
@@ -79,9 +79,8 @@ cdef inline void resolve(Frame* frame, const Operand* operand, View* view) noexc
     for i in range(operand.cut_count):
         cut = &operand.cuts[i]
         start = frame.counters[cut.loop] * cut.step
-        axis = max(cut.axis, 0)
-        view.data += start * view.strides[axis] if cut.axis >= 0 else 0
-        view.shape[axis] = max(min(view.shape[axis] - start, cut.length), 0)
+        view.data += start * view.strides[cut.axis]
+        view.shape[cut.axis] = max(min(view.shape[cut.axis] - start, cut.length), 0)
 
 
 cdef void check_signals(Run* run) noexcept nogil:

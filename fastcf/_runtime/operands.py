@@ -9,7 +9,6 @@ from fastcf._runtime._runner import address
 
 NOWHERE, SCRATCH, OWN_SCRATCH, FIRST_ARGUMENT = range(4)  # what an address counts from, as in _runner.pyx
 _AXES, _MOST_CUTS = 4, 6
-_LENGTH_ONLY = -1  # as the axis of a cut: shorten the first, but stay at its start
 
 
 class Part(NamedTuple):
@@ -74,12 +73,6 @@ class Operand:
     def corner(self, rows: int, columns: int) -> "Operand":
         """Of each plane. Unlike a slice, it can be viewed in another shape."""
         return self.view((len(self), rows, columns), self.pitches)
-
-    def following(self, part: Part, total: int) -> "Operand":
-        """Its first items, as many as `part` takes of `total`."""
-        result = Operand(self.base, self.offset, (total, *self.shape[1:]), self.dtype)[part]
-        result._cuts = ((_LENGTH_ONLY, *part),)
-        return result
 
     def rearranged(self, *axes: int | None) -> "Operand":
         """With its axes in this order, and a new one of length 1 for each None."""

@@ -85,7 +85,7 @@ def _accumulate_directly(
 ) -> None:  # fmt: skip
     if first:
         earlier, decay = sums, 1.0
-    for block in range(len(sums)):
+    for block in range(len(x)):
         at, x_start = block_start(sums, block), block_start(x, block)  # `earlier` is laid out as `sums` is
         for row in range(channels + targets):
             left, step, entry = (x, x_step, row * entry_step) if row < channels else (y, y_step, row - channels)
@@ -175,7 +175,7 @@ def _accumulate_by_tiles(
     rows = channels + targets
     for at in range(_tile_at(tile, rows, 0), tile.size, width(tile)):
         store(tile, at, splat(tile, 0))
-    for block in range(len(sums)):
+    for block in range(len(x)):
         for at in range(0, 0 if first else _place(rows, 0, channels), ENTRY):
             for lane in range(at, at + BLOCK, width(sums)):
                 put(sums, block_start(sums, block) + lane, decayed(earlier, block_start(earlier, block) + lane, decay))

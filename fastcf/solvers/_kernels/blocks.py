@@ -6,6 +6,8 @@ row, as K (K + 1) / 2 planes. Positions are flat indices from the start of an ar
 
 from typing import Any
 
+import numpy as np
+
 from fastcf.solvers._kernels.compiler import inlined
 from fastcf.solvers._kernels.vector import Array, Vec, load_as, pitch, store
 from fastcf.spectral import BLOCK
@@ -19,8 +21,8 @@ def triangle_size(channels: int) -> int:
     return channels * (channels + 1) // 2
 
 
-def diagonal_planes(channels: int) -> list[int]:
-    return [triangle_size(row + 1) - 1 for row in range(channels)]
+def diagonal_planes(channels: int) -> np.ndarray:
+    return np.arange(1, channels + 1).cumsum() - 1
 
 
 @inlined

@@ -145,7 +145,7 @@ def _substitute_blocks(factors: Array, channels: int, rhs: Array) -> None:
 @kernel
 def _divide(a: Array, reg: float, weights: Array, b: Array, sign: float, out: Array, ratios: Array) -> None:
     """A system of one equation needs no factor."""
-    for block in range(len(a)):
+    for block in range(len(ratios)):
         for lane in range(0, BLOCK, width(a)):
             pivot = load(a, block_start(a, block) + lane) + splat(a, reg / weights[0])
             scale = splat(a, 1) / pivot
@@ -163,7 +163,7 @@ def _solve_blocks(
     channels = len(weights)
     rhs = row_start(channels)
     results = len(work) - out.shape[1] * ENTRY
-    for block in range(len(a)):
+    for block in range(len(ratios)):
         for lane in range(0, BLOCK, width(work)):
             for at in range(lane, rhs, ENTRY):
                 put(work, at, get(a, block_start(a, block) + at))

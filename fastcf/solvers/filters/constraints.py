@@ -101,7 +101,7 @@ def solve_filters(equations: NormalEquations, reg: float, constraints: Constrain
 def _circular_span(mask: np.ndarray) -> np.ndarray:
     """The shortest run of rows, which may wrap around, that covers the mask."""
     indices = np.flatnonzero(mask.any(axis=1))
-    gaps = np.diff(indices, prepend=indices[-1] - len(mask))
+    gaps = indices - np.append(indices[-1] - len(mask), indices[:-1])
     return (indices[gaps.argmax()] + np.arange(len(mask) - gaps.max() + 1)) % len(mask)
 
 
@@ -142,8 +142,9 @@ class _ConstrainedSystem:
 
     def _try_float32(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping) -> SolveResult | None:
         power = self._power
+        sizes = np.append(power.peak, np.abs(b).max())  # which must be far from float32's overflow and underflow
         is_flat = (power.peak < _FLOAT32_POWER_RANGE * power.typical).all()
-        if self._dtype is np.float64 or not is_flat or not _fits_float32(power.peak, np.abs(b).max()):
+        if self._dtype is np.float64 or not is_flat or not (sizes.min() > 1e-18 and sizes.max() < 1e18):
             return None
         try:
             with np.errstate(all="ignore"):
@@ -161,7 +162,7 @@ class _ConstrainedSystem:
     def _iterate(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping, dtype: type) -> SolveResult:
         channel_scales, cell_scales = self._preconditioner_scales(dtype)
         by_cell = (self._inside, self._diagonal, channel_scales[:, None] * cell_scales)
-        weights: list[np.ndarray] = [np.broadcast_to(each, b.shape).astype(dtype, order="C") for each in by_cell]
+        weights: list[np.ndarray] = [np.full(b.shape, each, dtype) for each in by_cell]
         system = _Steps(self._operator.prepared(channel_scales, dtype), self._size, self._shape, *weights)
         diagonal = (self._power.mean, self._least_eigenvalue)
         return _cg.conjugate_gradients(system, b.astype(dtype), start, stopping, *diagonal)
@@ -173,13 +174,14 @@ class _ConstrainedSystem:
         """
         power = self._power
         excess = np.where(self._inside, self._diagonal - self._least_eigenvalue, 0)
-        shifts = self._least_eigenvalue + np.minimum(np.median(excess[self._inside]), _MOST_PENALTY_SHIFT * power.mean)
+        typical_excess = np.sort(excess[self._inside])[np.count_nonzero(self._inside) // 2]
+        shifts = self._least_eigenvalue + np.minimum(typical_excess, _MOST_PENALTY_SHIFT * power.mean)
         if isinstance(self._operator, DualOperator):
             shifts += _DUAL_SHIFT * power.typical
         shifts += _LEAST_SHIFT * len(shifts) * float(np.finfo(dtype).eps) * power.peak
         shifts[shifts == 0] = 1  # a blank channel with no reg, whose filter stays 0
         level = (power.mean + shifts)[:, None]
-        return shifts**-0.5, self._inside * np.sqrt(level / (level + excess))
+        return shifts**-0.5, self._inside * (np.sqrt(level / (level + excess)) if excess.any() else 1)
 
 
 class _Steps(NamedTuple):
@@ -201,11 +203,6 @@ class _Steps(NamedTuple):
         weigh(job, out, self.scales, x)
         _cg.round_trip(job, self.size, self.shape, self.operator.solve, out, out)
         weigh(job, out, self.scales, out)
-
-
-def _fits_float32(*magnitudes: np.ndarray | float) -> bool:
-    """Whether values of these sizes are far from float32's overflow and underflow."""
-    return all(1e-18 < magnitude < 1e18 for each in magnitudes for magnitude in np.ravel(each).tolist())
 
 
 def _norm(values: np.ndarray) -> float:

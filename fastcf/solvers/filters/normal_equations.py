@@ -82,7 +82,7 @@ class Dual(NamedTuple):
         fft(job, whole(by_target, LIMITS[self.dtype]), shape, y)
         step = min(ceil_div(_CACHED_BYTES, count * channels * ENTRY * x.itemsize), ceil_div(len(x), 16))
         with job.shared(x, 0.02 * x.size * (count + 4 * targets), step) as blocks:
-            sums = job.scratch((step, triangle_size(count), 2, BLOCK), np.float64).following(blocks, len(x))
+            sums = job.scratch((step, triangle_size(count), 2, BLOCK), np.float64)
             coefficients = job.scratch((step, targets * count, 2, BLOCK), np.float64)
             gram(job, x[blocks], count, sums)
             cholesky.solve(job, sums, reg, self.weights, y[blocks], 1.0, coefficients, ratios[blocks])

@@ -16,7 +16,7 @@ from fastcf.solvers._kernels.cg_steps import combine
 from fastcf.solvers._kernels.multiply import multiply, scale
 from fastcf.spectral import BLOCK, Spectra, conjugate_products
 
-_BLOCKS_AT_ONCE = 4  # that go through all the steps of a product while they are in cache
+_BLOCKS_AT_ONCE = 8  # that go through all the steps of a product while they are in cache
 
 
 class PrimalOperator(NamedTuple):
