@@ -49,6 +49,14 @@ def test_faint_texture_beside_flat_and_strong_regions(simd, rng, dtype, level, s
     assert_array_equal(response[:, :12], 0)
 
 
+@pytest.mark.parametrize("size", [(181, 182), (182, 182), (104, 105, 3), (105, 105, 3)])
+def test_bright_bytes_either_side_of_what_whole_numbers_can_sum(simd, rng, size):
+    image = np.full((size[0] + 2, size[1] + 3, *size[2:]), 255, np.uint8)
+    image[rng.random(image.shape) < 0.002] = 0
+    template = image[1:-1, 1:-2]
+    assert_allclose(fastcf.match_template(image, template), naive.match_template(image, template), atol=1e-3)
+
+
 def test_a_flat_template_or_image_gives_zeros(rng):
     for dtype in (np.float32, np.float64):
         assert not fastcf.match_template(rng.random((20, 30), dtype), np.full((5, 7), 0.1, dtype)).any()

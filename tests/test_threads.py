@@ -2,6 +2,7 @@ import itertools
 import math
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import threadpoolctl
@@ -117,18 +118,20 @@ def test_work_goes_on_if_no_thread_can_start(set_threads, monkeypatch):
     assert sorted(done) == [(0, 1), (1, 2)]
 
 
-def test_overlapping_limits_give_blas_its_threads_back():
-    def blas_threads():
-        return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+def blas_threads():
+    return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
 
-    with threadpoolctl.threadpool_limits(2, "blas"):
+
+def test_overlapping_limits_hold_on_any_thread_and_give_blas_its_threads_back():
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         before = blas_threads()
         first, second = single_threaded_blas(), single_threaded_blas()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
+        one.submit(first.__enter__).result()
         assert blas_threads() <= {1}
-        second.__exit__(None, None, None)
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert blas_threads() <= {1}
+        other.submit(second.__exit__, None, None, None).result()
         assert blas_threads() == before
 
 
