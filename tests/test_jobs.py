@@ -137,6 +137,15 @@ def test_shared_solves_equal_those_on_one_thread_whoever_else_is_solving(rng, se
     assert_threads_equal_serial(solve, samples)
 
 
+@pytest.mark.parametrize("count", [2, 9], ids=["few", "many"])
+def test_fields_of_records_have_strides_of_no_whole_number_of_items(rng, count):
+    records = np.zeros(count, [("flag", "u1"), ("x", "f4", (4, 5, 12)), ("y", "f4", (3, 5, 12))])
+    records["x"], records["y"] = rng.normal(size=records["x"].shape), rng.normal(size=records["y"].shape)
+    x, y = records["x"], records["y"]
+    assert_array_equal(fastcf.solve_mccf(x, y), fastcf.solve_mccf(x.copy(), y.copy()))
+    assert_array_equal(fastcf.correlate(x, x[0], "circular"), fastcf.correlate(x.copy(), x[0].copy(), "circular"))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_what_earlier_jobs_left_in_scratch_does_not_matter(simd, seed):
     rng = np.random.default_rng(seed)

@@ -14,7 +14,11 @@ EDITS = [
     # Slack for alignment would hide small overruns, and only speed depends on it.
     ("fastcf/_runtime/_vector.pxi", "calloc(count + 16,", "calloc(count,"),
     ("fastcf/_runtime/_vector.pxi", "((<size_t> block + 63) & ~(<size_t> 63))", "block"),
-    ("fastcf/_runtime/_runner.pyx", "size <= KEPT_SCRATCH_BYTES", "False"),  # nor is a larger one reused
+    (
+        "fastcf/_runtime/_runner.pyx",
+        "KEPT_SCRATCH_BYTES = 64 << 20",
+        "KEPT_SCRATCH_BYTES = 0",
+    ),  # nor is a larger one reused
 ]
 
 

@@ -219,7 +219,7 @@ def run_job(dict programs, plan, threads, tuple arguments):
         atomic_add(&team.jobs, -1, IN_ORDER)
     if PyErr_Occurred() != NULL:
         raise_pending()
-    if size <= KEPT_SCRATCH_BYTES:
+    if len(scratch) * (len(spare_scratch) + 1) <= KEPT_SCRATCH_BYTES:
         spare_scratch.append(scratch)
     if run.failure == OUT_OF_BOUNDS:
         raise IndexError("a kernel went out of bounds")

@@ -61,7 +61,8 @@ class Operand:
 
     @property
     def pitches(self) -> tuple[int, ...]:
-        """The strides in items."""
+        """The strides in items, of scratch. Those of a caller's array need not be whole."""
+        assert self.base in (SCRATCH, OWN_SCRATCH)
         return tuple(stride // self.itemsize for stride in self.strides)
 
     def view(self, shape: tuple[int, ...], pitches: tuple[int, ...] | None = None, dtype: Any = None) -> "Operand":

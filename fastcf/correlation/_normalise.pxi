@@ -14,7 +14,9 @@ ctypedef fused total:  # whole numbers, where they cannot overflow, take half th
     double
 
 
-cdef inline void add_image_row(const View* planes, const pixel* row, const total* before, total* out, index pitch) noexcept nogil:
+cdef inline void add_image_row(
+    const View* planes, const pixel* row, const total* before, total* out, index pitch
+) noexcept nogil:
     """`out = before + terms`. The terms are a row of the squares of all colours, then a row for each colour."""
     cdef const total* squares = before
     cdef index c, x
@@ -80,7 +82,8 @@ cdef int normalise_rows(const View* operands, const pixel* image, total* work, r
         for x in range(count):
             level = <double> sums[pitch + x] * sums[pitch + x]
             if terms > 2:
-                level += <double> sums[2 * pitch + x] * sums[2 * pitch + x] + <double> sums[3 * pitch + x] * sums[3 * pitch + x]
+                level += <double> sums[2 * pitch + x] * sums[2 * pitch + x]
+                level += <double> sums[3 * pitch + x] * sums[3 * pitch + x]
             spread = sums[x] - level * inverse_area
             spreads[x] = <real> (spread if spread > sums[x] * rounding else INFINITY)  # so that flat gives 0
         for x in range(count):

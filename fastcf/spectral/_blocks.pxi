@@ -174,11 +174,13 @@ cdef int zip_doubled(View* operands, real* precision) noexcept nogil:
 
 cdef int to_complex(View* operands, real* precision) noexcept nogil:
     cdef View reals = operands[0], z = operands[1]
+    cdef vec values
     cdef index p, y, v
     for p in range(reals.shape[0]):
         for y in range(reals.shape[1]):
             for v in range(vectors(floats_in(&reals, 2))):
-                store_zipped(row_at(&z, p, y) + 2 * v * LANES, load(row_at(&reals, p, y) + v * LANES), splat(0), <real> 1)
+                values = load(row_at(&reals, p, y) + v * LANES)
+                store_zipped(row_at(&z, p, y) + 2 * v * LANES, values, splat(0), <real> 1)
     return GO_ON
 
 

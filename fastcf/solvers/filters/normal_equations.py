@@ -61,7 +61,7 @@ class Dual(NamedTuple):
     problem: Problem
     dtype: type
     x: Data
-    y: Data
+    y: Data  # (R, N, H, W)
     weights: Data
 
     @classmethod
@@ -70,16 +70,15 @@ class Dual(NamedTuple):
         if 0 in weights.tolist() and weights.any():  # such samples would make the system singular
             samples.check_values()
             x, y, weights = x[weights > 0], y if len(y) == 1 else y[weights > 0], weights[weights > 0]
-        return cls(problem, dtype, x, y, weights)
+        by_sample = y if len(y) == len(x) else np.broadcast_to(y, (len(x), *y.shape[1:]))
+        return cls(problem, dtype, x, by_sample.swapaxes(0, 1), weights)
 
     def solve(self, job: Job, reg: Operand, filters: Operand, ratios: Operand) -> None:
         channels, shape, targets, _ = self.problem
         count = len(self.x)
         x, y = (scratch_spectra(job, shape, count * each, filters.dtype) for each in (channels, targets))
-        sample_pitch, target_pitch, *pitches = self.y.pitches
-        by_target = self.y.view((targets, count, *shape), (target_pitch, sample_pitch * (len(self.y) > 1), *pitches))
         fft(job, whole(self.x, LIMITS[self.dtype]), shape, x)
-        fft(job, whole(by_target, LIMITS[self.dtype]), shape, y)
+        fft(job, whole(self.y, LIMITS[self.dtype]), shape, y)
         step = min(ceil_div(_CACHED_BYTES, count * channels * ENTRY * x.itemsize), ceil_div(len(x), 16))
         with job.shared(x, 0.02 * x.size * (count + 4 * targets), step) as blocks:
             sums = job.scratch((step, triangle_size(count), 2, BLOCK), np.float64)
@@ -107,9 +106,8 @@ class Dual(NamedTuple):
     def _weighted_spectra(self) -> tuple[Spectra, Spectra]:
         """Of x as N * K planes and of y as R * N, in float64 and times the roots of the weights."""
         channels, shape, targets, _ = self.problem
-        by_target = np.broadcast_to(self.y, (len(self.x), targets, *shape)).swapaxes(0, 1)
         x = spectral.spectra_of("x", self.x, shape, self.dtype, LIMITS[self.dtype])
-        y = spectral.spectra_of("y", by_target, shape, self.dtype, LIMITS[self.dtype])
+        y = spectral.spectra_of("y", self.y, shape, self.dtype, LIMITS[self.dtype])
         roots = np.sqrt(self.weights)[:, None]
         x_roots, y_roots = roots.repeat(channels, axis=0), np.tile(roots, (targets, 1))
         return scaled_planes(x, x_roots, np.float64), scaled_planes(y, y_roots, np.float64)
