@@ -122,5 +122,16 @@ def test_float32_samples_of_extreme_sizes(problem, scale):
         assert_close(h, naive.mccf(x[:count], y[:count], 0.01 * scale**2, support=support), 1e-3)
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.filterwarnings("error")
+def test_a_blank_channel_forgets_its_start(seed):
+    rng = np.random.default_rng(seed)
+    x, y, penalty = rng.normal(size=(2, 4, 2, 4)), rng.normal(size=(2, 4)), rng.normal(size=(2, 4))
+    x[:, 1] = 0
+    h = fastcf.solve_mccf(x, y, 2.4, penalty=penalty, x0=rng.normal(size=x.shape[1:]))
+    assert not h[1].any()
+    assert_close(h, fastcf.solve_mccf(x, y, 2.4, penalty=penalty), 1e-7)
+
+
 def test_a_hopeless_start_is_dropped(problem):
     assert_close(fastcf.solve_mccf(**problem, x0=np.full((2, 7, 8), 1e200)), fastcf.solve_mccf(**problem))

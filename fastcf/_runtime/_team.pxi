@@ -12,7 +12,7 @@ cdef extern from "Python.h" nogil:
     void* PyThread_allocate_lock()
     int PyThread_acquire_lock_timed(void* lock, long long microseconds, int interruptible)
     void PyThread_release_lock(void* lock)
-    long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
+    unsigned long PyThread_start_new_thread(void (*function)(void*) noexcept nogil, void* argument)
 
 cdef extern from * nogil:
     enum: IN_ORDER "__ATOMIC_SEQ_CST"
@@ -137,7 +137,7 @@ cdef void grow_team(index size) noexcept:
             if member.alarm == NULL:
                 return
             PyThread_acquire_lock_timed(member.alarm, 0, 0)
-        if team.size and PyThread_start_new_thread(help_for_ever, <void*> team.size) == -1:
+        if team.size and PyThread_start_new_thread(help_for_ever, <void*> team.size) == <unsigned long> -1:
             return
         team.size += 1
 

@@ -18,6 +18,7 @@ from fastcf.spectral import Shape, fft, inverse_fft, scratch_spectra, whole
 
 _DEFAULT_MAXITER = 2000
 _MOST_ITERATIONS = 1 << 23  # each has a residual to keep
+_TINY = np.finfo(np.float64).tiny
 _CHANNEL_SLACK = 4  # with it, channels of like scales converge when the whole residual does
 _WORST_START = 1e3  # a start with a larger relative residual costs more digits than it can save steps
 _LEAST_PROGRESS = 0.7  # a restart must shrink the residual to this fraction, or rounding has the last word
@@ -113,10 +114,12 @@ def conjugate_gradients(
     maxiter = min(stopping.maxiter, _MOST_ITERATIONS)
     residuals = np.empty(1 << max(maxiter, _DEFAULT_MAXITER).bit_length())  # few sizes, so few plans
     x, r, progress = np.zeros_like(b), b.copy(), np.zeros(2)
-    state = _State(b, x, r, np.zeros_like(b), _channel_scales(b, variances, reg), goal, residuals, progress)
+    scales = _channel_scales(b, variances, reg)
+    state = _State(b, x, r, np.zeros_like(b), np.maximum(scales, _TINY), goal, residuals, progress)
     with np.errstate(all="ignore"):  # callers report a result that is not finite
         if x0 is not None:
-            np.divide(x0.reshape(b.shape), norms, out=x, where=norms > 0)
+            # A blank channel's solution is 0, and from any other start no residual would be small enough for it.
+            np.divide(x0.reshape(b.shape), norms, out=x, where=scales[:, :, None] > 0)
             is_finite = _iterate(system, state, 0.0)
             hopeless = ~(is_finite & (_channel_norms(r).max(axis=1) < _WORST_START))
             x[hopeless], r[hopeless] = 0, b[hopeless]
@@ -195,8 +198,7 @@ def _channel_scales(b: np.ndarray, variances: np.ndarray, reg: float) -> np.ndar
     It is the channel's part of `b`, or what the other channels' solutions feed into it if that is more.
     """
     norms = _channel_norms(b)
-    tiny = np.finfo(np.float64).tiny
     deviations = np.sqrt(np.abs(variances))
-    whitened_solution = norms * deviations / np.maximum(deviations**2 + reg, tiny)
+    whitened_solution = norms * deviations / np.maximum(deviations**2 + reg, _TINY)
     coupling = deviations * whitened_solution.max(axis=1, keepdims=True)
-    return _CHANNEL_SLACK * np.maximum(np.maximum(norms, coupling), tiny)
+    return _CHANNEL_SLACK * np.maximum(norms, coupling)

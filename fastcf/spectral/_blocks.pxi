@@ -83,7 +83,7 @@ cdef int split(View* operands, real* precision) noexcept nogil:
     cdef vec cosines, sines, direct, mirrored, sums, differences, odd_real, odd_imag, real_parts, imag_parts
     for p in range(spectra.shape[1]):
         wrap_round(row_at(&z, p, 0), half, one)
-    for v in range(spectra.shape[0] * BLOCK * sizeof(real) // sizeof(vec)):
+    for v in range(vectors(spectra.shape[0] * BLOCK * sizeof(real) // 4)):
         cosines, sines = load(row_at(&twiddles, 0, 0) + column), load(row_at(&twiddles, 1, 0) + column)
         for p in range(spectra.shape[1]):
             plane = row_at(&z, p, 0)
@@ -140,7 +140,7 @@ cdef int unzip(View* operands, real* precision) noexcept nogil:
     cdef View z = operands[0], spectra = operands[3]
     cdef index count = operands[2].shape[0] * sizeof(real) // 4, p, v
     cdef const float* values
-    for v in range(spectra.shape[0] * BLOCK * sizeof(real) // sizeof(vec)):
+    for v in range(vectors(spectra.shape[0] * BLOCK * sizeof(real) // 4)):
         for p in range(spectra.shape[1]):
             values = row_at(&z, p, 0) + 2 * v * LANES
             put(

@@ -125,8 +125,9 @@ cdef int load_tiles(View* operands, real* precision) noexcept nogil:
 cdef int load_listed(View* operands, real* precision) noexcept nogil:
     """As `load_tiles`, but the first operand is a table of the views of one stack each, which has all channels."""
     cdef const View* stacks = <const View*> operands[0].data
-    cdef View[5] one = [stacks[0], operands[1], operands[2], operands[3], operands[4]]
+    cdef View one[5]
     cdef index first = <index> operands[1].data, p
+    memcpy(one, operands, sizeof(one))
     for p in range(operands[1].shape[0]):
         one[0] = stacks[(first + p) // stacks.shape[1]]
         one[1].data, one[1].shape[0] = <char*> ((first + p) % stacks.shape[1]), 1

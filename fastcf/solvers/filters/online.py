@@ -13,7 +13,7 @@ _FLOAT = np.dtype(np.float32)
 
 
 class OnlineFilter:
-    """A (K, m, n) filter `h`, correlated circularly with (K, H, W) samples. Arrays are float32, and unchecked.
+    """A (K, m, n) filter `h`, correlated circularly with (K, H, W) samples. Arrays are float32, of unchecked shapes.
 
     Each sample moves it towards the minimiser of
     ``|y - correlate(x, h)|^2 + inertia |h - h_before|^2 + |penalty * h|^2``, by steps of ADMM that start from
@@ -43,7 +43,8 @@ class OnlineFilter:
     def respond(self, x: Spectra, h: np.ndarray | None = None) -> np.ndarray:
         """The (H, W) circular response to a transformed sample, of this filter or of another `h` of its shape."""
         response = np.empty(self.shape, _FLOAT)
-        _respond(x, self._spectra if h is None else self.transform(h), response)
+        if not _respond(x, self._spectra if h is None else self.transform(h), response):
+            raise ValueError("the response overflows float32")
         return response
 
     def learn(self, x: Spectra, y: np.ndarray, inertia: float, steps: int) -> None:
@@ -52,7 +53,8 @@ class OnlineFilter:
         gain = np.repeat(self.rho * shrinkage[None], len(self.h), axis=0)
         held = inertia * shrinkage * self.h
         self.h = np.empty_like(held)
-        _learn(x, y, (float(self.rho), gain, held), Varying(steps - 1), self.h, self._spectra)
+        if not _learn(x, y, (float(self.rho), gain, held), Varying(steps - 1), self.h, self._spectra):
+            raise ValueError("the filter overflows float32")
 
     def restart_from(self, h: np.ndarray) -> None:
         """Replace the filter by a copy of `h`."""
