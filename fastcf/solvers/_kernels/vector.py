@@ -234,7 +234,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching a cache line into L2. The index may lie outside the array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments, 1), cgutils.voidptr_t)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
         builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
