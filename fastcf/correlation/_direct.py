@@ -30,8 +30,8 @@ class Direct(Algorithm):
         responses = np.empty((*out.shape[:2], tiled.rows, tiled.columns), x.dtype)
         shape = (*x.shape[:2], tiled.rows + sizes.m - 1, tiled.columns + sizes.n - 1)
         if _is_signal(sizes):
-            signals = np.zeros((*x.shape[:2], tiled.rows * tiled.columns + sizes.n - 1), x.dtype)
-            signals[:, :, : x.shape[3]] = x[:, :, 0]
+            signals = np.empty((*x.shape[:2], tiled.rows * tiled.columns + sizes.n - 1), x.dtype)
+            signals[:, :, : x.shape[3]], signals[:, :, x.shape[3] :] = x[:, :, 0], 0
             larger = np.ndarray(shape, x.dtype, signals, strides=(*signals.strides[:2], *responses.strides[2:]))
             wanted = responses.reshape(*out.shape[:2], 1, -1)[..., : sizes.columns]
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,16 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf._runtime import (
-    CACHE_LINE,
     MAX_VALUE,
-    aligned,
     check_memory,
     check_values,
     numeric,
     one_of,
     plane_shape,
     precision,
-    round_up,
     same_features,
     transpose_advice,
 )
@@ -36,8 +32,7 @@ from fastcf.solvers.stationary.lag_sums import (
 )
 from fastcf.spectral import Shape
 
-_SLAB_BYTES = 16 << 20  # maps wait in arrays this large, which the system maps far faster than many small ones
-_MOST_WAITING_BYTES = 96 << 20
+_MOST_WAITING_BYTES = 48 << 20
 _MOST_WAITING_PIECES = 1024
 
 
@@ -67,8 +62,10 @@ class _State(NamedTuple):
         while count > keep * len(self.waiting) or size > keep * self.waiting_bytes:
             count, size = count - len(groups[0].pieces), size - _size(groups[0].pieces)
             lags = plus_lag_sums(lags, groups.pop(0), new_lags)
-        # A piece is a view, which would keep all of its slab in memory.
-        waiting = tuple(piece._replace(channels=piece.channels.copy()) for group in groups for piece in group.pieces)
+        # A piece is a view, which would keep all of a large map in memory.
+        waiting = tuple(
+            piece._replace(channels=np.ascontiguousarray(piece.channels)) for group in groups for piece in group.pieces
+        )
         pairs = self.pairs + count_pairs(self.waiting_shapes, max_shape)
         return _State(self.cells, self.dtype, self.shift, lags, pairs, waiting, size)
 
@@ -103,7 +100,6 @@ class StationaryStats(Statistics):
         self.features = None if features is None else dict(features)
         self._check_size(channels=1)
         self._state: _State | None = None
-        self._slab = np.empty(0, np.uint8)  # the part that is still free
 
     @property
     def count(self) -> int:
@@ -119,7 +115,7 @@ class StationaryStats(Statistics):
             if len(x) != len(state.shift):
                 advice = transpose_advice("channels", x.shape, (len(state.shift), None, None))
                 raise ValueError(f"these statistics have {len(state.shift)} channels, but got shape {x.shape}{advice}")
-            shifted = self._room((len(x) + 1, *x.shape[1:]), x.dtype, state.waiting_bytes)
+            shifted = np.empty((len(x) + 1, *x.shape[1:]), x.dtype)
             if not _copy_shifted(x.size.bit_length(), state.shift, Varying(x), Varying(shifted)):
                 check_values("channels", x)
             state = _State(
@@ -162,13 +158,6 @@ class StationaryStats(Statistics):
         divisors = np.maximum(state.pairs, 1) if normalize == "pairs" else state.cells
         return _centred(state.lags, state.pairs, state.offset(), (state.pairs > 0) / divisors, state.dtype)
 
-    def _room(self, shape: tuple[int, ...], dtype: np.dtype, waiting_bytes: int) -> np.ndarray:
-        size = round_up(math.prod(shape) * dtype.itemsize, CACHE_LINE)
-        if len(self._slab) < size:
-            self._slab = aligned((max(size, min(8 * max(waiting_bytes, size), _SLAB_BYTES)),), np.uint8)
-        room, self._slab = np.ndarray(shape, dtype, self._slab), self._slab[size:]
-        return room
-
     def _check_size(self, channels: int) -> None:
         size = 32 * triangle_size(channels + 1) * self.max_shape[0] * self.max_shape[1]
         check_memory(f"statistics of {channels} channels for max_shape {self.max_shape}", size)
@@ -185,7 +174,6 @@ class StationaryStats(Statistics):
             if self._state is None:
                 raise ValueError("the statistics are empty; call update first")
             self._state = self._state.summed(self.max_shape)
-            self._slab = np.empty(0, np.uint8)
             return self._state
 
     def _copy(self) -> Self:
