@@ -45,7 +45,7 @@ def _array_to_plan_on(shape: tuple[int, ...], strides: tuple[int, ...], dtype: n
 
 
 def execute(job: Job, source: Operand, target: Operand, inverse: bool) -> None:
-    """Transform the last axis, without normalising. Both are complex scratch, aligned to 32 bytes."""
+    """Transform the last axis, without normalising. Both are complex scratch, aligned to 16 bytes."""
     plan = _plan((source.shape, source.strides), (target.shape, target.strides), source.dtype, inverse)
     job.call(steps.kernel("execute", source.dtype), plan.executable, source, target, keep=plan)
 

@@ -18,7 +18,7 @@ BATCH = 4  # columns that a pass takes at once; it may write that many rows
 _CODELETS = {1: 0.0, 2: 0.12, 4: 0.12, 6: 0.15, 8: 0.16, 10: 0.2, 12: 0.19, 14: 0.24, 16: 0.2, 20: 0.23, 32: 0.25}
 _CODELETS |= {64: 0.3, 3: 0.25, 5: 0.28, 7: 0.33, 9: 0.39, 11: 0.45, 13: 0.5, 15: 0.43, 25: 0.51}
 _RADICES = {2: 5, 3: 7, 4: 7, 5: 11, 6: 9, 8: 12}  # and the vector steps that joining their parts takes a result
-_STRIP_BYTES = 20 << 10
+_STRIP_BYTES = 20 << 10  # of parts, which stay in L1
 _MATRIX = 0  # in place of a radix
 _VECTOR_STEP = 0.14  # nanoseconds for one multiply-add of whole registers
 

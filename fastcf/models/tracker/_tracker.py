@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import serial
 from fastcf.geometry import as_boxes, check_in_pixels, check_inside
 from fastcf.models._inputs import Image
 from fastcf.models.tracker._frames import as_frame, box_around
@@ -96,8 +95,7 @@ class Tracker:
                 f"image is {frame.shape[1]} pixels wide and {frame.shape[0]} tall, but the first was {width} by "
                 f"{height}; resize it, or call init again"
             )
-        with serial():  # a frame's jobs are too short and far apart to pay for waking a thread
-            return self._track.advance(frame)
+        return self._track.advance(frame)
 
     def __repr__(self) -> str:
         return "Tracker()"

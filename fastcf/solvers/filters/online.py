@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcf._runtime import serial
 from fastcf._runtime.jobs import Job, Operand, Varying, compiled
 from fastcf.solvers._kernels.cg_steps import combine, weigh
 from fastcf.solvers._kernels.rank_one import fit_sample
@@ -18,6 +19,7 @@ class OnlineFilter:
     Each sample moves it towards the minimiser of
     ``|y - correlate(x, h)|^2 + inertia |h - h_before|^2 + |penalty * h|^2``, by steps of ADMM that start from
     ``h_before``. The first term is solved at each frequency, and the others at each tap.
+    Its jobs are too short and far apart to pay for waking a thread, so they stay on the caller's.
 
     Parameters
     ----------
@@ -36,10 +38,12 @@ class OnlineFilter:
         self._squared_penalty = np.square(penalty, dtype=_FLOAT)
         self._prepare()
 
+    @serial()
     def transform(self, x: np.ndarray) -> Spectra:
         """The spectra of a sample, which `respond` and `learn` share."""
         return spectra_of("x", x, self.shape, _FLOAT)
 
+    @serial()
     def respond(self, x: Spectra, h: np.ndarray | None = None) -> np.ndarray:
         """The (H, W) circular response to a transformed sample, of this filter or of another `h` of its shape."""
         response = np.empty(self.shape, _FLOAT)
@@ -47,6 +51,7 @@ class OnlineFilter:
             raise ValueError("the response overflows float32")
         return response
 
+    @serial()
     def learn(self, x: Spectra, y: np.ndarray, inertia: float, steps: int) -> None:
         """Fit the response to a transformed sample to the (H, W) plane `y`."""
         shrinkage = 1 / (self.rho + inertia + self._squared_penalty)
