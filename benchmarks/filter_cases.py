@@ -1,24 +1,15 @@
 """Learning correlation filters, set against the baselines."""
 
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 
 import fastcf
 
-from . import filter_baselines, inputs
+from . import filter_baselines, inputs, torch_baselines
 from .timing import Case
 
 REG = 0.01
-
-
-def _pytorch(function, *arguments):
-    """The peer of that name in `torch_baselines`, if PyTorch is installed."""
-    if not find_spec("torch"):
-        return {}
-    return {"PyTorch": partial(getattr(import_module(".torch_baselines", __package__), function), *arguments)}
 
 
 def solve_mccf(*shape, dtype=np.float32):
@@ -28,7 +19,9 @@ def solve_mccf(*shape, dtype=np.float32):
         peers = {"NumPy, N x N": partial(filter_baselines.solve_dual, x, y, reg)}
     else:
         peers = {"NumPy": partial(filter_baselines.solve_primal, x, y, reg)}
-    return Case(partial(fastcf.solve_mccf, x, y, reg), peers | _pytorch("solve_mccf", x, y, reg))
+    return Case(
+        partial(fastcf.solve_mccf, x, y, reg), peers | torch_baselines.peer(torch_baselines.solve_mccf, x, y, reg)
+    )
 
 
 def solve_with_support(*shape, side):
@@ -39,7 +32,7 @@ def solve_with_support(*shape, side):
     ours = partial(fastcf.solve_mccf, x, y, reg, support=support, rtol=1e-4)
     problem = (x, y, reg, side, 1e-4)
     peers = {"NumPy PCG": partial(filter_baselines.solve_with_support, *problem)}
-    return Case(ours, peers | _pytorch("solve_with_support", *problem), 1e-2)
+    return Case(ours, peers | torch_baselines.peer(torch_baselines.solve_with_support, *problem), 1e-2)
 
 
 def solve_asef(*shape):

@@ -1,9 +1,19 @@
 """Correlation filters as an expert would learn them with PyTorch on a CPU. It is an optional peer."""
 
-import torch
-from torch import fft
+from functools import partial
 
 from .baselines import BATCH
+
+try:
+    import torch
+    from torch import fft
+except ImportError:
+    torch = None
+
+
+def peer(function, *arguments):
+    """The entry for a `Case`, or none without PyTorch."""
+    return {"PyTorch": partial(torch.inference_mode()(function), *arguments)} if torch else {}
 
 
 def _by_frequency(spectra):
@@ -30,7 +40,6 @@ def _sums(x, y):
     return a, b
 
 
-@torch.inference_mode()
 def solve_mccf(x, y, reg):
     """By the smaller of the K x K and the N x N systems."""
     x, y = torch.from_numpy(x), torch.from_numpy(y)
@@ -46,7 +55,6 @@ def solve_mccf(x, y, reg):
     return _to_planes(spectra @ coefficients, x.shape[2:]).numpy()
 
 
-@torch.inference_mode()
 def solve_with_support(x, y, reg, side, rtol):
     """The PCG of `filter_baselines.solve_with_support`."""
     x, y = torch.from_numpy(x), torch.from_numpy(y)
