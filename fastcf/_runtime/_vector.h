@@ -13,9 +13,6 @@
 #define LANES 4
 #endif
 
-/* How many vectors of a row fit in registers, five times over. */
-#define RUN (LANES == 16 ? 5 : 2)
-
 #define REGISTER __attribute__((vector_size(4 * LANES), aligned(4), may_alias))
 typedef float vec REGISTER;
 typedef double dvec REGISTER;

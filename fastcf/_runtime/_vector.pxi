@@ -7,7 +7,6 @@ from libc.string cimport memcpy, memset
 
 cdef extern from "_vector.h" nogil:
     enum: LANES  # floats in a register
-    enum: RUN
     ctypedef float vec
     ctypedef double dvec
     ctypedef int ivec
