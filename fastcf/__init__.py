@@ -34,9 +34,11 @@ _HOMES = {
     ],
     "serialization": ["load", "save"],
     "solvers": [
+        "ConstrainedFilter",
         "ConvergenceWarning",
         "HermitianFactors",
         "factor_hermitian",
+        "RunningFilter",
         "SolveResult",
         "SpectralStats",
         "StationaryStats",
@@ -48,7 +50,7 @@ _HOMES = {
         "solve_toeplitz",
         "toeplitz_to_circulant",
     ],
-    "spectral": ["export_wisdom", "import_wisdom", "set_fft_planning"],
+    "spectral": ["Spectra", "export_wisdom", "import_wisdom", "set_fft_planning"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 _SUBMODULES = ("distributed", "metrics", "plot")
@@ -86,8 +88,10 @@ if TYPE_CHECKING:
     )
     from fastcf.serialization import load as load, save as save
     from fastcf.solvers import (
+        ConstrainedFilter as ConstrainedFilter,
         ConvergenceWarning as ConvergenceWarning,
         HermitianFactors as HermitianFactors,
+        RunningFilter as RunningFilter,
         SolveResult as SolveResult,
         SpectralStats as SpectralStats,
         StationaryStats as StationaryStats,
@@ -101,6 +105,7 @@ if TYPE_CHECKING:
         toeplitz_to_circulant as toeplitz_to_circulant,
     )
     from fastcf.spectral import (
+        Spectra as Spectra,
         export_wisdom as export_wisdom,
         import_wisdom as import_wisdom,
         set_fft_planning as set_fft_planning,

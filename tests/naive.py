@@ -116,11 +116,11 @@ def mccf(x, y, reg, weights=None, support=None, penalty=None):
         design = np.array(shifts, dtype=np.float64)
         gram += weight * design.T @ design
         moment += weight * target.reshape(-1, height * width) @ design
-    if penalty is not None:
-        gram += np.diag(np.tile(penalty.ravel() ** 2, channels))
+    diagonal = np.reshape(reg, (-1, 1, 1)) + (0 if penalty is None else np.square(penalty))
+    gram += np.diag(np.broadcast_to(diagonal, x.shape[1:]).ravel())
     free = np.tile(np.ones(height * width, bool) if support is None else support.ravel(), channels)
     h = np.zeros(moment.shape)
-    h[:, free] = solve(gram[np.ix_(free, free)], moment[:, free], reg)
+    h[:, free] = solve(gram[np.ix_(free, free)], moment[:, free], 0)
     return h.reshape(*y.shape[1:-2], channels, height, width)
 
 

@@ -76,7 +76,7 @@ def test_blank_samples_or_targets_give_a_blank_filter(problem):
         ("support", np.ones((8, 7), bool), r"support.transpose\(1, 0\)"),
         ("support", np.zeros((7, 8), bool), "at least one"),
         ("support", np.full((7, 8), 0.5), "as penalty"),
-        ("penalty", np.ones((2, 7, 8)), "penalty"),
+        ("penalty", np.ones((3, 7, 8)), "one for each of the 2 channels"),
         ("penalty", spoiled(np.ones((7, 8))), "penalty must be finite"),
         ("x0", np.ones((7, 8)), "x0 must have the shape"),
         ("x0", spoiled(np.ones((2, 7, 8))), "x0 must be finite"),

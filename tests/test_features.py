@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_close, assert_layout_is_irrelevant, assert_threads_equal_serial, spoiled
 
 import fastcf
+from fastcf.features import colour_cells
 
 both_extractors = pytest.mark.parametrize("name", ["fhog", "dense_hog"])
 
@@ -231,3 +232,17 @@ def test_an_empty_batch_gives_no_channels():
 def test_errors_say_what_to_change(name, image, message):
     with pytest.raises((TypeError, ValueError), match=message):
         getattr(fastcf, name)(image)
+
+
+@pytest.mark.parametrize("shape", [(12, 12, 3), (21, 34, 3), (16, 27, 1)])
+def test_colour_cells_are_block_means_and_their_bins(rng, shape):
+    image = (rng.integers(-20, 300, shape) / 256).astype(np.float32)  # exact sums, some out of range
+    rows, columns = shape[0] // 4 - 2, shape[1] // 4 - 2
+    inner = np.broadcast_to(image, (*shape[:2], 3))[4 : 4 + 4 * rows, 4 : 4 + 4 * columns]
+    red, green, blue = inner.reshape(rows, 4, columns, 4, 3).mean(axis=(1, 3)).transpose(2, 0, 1)
+    quarters = inner.reshape(2 * rows, 2, 2 * columns, 2, 3).mean(axis=(1, 3))
+    means, bins = cells = colour_cells(image, 16)
+    table = rng.random(16**3, np.float32)
+    np.testing.assert_allclose(cells.look_up(table), table[bins].reshape(rows, 2, -1, 2).mean(axis=(1, 3)), atol=1e-6)
+    np.testing.assert_allclose(means, [(red + green + blue) / 3, red - green, (red + green) / 2 - blue], atol=1e-6)
+    np.testing.assert_array_equal(bins, np.floor(16 * quarters).clip(0, 15) @ [256, 16, 1])

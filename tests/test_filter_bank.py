@@ -31,7 +31,7 @@ def run(algorithm, x, bank):
     m, n = bank.shape[2:]
     sizes = Sizes(len(x), *bank.shape, x.shape[2] - m + 1, x.shape[3] - n + 1, x.itemsize)
     out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), x.dtype)
-    assert algorithm.run(sizes, x, algorithm.prepare(bank), out)
+    assert algorithm.run(sizes, x, algorithm.prepare(bank, x.dtype), out)
     return out
 
 

@@ -60,11 +60,10 @@ def test_find_peaks_layout_is_irrelevant(rng, tmp_path):
     ("change", "message"),
     [
         ({"response": np.ones(9)}, r"response\[None\]"),
-        ({"response": np.ones((2, 4, 5))}, "one plane at a time"),
         ({"response": np.ones((0, 5))}, "response"),
         ({"response": np.ones((4, 5), complex)}, "response"),
         ({"response": spoiled(np.ones((4, 37), np.float32))}, "response must be finite"),
-        ({"response": spoiled(np.ones((4, 5)), -np.inf)}, "response must be finite"),
+        ({"response": spoiled(np.ones((4, 5)), np.inf)}, "response must be finite"),
         ({"threshold": np.nan}, "threshold"),
         ({"max_peaks": -1}, "max_peaks"),
         ({"max_peaks": 1.5}, "max_peaks"),

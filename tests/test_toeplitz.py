@@ -385,3 +385,21 @@ def test_the_operator_copies_its_arrays(g, b):
 def test_a_result_prints_in_one_line(g, b):
     pattern = r"SolveResult\(x=float64\[3, 4, 5\], iterations=\d+, residual=\S+, converged=True\)"
     assert re.fullmatch(pattern, repr(fastcf.solve_toeplitz(g, b)))
+
+
+def test_many_right_hand_sides_get_a_dense_factor_which_the_operator_keeps(rng, monkeypatch):
+    g, b = random_covariance(rng, 8, 4, 5), rng.normal(size=(300, 8, 4, 5))
+    operator = fastcf.ToeplitzOperator(g, (4, 5), 0.01)
+    expected = naive.solve(operator.toarray(), b, 0)
+    assert operator.solve(b[0]).iterations > 0
+    result = operator.solve(b)
+    assert result.converged and result.iterations == 0
+    assert_close(result.x, expected)
+    monkeypatch.setattr("fastcf.solvers.stationary.toeplitz_system.ToeplitzSystem.toarray", None)
+    assert_close(operator.solve(b[0], "cholesky").x, expected[0])
+
+
+def test_the_operator_multiplies_complex_vectors(rng):
+    operator = fastcf.ToeplitzOperator(random_covariance(rng, 2, 3, 4), (3, 4), 0.5)
+    vectors = rng.normal(size=(24, 3)) + 1j * rng.normal(size=(24, 3))
+    assert_close(operator @ vectors, operator.toarray() @ vectors)

@@ -61,10 +61,10 @@ def test_it_is_lost_behind_an_occluder_and_found_beyond_it():
 def test_nothing_is_learned_while_it_is_gone_and_it_is_found_far_away(frames, gap):
     tracker = Tracker().init(frames[0], PATH[0])
     last = follow(tracker, frames[1:8])[0][-1]
-    before = tracker._track.position._filter.h.copy()
+    before = tracker._track.position._filter.taps.copy()
     boxes, scores, found = follow(tracker, [gap] * 40)
     assert not found.any() and (scores >= 0).all() and (boxes == last).all()
-    np.testing.assert_array_equal(tracker._track.position._filter.h, before)
+    np.testing.assert_array_equal(tracker._track.position._filter.taps, before)
     boxes, _, found = follow(tracker, [frame_with(box_at(420, 60))] * 40)
     assert found[-1] and np.abs(boxes[-1] - box_at(420, 60)).max() < 4
 

@@ -14,6 +14,7 @@ from fastcf._runtime.checks import (
     number,
     numeric,
     one_of,
+    overflow,
     plane_shape,
     precision,
     refuse_masked,

@@ -142,4 +142,8 @@ def finite_result(result: np.ndarray, **inputs: np.ndarray) -> np.ndarray:
         return result
     for name, array in inputs.items():
         check_finite(name, array)
-    raise ValueError(f"the result overflows {result.dtype}; rescale {' or '.join(inputs) or 'the data'}")
+    raise overflow(result.dtype, *inputs)
+
+
+def overflow(dtype: Any, *names: str) -> ValueError:
+    return ValueError(f"the result overflows {np.dtype(dtype)}; rescale {' or '.join(names) or 'the data'}")

@@ -84,12 +84,17 @@ class Job:
         """A block that runs for each `step` items of an axis, in order. It gives their `Part`."""
         return self._block(_LOOP, 1, over, step, axis)
 
-    def shared(self, over: Operand | int, nanoseconds: float, step: int | None = None) -> Any:
+    def shared(self, over: Operand | int, nanoseconds: float, step: int | None = None, axis: int = 0) -> Any:
         """As `each`, but threads share the pieces if the whole would take one of them long enough."""
         threads = self.threads_for(nanoseconds)
         pieces = (_PIECES_A_THREAD * threads if threads > 1 else 1) + int(nanoseconds / _LONGEST_PIECE)
-        step = step or ceil_div(len(self.operand(over)), pieces)
-        return self._block(_LOOP, min(threads, ceil_div(len(self.operand(over)), step)), over, step, 0)
+        length = self.operand(over).shape[axis]
+        step = step or ceil_div(length, pieces)
+        return self._block(_LOOP, min(threads, ceil_div(length, step)), over, step, axis)
+
+    def scope(self) -> Any:
+        """A block that runs once. Its scratch is free again afterwards, and `STOP` leaves it."""
+        return self.each(1)
 
     def repeat(self) -> Any:
         """A block that runs until one of its own calls returns `STOP`."""

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from fastcf._runtime import _runner
+from fastcf._runtime.checks import check_memory
 
 CACHE_LINE = 64
 Value = TypeVar("Value")
@@ -37,6 +38,9 @@ class cached_property(Generic[Value]):
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A contiguous read-only view, or copy."""
+    dtype = array.dtype if dtype is None else np.dtype(dtype)
+    if not array.flags.c_contiguous or dtype != array.dtype:
+        check_memory("a copy of this array", array.size * dtype.itemsize)
     array = np.ascontiguousarray(array, dtype)
     view = array.view() if array.flags.aligned else array.copy()
     view.setflags(write=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import SimdModule, check_memory
+from fastcf._runtime import SimdModule, check_memory, frozen
 
 correlate_kernels = SimdModule("fastcf.correlation._correlate")
 
@@ -32,9 +32,9 @@ class Sizes(NamedTuple):
 class Algorithm(ABC):
     """Subclasses are frozen dataclasses of their settings, so that prepared filters can be kept under them."""
 
-    def prepare(self, bank: np.ndarray) -> np.ndarray:
+    def prepare(self, bank: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """The filters in the form that `run` takes."""
-        return bank
+        return frozen(bank, dtype)
 
     def prepare_time(self, sizes: Sizes) -> float:
         """Roughly, in nanoseconds."""

@@ -54,7 +54,7 @@ cdef inline void sum_across(total* runs, index count, index window, const total*
 cdef int normalise_rows(const View* operands, const pixel* image, total* work, real* response) noexcept nogil:
     # A window's columns are a suffix of one block of m rows and a prefix of the next (van Herk's scheme).
     cdef View planes = operands[0]
-    cdef index rows = operands[1].shape[0], count = operands[1].shape[1], pitch = operands[4].shape[1], y, i, term, x
+    cdef index rows = operands[1].shape[1], count = operands[1].shape[2], pitch = operands[4].shape[1], y, i, term, x
     cdef index m = planes.shape[1] - rows + 1, n = planes.shape[2] - count + 1, terms = planes.shape[0] + 1
     cdef index size = terms * pitch, step = planes.strides[1] // <index> sizeof(pixel)
     cdef total* zeros = work + m * size  # after m rows of suffixes
@@ -68,7 +68,7 @@ cdef int normalise_rows(const View* operands, const pixel* image, total* work, r
     memset(zeros, 0, size * sizeof(total))
     for y in range(rows):
         for x in range(0, count, 16):  # the rows of a strip lie too far apart for the CPU to foresee them
-            prefetch(<char*> (response + x) + operands[1].strides[0])
+            prefetch(<char*> (response + x) + operands[1].strides[1])
             prefetch(image + (y + m) * step + n + x)
         if y % m == 0:
             for i in range(m - 1, -1, -1):
@@ -90,15 +90,15 @@ cdef int normalise_rows(const View* operands, const pixel* image, total* work, r
             faint_count += spreads[x] < faint
             value = response[x] / (sqrtf(spreads[x]) if real is float else sqrt(spreads[x]))
             response[x] = min(max(value, <real> -1), <real> 1)
-        response += operands[1].strides[0] // <index> sizeof(real)
+        response += operands[1].strides[1] // <index> sizeof(real)
     return REFUSE if faint_count else GO_ON
 
 
 cdef int normalise(View* operands, real* precision) noexcept nogil:
-    """(planes, response, rounding, faint, work): divide a valid response by each window's norm, less its mean.
+    """(planes, response, rounding, faint, work): divide a (1, rows, columns) response by each window's norm.
 
-    A window is flat, and gives 0, if its squared norm is within the fraction `rounding` of its sum of squares.
-    Any other with a squared norm below `faint` is refused.
+    Norms are taken about the mean. A window is flat, and gives 0, if its squared norm is within the fraction
+    `rounding` of its sum of squares. Any other with a squared norm below `faint` is refused.
     """
     cdef const void* image = operands[0].data
     cdef real* response = <real*> operands[1].data

@@ -12,13 +12,14 @@ from fastcf._runtime import (
     SimdModule,
     ceil_div,
     check_finite,
-    check_memory,
     finite_result,
     flag,
     frozen,
     number,
     numeric,
+    one_of,
     precision,
+    run_ranges,
     whole_number,
 )
 from fastcf.geometry import best_first
@@ -29,12 +30,18 @@ else:
     peak_kernels = SimdModule("fastcf.correlation._peaks")
 
 _ROUNDING_NOISE = 16  # machine epsilons; correlating constants through FFTs leaves about 3
-_PLANE_LAYOUTS = dict.fromkeys(range(9), "(H, W)")  # any rank passes, to be refused with a hint
+_NOT_FINITE = "response must be finite, but holds NaN or infinity; mask pixels with -inf"
+_FITS = ("parabola", "gaussian")
 _STACK_LAYOUTS = dict.fromkeys(range(2, 9), "(..., H, W)")
 
 
-class Peaks(NamedTuple):
-    """Local maxima of a response, best first.
+class _PointsAndValues(NamedTuple):
+    points: np.ndarray
+    values: np.ndarray
+
+
+class Peaks(_PointsAndValues):
+    """Local maxima, plane by plane and best first. It unpacks as ``points, values``.
 
     Attributes
     ----------
@@ -42,63 +49,101 @@ class Peaks(NamedTuple):
         ``(x, y)`` to a fraction of a pixel, with the first pixel's centre at (0, 0).
     values : array, (n,)
         The response at each peak's own pixel.
+    planes : integer array, (n,)
+        The plane of the stack that each lies in, counted in C order.
     """
 
-    points: np.ndarray
-    values: np.ndarray
+    planes: np.ndarray
 
     def __repr__(self) -> str:
         if not len(self.values):
             return "Peaks(none)"
-        x, y = self.points[0]
-        return f"Peaks({len(self.values)}, the best {self.values[0]:.3g} at ({x:.1f}, {y:.1f}))"
+        x, y = self.points[self.values.argmax()]
+        return f"Peaks({len(self.values)}, the best {self.values.max():.3g} at ({x:.1f}, {y:.1f}))"
 
 
 def find_peaks(
-    response: ArrayLike, threshold: float | None = None, max_peaks: int | None = None, circular: bool = False
+    response: ArrayLike,
+    threshold: float | None = None,
+    max_peaks: int | None = None,
+    circular: bool = False,
+    *,
+    fit: str = "parabola",
 ) -> Peaks:
-    """Find the local maxima of a response.
+    """Find the local maxima of a response, or of each in a stack.
 
     A peak is a pixel that none of its eight neighbours exceeds. Of equal neighbours, only the first in reading
     order counts. A parabola through the peak and its neighbours along each axis places it between pixels.
 
     Parameters
     ----------
-    response : array, (H, W)
+    response : array, (..., H, W)
+        Pixels of ``-inf`` are masked out.
     threshold : float, optional
         The least value of a peak.
     max_peaks : int, optional
-        Return only the best so many.
+        Return only the best so many of each plane.
     circular : bool
         Treat opposite borders as neighbours, as in a circular correlation. Points then lie from -0.5 to
         the size less 0.5. Otherwise a peak on a border is not refined across it.
+    fit : {"parabola", "gaussian"}
+        The second fits the parabola to logarithms where all three values are positive. It is exact for a
+        Gaussian peak, and draws narrow ones less towards whole pixels.
 
     Returns
     -------
     Peaks
-        ``points``, (n, 2), and ``values``, (n,), best first. Equal peaks are in reading order.
+        Equal peaks are in reading order.
 
     Examples
     --------
     >>> find_peaks([[0, 0, 0, 0], [0, 2, 2, 0], [0, 0, 0, 0]], threshold=1).points.tolist()
     [[1.5, 1.0]]
     """
-    plane = _as_plane(response)
+    stack = _as_stack(numeric("response", response, _STACK_LAYOUTS))
     least = -math.inf if threshold is None or threshold == -np.inf else number("threshold", threshold, -math.inf)
-    if max_peaks is not None:
-        max_peaks = whole_number("max_peaks", max_peaks, least=0)
-    circular = flag("circular", circular)
+    least = max(least, float(np.finfo(stack.dtype).min))
+    most = None if max_peaks is None else whole_number("max_peaks", max_peaks, least=0)
+    circular, is_gaussian = flag("circular", circular), one_of("fit", fit, _FITS) == "gaussian"
+    area = stack[0].size
 
-    capacity = ceil_div(plane.shape[0], 2) * ceil_div(plane.shape[1], 2)  # no two peaks touch
-    positions = np.empty(capacity, np.intp)
-    values = np.empty(capacity)
-    count = peak_kernels.list_peaks(plane, least, circular, positions, values)
-    if count < 0:
-        raise ValueError("response must be finite, but holds NaN or infinity")
-    best = _best(values[:count], max_peaks)
-    points = np.empty((len(best), 2))
-    peak_kernels.locate_peaks(plane, positions[best], circular, points)
-    return Peaks(points, values[best].astype(plane.dtype))
+    def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        some = stack[start:stop]
+        positions = _highest(some, least) if most == 1 else _best_peaks(some, least, most, circular)
+        points = np.empty((len(positions), 2))
+        peak_kernels.locate_peaks(some, positions, circular, is_gaussian, points)
+        return positions + start * area, points
+
+    parts = run_ranges(search, len(stack), 0.1 * stack.size)
+    positions, points = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    peaks = Peaks(points, stack.take(positions))
+    peaks.planes = positions // area
+    return peaks
+
+
+def _highest(stack: np.ndarray, least: float) -> np.ndarray:
+    """The flat positions of each plane's best peak, which is its first maximum."""
+    positions = stack.reshape(len(stack), -1).argmax(axis=1) + np.arange(0, stack.size, stack[0].size)
+    values = stack.take(positions)
+    if not values.max() < np.inf:
+        raise ValueError(_NOT_FINITE)
+    return positions[values >= least]
+
+
+def _best_peaks(stack: np.ndarray, least: float, most: int | None, circular: bool) -> np.ndarray:
+    count, height, width = stack.shape
+    capacity = ceil_div(height, 2) * ceil_div(width, 2)  # no two peaks touch
+    positions, values = np.empty(count * capacity, np.intp), np.empty(count * capacity)
+    found = peak_kernels.list_peaks(stack, least, min(most or 0, capacity), circular, positions, values)
+    if found < 0:
+        raise ValueError(_NOT_FINITE)
+    positions = positions[best_first(values[:found])]
+    if count == 1:
+        return positions[:most]
+    positions = positions[np.argsort(positions // (height * width), kind="stable")]
+    planes = positions // (height * width)
+    ranks = np.arange(found) - np.searchsorted(planes, planes)
+    return positions if most is None else positions[ranks < most]
 
 
 def local_maxima(response: np.ndarray, least: float, start: int, stop: int, out: np.ndarray) -> int:
@@ -129,7 +174,7 @@ def psr(response: ArrayLike, exclude: int = 5) -> np.ndarray:
     exclude = whole_number("exclude", exclude, least=0)
     if max(responses.shape[-2:]) <= 2 * exclude + 1:
         raise ValueError(f"exclude={exclude} leaves no sidelobe in a response of size {responses.shape[-2:]}; lower it")
-    stack = _as_floats(responses).reshape(-1, *responses.shape[-2:])
+    stack = _as_stack(responses)
     check_finite("response", stack)
     if stack.dtype == np.float64:  # so that squares stay in range; float32 is squared in float64
         stack = np.ldexp(stack, -np.frexp(np.abs(stack).max(axis=(1, 2), keepdims=True))[1])
@@ -153,23 +198,5 @@ def describe_peaks(
     return out
 
 
-def _as_plane(response: ArrayLike) -> np.ndarray:
-    array = numeric("response", response, _PLANE_LAYOUTS)
-    if array.ndim != 2:
-        fix = "pass response[None] for a signal" if array.ndim < 2 else "pass one plane at a time, such as response[0]"
-        raise ValueError(f"response must have shape (H, W), got {array.shape}; {fix}")
-    return _as_floats(array)
-
-
-def _as_floats(responses: np.ndarray) -> np.ndarray:
-    dtype = np.dtype(precision(responses))
-    check_memory("the response", responses.size * dtype.itemsize)
-    return frozen(responses, dtype)
-
-
-def _best(values: np.ndarray, count: int | None) -> np.ndarray:
-    """The indices of the `count` highest values, best first."""
-    if count is None or not 0 < count < len(values):
-        return best_first(values)[:count]
-    contenders = np.flatnonzero(values >= np.partition(values, -count)[-count])
-    return contenders[best_first(values[contenders])[:count]]
+def _as_stack(responses: np.ndarray) -> np.ndarray:
+    return frozen(responses, precision(responses)).reshape(-1, *responses.shape[-2:])

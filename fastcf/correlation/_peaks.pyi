@@ -1,9 +1,11 @@
 import numpy as np
 
 def list_peaks(
-    response: np.ndarray, least: float, circular: bool, positions: np.ndarray, values: np.ndarray
+    stack: np.ndarray, least: float, most: int, circular: bool, positions: np.ndarray, values: np.ndarray
 ) -> int: ...
-def locate_peaks(response: np.ndarray, positions: np.ndarray, circular: bool, points: np.ndarray) -> None: ...
+def locate_peaks(
+    stack: np.ndarray, positions: np.ndarray, circular: bool, gaussian: bool, points: np.ndarray
+) -> None: ...
 def local_maxima(response: np.ndarray, least: float, start: int, stop: int, out: np.ndarray) -> int: ...
 def describe(
     responses: np.ndarray, positions: np.ndarray, exclude: int, wrap: bool, noise: float, out: np.ndarray

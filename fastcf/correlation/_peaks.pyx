@@ -1,6 +1,6 @@
 """Peaks of responses: finding them, placing them between pixels, and measuring how far they stand out."""
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
 
 include "_runtime/_vector.pxi"
 
@@ -21,24 +21,30 @@ cdef inline index neighbour(index at, index size, bint circular) noexcept nogil:
     return size - 1 if at < 0 else 0
 
 
-cdef inline double vertex(double before, double at, double after) noexcept nogil:
-    """Where the parabola through three evenly spaced values peaks, relative to the middle one."""
+cdef inline double vertex(double before, double at, double after, bint gaussian) noexcept nogil:
+    """Where the parabola through three evenly spaced values, or their logarithms, peaks relative to the middle."""
+    if gaussian and before > 0 and after > 0:
+        before, at, after = log(before / at), 0, log(after / at)
     cdef double curvature = 2 * at - before - after
-    return min(max(0.5 * (after - before) / curvature, -0.5), 0.5) if curvature > 0 else 0
+    return min(max(0.5 * (after - before) / curvature, -0.5), 0.5) if 0 < curvature < INFINITY else 0
 
 
-cdef inline double refined(const real* line, index step, index size, index at, bint circular) noexcept nogil:
+cdef inline double refined(
+    const real* line, index step, index size, index at, bint circular, bint gaussian
+) noexcept nogil:
     """The position, to a fraction of a pixel, of the peak `at` on a line of `size` values `step` apart."""
     cdef index before = neighbour(at - 1, size, circular)
     cdef index after = neighbour(at + 1, size, circular)
     if before < 0 or after < 0:
         return at
-    return at + vertex(line[before * step], line[at * step], line[after * step])
+    return at + vertex(line[before * step], line[at * step], line[after * step], gaussian)
 
 
-cdef inline void locate(const real[:, ::1] response, index y, index x, bint circular, double* point) noexcept nogil:
-    point[0] = refined(&response[y, 0], 1, response.shape[1], x, circular)
-    point[1] = refined(&response[0, x], response.shape[1], response.shape[0], y, circular)
+cdef inline void locate(
+    const real* plane, index height, index width, index y, index x, bint circular, bint gaussian, double* point
+) noexcept nogil:
+    point[0] = refined(plane + y * width, 1, width, x, circular, gaussian)
+    point[1] = refined(plane + x, width, height, y, circular, gaussian)
 
 
 cdef inline bint is_peak(const real[:, ::1] response, index y, index x, real least, bint circular) noexcept nogil:
@@ -117,41 +123,72 @@ cdef index peaks_in_row(
     return count
 
 
-cdef inline bint all_finite(const real* values, index count) noexcept nogil:
+cdef inline bint all_below_infinity(const real* values, index count) noexcept nogil:
     cdef int32_t invalid = 0
     cdef index i
     for i in range(count):
-        invalid |= values[i] - values[i] != 0
+        invalid |= not values[i] < INFINITY
     return not invalid
 
 
-def list_peaks(const real[:, ::1] response, double least, bint circular, index[::1] positions, double[::1] values):
+cdef inline void replace_least(double* heap, index size, double value) noexcept nogil:
+    cdef index at = 0, child = 1
+    while child < size:
+        child += child + 1 < size and heap[child + 1] < heap[child]
+        if heap[child] >= value:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = value
+
+
+def list_peaks(
+    const real[:, :, ::1] stack, double least, index most, bint circular, index[::1] positions, double[::1] values
+):
     """Write the flat positions and the values of the peaks of at least `least`, in reading order; count them.
 
-    Both outputs need an entry for each 2x2 block of `response`. The count is -1 if a value is not finite.
+    Unless `most` is 0, a peak is left out if so many in its plane are higher. Both outputs need an entry for each
+    2x2 block of each plane. The count is -1 if a value is NaN or +inf.
     """
     cdef Scratch scratch = Scratch()
-    cdef int32_t* columns = <int32_t*> scratch.take(response.shape[1])
-    cdef index count = 0, found, y, k
+    cdef index height = stack.shape[1], width = stack.shape[2], count = 0, first, last, plane, y, k
+    cdef int32_t* columns = <int32_t*> scratch.take(width)
+    cdef double* best = <double*> scratch.take(2 * most + 2)  # a heap, whose root is what a peak must reach
+    cdef const real[:, ::1] response
     with nogil:
-        for y in range(response.shape[0]):
-            found = peaks_in_row(response, y, <real> least, circular, columns)
-            if not all_finite(&response[y, 0], response.shape[1]):
-                count = -1
-                break
-            for k in range(min(found, values.shape[0] - count)):
-                positions[count] = y * response.shape[1] + columns[k]
-                values[count] = response[y, columns[k]]
-                count += 1
+        for plane in range(stack.shape[0]):
+            response, first = stack[plane], count
+            for k in range(most + 1):
+                best[k] = least
+            for y in range(height):
+                for k in range(min(peaks_in_row(response, y, <real> best[0], circular, columns), len(values) - count)):
+                    positions[count] = (plane * height + y) * width + columns[k]
+                    values[count] = response[y, columns[k]]
+                    if most and values[count] > best[0]:
+                        replace_least(best, most, values[count])
+                    count += 1
+                if not all_below_infinity(&response[y, 0], width):
+                    with gil:
+                        return -1
+            last, count = count, first
+            for k in range(first, last):
+                positions[count], values[count] = positions[k], values[k]
+                count += values[k] >= <real> best[0]
     return count
 
 
-def locate_peaks(const real[:, ::1] response, const index[::1] positions, bint circular, double[:, ::1] points):
+def locate_peaks(
+    const real[:, :, ::1] stack, const index[::1] positions, bint circular, bint gaussian, double[:, ::1] points
+):
     """Write the (x, y) of the peak at each flat position, to a fraction of a pixel."""
-    cdef index width = response.shape[1], k
+    cdef index height = stack.shape[1], width = stack.shape[2], row, k
     with nogil:
         for k in range(positions.shape[0]):
-            locate(response, positions[k] // width, positions[k] % width, circular, &points[k, 0])
+            row = positions[k] // width
+            locate(
+                &stack[row // height, 0, 0], height, width, row % height, positions[k] % width, circular, gaussian,
+                &points[k, 0],
+            )
 
 
 def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):
@@ -162,7 +199,7 @@ def local_maxima(const float[:, ::1] response, double least, index start, index 
     for y in range(start, stop):
         for k in range(min(peaks_in_row(response, y, <float> least, False, columns), out.shape[0] - count)):
             x = columns[k]
-            locate(response, y, x, False, &out[count, 0])
+            locate(&response[0, 0], response.shape[0], response.shape[1], y, x, False, False, &out[count, 0])
             out[count, 2] = response[y, x]
             out[count, 3] = y
             out[count, 4] = x
@@ -229,5 +266,5 @@ def describe(
     with nogil:
         for r in range(responses.shape[0]):
             y, x = positions[r] // width, positions[r] % width
-            locate(responses[r], y, x, False, &out[r, 0])
+            locate(&responses[r, 0, 0], responses.shape[1], width, y, x, False, False, &out[r, 0])
             out[r, 2] = sidelobe_ratio(responses[r], y, x, exclude, wrap, noise, sums, squares)

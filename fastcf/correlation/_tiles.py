@@ -11,7 +11,7 @@ from fastcf import spectral
 from fastcf._runtime import ceil_div
 from fastcf._runtime.jobs import Job, Operand, Varying, compiled
 from fastcf.correlation._algorithm import Algorithm, Sizes, padded
-from fastcf.spectral import Grid, Shape, Spectra, Tiles, scratch_spectra
+from fastcf.spectral import Blocks, Grid, Planes, Shape, Tiles, Transformed, scratch_spectra
 
 _HEIGHTS = (16, 20, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 1024, 2048, 4096)
 _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096, 16384)
@@ -37,8 +37,8 @@ class OverlapSave(Algorithm):
             3e3 + sizes.filters * sizes.channels * pruning * self._plane_time(sizes) + 0.03 * self._filter_bytes(sizes)
         )
 
-    def prepare(self, bank: np.ndarray) -> Spectra:
-        return spectral.spectra_of("h", bank, self.shape, bank.dtype)
+    def prepare(self, bank: Planes, dtype: np.dtype) -> Blocks:
+        return spectral.spectra_of("h", spectral.readable(bank, dtype), self.shape, dtype)
 
     def run_time(self, sizes: Sizes) -> float:
         tiles = self._tile_count(sizes)
@@ -47,12 +47,13 @@ class OverlapSave(Algorithm):
         products = filter_bytes * (0.006 * tiles + reading * ceil_div(tiles, self._group(sizes)))
         return 2e3 + tiles * (sizes.channels + sizes.filters) * self._plane_time(sizes) + products
 
-    def run(self, sizes: Sizes, x: np.ndarray, prepared: Spectra, out: np.ndarray) -> bool:
+    def run(self, sizes: Sizes, x: Planes, prepared: Blocks, out: np.ndarray) -> bool:
         if sizes.mode == "circular" and not self.wraps:
             x = padded(x, sizes)
         plan, grids, tiles = self._plan(sizes)
         counts = (Varying(tiles), Varying(tiles * sizes.channels), Varying(tiles * sizes.filters))
-        return _correlate(plan, Varying(spectral.readable(x, out.dtype.type)), prepared, Varying(out), grids, counts)
+        stack = x if isinstance(x, Transformed) else Varying(spectral.readable(x, out.dtype))
+        return _correlate(plan, stack, prepared, Varying(out), grids, counts)
 
     @lru_cache(1024)  # noqa: B019 - an instance is only a shape
     def _plan(self, sizes: Sizes) -> tuple[tuple, tuple, int]:

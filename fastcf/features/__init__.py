@@ -20,7 +20,7 @@ from fastcf.features._hog import (
     dense_hog_of_each,
     fhog,
 )
-from fastcf.features._images import as_image, image_view, pixel_array
+from fastcf.features._images import as_image, checked_values, image_view, pixel_array
 from fastcf.features._pyramid import CELL_SIZE, SCALE_STEP, Level, Pyramid, TransientPyramid, centred_grid
 from fastcf.features._resampling import Octaves, grey_crop
 
@@ -43,6 +43,7 @@ __all__ = [
     "as_image",
     "centred_grid",
     "check_channels",
+    "checked_values",
     "colour_cells",
     "copy_channels",
     "crop",

@@ -11,9 +11,9 @@ require("scipy")
 from fastcf.solvers._cg import ConvergenceWarning, SolveResult
 from fastcf.solvers._hermitian import HermitianFactors, factor_hermitian, solve_hermitian
 from fastcf.solvers._ridge import RidgeSolution, RidgeSums
+from fastcf.solvers.filters.admm import ConstrainedFilter
 from fastcf.solvers.filters.mccf import solve_asef, solve_mccf
-from fastcf.solvers.filters.online import OnlineFilter
-from fastcf.solvers.filters.row_filter import RowFilter
+from fastcf.solvers.filters.running import RunningFilter
 from fastcf.solvers.filters.spectral_stats import SpectralStats
 from fastcf.solvers.stationary.circulant import solve_circulant, toeplitz_to_circulant
 from fastcf.solvers.stationary.stationary_stats import StationaryStats
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from fastcf.solvers.stationary.operator import ToeplitzOperator
 
 __all__ = [
+    "ConstrainedFilter",
     "ConvergenceWarning",
     "HermitianFactors",
-    "OnlineFilter",
     "RidgeSolution",
     "RidgeSums",
-    "RowFilter",
+    "RunningFilter",
     "SolveResult",
     "SpectralStats",
     "StationaryStats",

@@ -30,11 +30,12 @@ class ConvergenceWarning(RuntimeWarning):
 
 @dataclass(frozen=True, repr=False)
 class SolveResult:
-    """The outcome of a Toeplitz solve.
+    """The outcome of a Toeplitz solve, or of a filter's with a support or a penalty.
 
     Attributes
     ----------
-    x : array shaped like b
+    x : array
+        The solution.
     iterations : int
     residuals : array, (iterations,)
         ``norm(r) / norm(b)`` after each iteration, for the worst right-hand side.
@@ -89,7 +90,7 @@ def as_start(x0: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndar
     """Check a starting point against the `shape` of `what`."""
     if x0 is None:
         return None
-    start = numeric("x0", x0, dict.fromkeys(range(1, 5), str(shape)))
+    start = numeric("x0", x0, dict.fromkeys(range(1, 6), str(shape)))
     if start.shape != shape:
         raise ValueError(f"x0 must have the shape of {what}, {shape}, got {start.shape}")
     check_finite("x0", start)
@@ -98,7 +99,7 @@ def as_start(x0: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndar
 
 def round_trip(job: Job, size: Shape, shape: Shape, operate: Callable[..., None], x: Operand, out: Operand) -> None:
     """Pad flat planes of `size` to `shape`, and let ``operate(job, spectra)`` change their spectra in place."""
-    with job.each(1):  # frees the scratch
+    with job.scope():
         spectra = scratch_spectra(job, shape, len(x), x.dtype)
         fft(job, whole(x.view((len(x), *size))), shape, spectra)
         operate(job, spectra)
@@ -106,9 +107,19 @@ def round_trip(job: Job, size: Shape, shape: Shape, operate: Callable[..., None]
 
 
 def conjugate_gradients(
-    system: System, b: np.ndarray, x0: np.ndarray | None, stopping: Stopping, variances: np.ndarray, reg: float
+    system: System,
+    b: np.ndarray,
+    x0: np.ndarray | None,
+    stopping: Stopping,
+    variances: np.ndarray,
+    reg: np.ndarray | float,
+    inverse: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> SolveResult:
-    """Solve for each row of `b`. The system's diagonal is about ``variances[k] + reg`` in channel k."""
+    """Solve for each row of `b`. The system's diagonal is about ``variances[k] + reg`` in channel k.
+
+    Given an `inverse` that is exact but for rounding, an iteration adds its product with the residual instead.
+    The caller silences NumPy's warnings, and reports a result that is not finite.
+    """
     b, norms = _unit_rows(b)  # so that residuals are relative, and their squares never underflow
     goal = max(stopping.rtol, float(np.finfo(b.dtype).eps) / 8)
     maxiter = min(stopping.maxiter, _MOST_ITERATIONS)
@@ -116,22 +127,25 @@ def conjugate_gradients(
     x, r, progress = np.zeros_like(b), b.copy(), np.zeros(2)
     scales = _channel_scales(b, variances, reg)
     state = _State(b, x, r, np.zeros_like(b), np.maximum(scales, _TINY), goal, residuals, progress)
-    with np.errstate(all="ignore"):  # callers report a result that is not finite
-        if x0 is not None:
-            # A blank channel's solution is 0, and from any other start no residual would be small enough for it.
-            np.divide(x0.reshape(b.shape), norms, out=x, where=scales[:, :, None] > 0)
-            is_finite = _iterate(system, state, 0.0)
-            hopeless = ~(is_finite & (_channel_norms(r).max(axis=1) < _WORST_START))
-            x[hopeless], r[hopeless] = 0, b[hopeless]
-        # The recurrence drifts from the true residual, so start again from that for as long as it helps.
-        previous_error = np.inf
-        while True:
-            if not _iterate(system, state, float(maxiter)):
-                raise np.linalg.LinAlgError("the system is not positive definite (negative curvature); raise reg")
-            count, error = int(progress[ITERATIONS]), float(progress[ERROR])
-            if count >= maxiter or not goal < error < _LEAST_PROGRESS * previous_error:
-                return SolveResult(x * norms, count, residuals[1 : count + 1].copy(), error <= stopping.rtol)
-            previous_error = error
+    if x0 is not None:
+        # A blank channel's solution is 0, and from any other start no residual would be small enough for it.
+        np.divide(x0.reshape(b.shape), norms, out=x, where=scales[:, :, None] > 0)
+        is_finite = _iterate(system, state, 0.0)
+        hopeless = ~(is_finite & (_channel_norms(r).max(axis=1) < _WORST_START))
+        x[hopeless], r[hopeless] = 0, b[hopeless]
+    # The recurrence drifts from the true residual, so start again from that for as long as it helps.
+    previous_error = np.inf
+    while True:
+        if inverse is not None:
+            x += inverse(r)
+            progress[ITERATIONS] += previous_error < np.inf  # the first is the solve itself
+        if not _iterate(system, state, 0.0 if inverse else float(maxiter)):
+            raise np.linalg.LinAlgError("the system is not positive definite, or overflows; raise reg or rescale")
+        count, error = int(progress[ITERATIONS]), float(progress[ERROR])
+        if count >= maxiter or not goal < error < _LEAST_PROGRESS * previous_error:
+            x *= norms
+            return SolveResult(x, count, residuals[1 : count + 1].copy(), error <= stopping.rtol)
+        previous_error = error
 
 
 @compiled
@@ -148,7 +162,7 @@ def _iterate(job: Job, system: System, state: _State, maxiter: Operand) -> None:
         take_dots(job, r, r, dots)
         job.call(measure, *scalars, state.channel_scales, state.residuals, maxiter, is_fresh)
 
-    with job.each(1):  # `measure` stops this block if there is nothing to do
+    with job.scope():  # `measure` stops this block if there is nothing to do
         measure_residuals(True)
         with job.repeat():
             system.precondition(job, r, z)
@@ -167,7 +181,7 @@ def _iterate(job: Job, system: System, state: _State, maxiter: Operand) -> None:
 
 
 def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: int) -> None:
-    if result.converged:
+    if result.converged or not stopping.rtol:  # which can only be meant as a fixed budget
         return
     if result.iterations >= stopping.maxiter:
         advice = "raise maxiter or reg"
@@ -188,11 +202,10 @@ def _unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     unit = np.divide(rows, np.where(peaks > 0, peaks, 1), order="C")
     norms = np.sqrt((_channel_norms(unit) ** 2).sum(axis=1)).astype(rows.dtype)[:, None, None]
     unit /= np.maximum(norms, 1)
-    with np.errstate(over="ignore"):
-        return unit, peaks * norms
+    return unit, peaks * norms
 
 
-def _channel_scales(b: np.ndarray, variances: np.ndarray, reg: float) -> np.ndarray:
+def _channel_scales(b: np.ndarray, variances: np.ndarray, reg: np.ndarray | float) -> np.ndarray:
     """What each channel's residual is measured against, so that a strong channel cannot hide a faint one.
 
     It is the channel's part of `b`, or what the other channels' solutions feed into it if that is more.

@@ -165,3 +165,17 @@ cdef int clear_planes(View* operands, real* precision) noexcept nogil:
     for p in range(operands.shape[0]):
         clear(row_at(operands, p, 0), 0, operands.shape[1] * operands.strides[1] // 4)
     return GO_ON
+
+
+cdef int gather(View* operands, real* precision) noexcept nogil:
+    """(source, order, numbers, out): copy the planes ``order[numbers]`` of spectra, which may be narrower."""
+    cdef View source = operands[0], out = operands[3]
+    cdef const index* order = <const index*> operands[1].data + <index> operands[2].data
+    cdef index step = sizeof(vec) // sizeof(real) * source.itemsize, block, p, v
+    cdef const char* entry
+    for block in range(out.shape[0]):
+        for p in range(operands[2].shape[0]):
+            entry = <const char*> row_at(&source, block, order[p])
+            for v in range(vectors(2 * BLOCK * sizeof(real) // 4)):
+                store(row_at(&out, block, p) + v * LANES, load_as(entry + v * step, source.itemsize, <real> 1))
+    return GO_ON

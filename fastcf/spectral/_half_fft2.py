@@ -2,28 +2,35 @@
 
 import numpy as np
 
-from fastcf.spectral._layout import BLOCK, Packing, Shape, Spectra, new_spectra
+from fastcf.spectral._layout import BLOCK, Blocks, Packing, Shape, new_spectra
 
 
-def to_complex(spectra: Spectra, lanes: np.ndarray) -> np.ndarray:
+def to_complex(spectra: Blocks, lanes: np.ndarray) -> np.ndarray:
     """The (lanes, planes) complex values in these lanes, counted through all blocks."""
     parts = spectra[lanes // BLOCK, :, :, lanes % BLOCK]
     return np.ascontiguousarray(parts, np.float64).view(np.complex128)[..., 0]
 
 
-def put_complex(spectra: Spectra, lanes: np.ndarray, values: np.ndarray) -> None:
+def put_complex(spectra: Blocks, lanes: np.ndarray, values: np.ndarray) -> None:
     """The inverse of `to_complex`."""
     spectra[lanes // BLOCK, :, :, lanes % BLOCK] = np.stack([values.real, values.imag], axis=-1)
 
 
-def to_half_fft2(spectra: Spectra, shape: Shape) -> np.ndarray:
+def to_half_fft2(spectra: Blocks, shape: Shape) -> np.ndarray:
     """The first ``H // 2 + 1`` rows of each plane's `numpy.fft.fft2`."""
+    return _at_frequencies(spectra, shape, _half_indices(shape).reshape(-1, shape[1]))
+
+
+def to_rfft2(spectra: Blocks, shape: Shape) -> np.ndarray:
+    return _at_frequencies(spectra, shape, np.arange(shape[0])[:, None] * shape[1] + np.arange(shape[1] // 2 + 1))
+
+
+def _at_frequencies(spectra: Blocks, shape: Shape, wanted: np.ndarray) -> np.ndarray:
     held = _fft2_indices(shape)
-    values = _reindexed(to_complex(spectra, np.arange(len(held))).T, held, _half_indices(shape), shape)
-    return values.reshape(len(values), -1, shape[1])
+    return _reindexed(to_complex(spectra, np.arange(len(held))).T, held, wanted, shape)
 
 
-def from_half_fft2(planes: np.ndarray, shape: Shape) -> Spectra:
+def from_half_fft2(planes: np.ndarray, shape: Shape) -> Blocks:
     """The inverse of `to_half_fft2`, in float64."""
     spectra = new_spectra(shape, len(planes), np.float64)
     values = _reindexed(planes.reshape(len(planes), -1), _half_indices(shape), _fft2_indices(shape), shape)

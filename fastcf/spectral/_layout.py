@@ -14,8 +14,9 @@ from fastcf._runtime import aligned, ceil_div, check_memory
 from fastcf._runtime.jobs import Job, Operand
 
 BLOCK = 16
+_GROUP_BYTES = 100 << 10
 Shape = tuple[int, int]
-Spectra = np.ndarray
+Blocks = np.ndarray
 
 
 class Packing(NamedTuple):
@@ -58,10 +59,29 @@ def _checked_shape(shape: Shape, planes: int, dtype: Any) -> tuple[int, ...]:
     return ceil_div(frequency_count(shape), BLOCK), planes, 2, BLOCK
 
 
-def new_spectra(shape: Shape, planes: int, dtype: Any) -> Spectra:
+def new_spectra(shape: Shape, planes: int, dtype: Any) -> Blocks:
     return aligned(_checked_shape(shape, planes, dtype), dtype)
 
 
-def scratch_spectra(job: Job, shape: Shape, planes: int, dtype: Any) -> Operand:
+def scratch_spectra(job: Job, shape: Shape, planes: int, dtype: Any, problems: int = 1) -> Operand:
+    """With `planes` for each problem."""
+    if problems > 1:
+        return job.scratch(_checked_shape(shape, problems * planes, dtype), dtype)
     # An odd number of planes keeps one plane's blocks from falling into a single cache set.
     return job.scratch(_checked_shape(shape, planes | 1, dtype), dtype)[:, :planes]
+
+
+def by_problem(spectra: Operand, problems: int) -> Operand:
+    """Independent problems as further blocks, so that a kernel for one problem serves them all."""
+    blocks, planes, _, _ = spectra.shape
+    return spectra if problems == 1 else spectra.view((blocks * problems, planes // problems, 2, BLOCK))
+
+
+def problems_at_once(count: int, problem_bytes: int) -> int:
+    """How many go through all their steps together, in cache. It is odd for the same reason as above."""
+    return min(_GROUP_BYTES // problem_bytes | 1, count)
+
+
+def by_frequency(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """From (blocks, planes, BLOCK) to (planes, frequencies), which start with 0."""
+    return values.swapaxes(0, 1).reshape(values.shape[1], -1)[:, : frequency_count(shape)]

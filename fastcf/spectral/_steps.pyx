@@ -19,7 +19,7 @@ cdef dict kernels(real like):
         "matrix_pass": <size_t> &matrix_pass[real], "products": <size_t> &conjugate_products[real],
         "split": <size_t> &split[real], "join": <size_t> &join[real],
         "unzip": <size_t> &unzip[real], "zip": <size_t> &zip_doubled[real],
-        "to_complex": <size_t> &to_complex[real], "to_real": <size_t> &to_real[real],
+        "to_complex": <size_t> &to_complex[real], "to_real": <size_t> &to_real[real], "gather": <size_t> &gather[real],
     }
 
 

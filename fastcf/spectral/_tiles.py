@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import check_values
+from fastcf._runtime import check_values, frozen, overflow
 from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.spectral._fftw import steps
-from fastcf.spectral._layout import Shape, Spectra, new_spectra
+from fastcf.spectral._layout import Blocks, Shape, new_spectra, scratch_spectra
 from fastcf.spectral._transform import fft_of, inverse_fft_to
 
+LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}  # of values, so that their sums stay finite
 _CONVERTED = set(map(np.dtype, (np.float32, np.uint8, np.uint16)))
 
 
@@ -28,11 +29,35 @@ class Grid(NamedTuple):
     left: int = 0
 
 
-def readable(array: np.ndarray, dtype: type) -> np.ndarray:
-    """The array if `fft` can convert it to `dtype` on its way, and otherwise a copy."""
-    if array.dtype in _CONVERTED or array.dtype == dtype:
-        return array
-    return array.astype(dtype)
+class Transformed(NamedTuple):
+    """Planes that are known by their spectra. `fft` only copies those."""
+
+    blocks: Data
+    shape: tuple[int, ...]
+    numbers: Data = None  # of the planes in `blocks`, unless they are all there in order
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.blocks.dtype
+
+
+Planes = Any  # an array of two or more axes, or `Transformed`
+
+
+def readable(planes: Planes, dtype: Any) -> Planes:
+    """The planes if `fft` can convert them to `dtype` on its way, and otherwise a copy."""
+    return planes if planes.dtype in _CONVERTED or planes.dtype == dtype else frozen(planes, dtype)
+
+
+def check_planes(dtype: Any, **planes: Planes) -> None:
+    """Explain why a job refused to transform them."""
+    for name, values in planes.items():
+        if not isinstance(values, Transformed):
+            check_values(name, values, LIMITS[dtype])
 
 
 def _table(grid: Grid | Operand) -> np.ndarray | Operand:
@@ -42,7 +67,7 @@ def _table(grid: Grid | Operand) -> np.ndarray | Operand:
 class Tiles(NamedTuple):
     """Some tiles of a stack, each no larger than `size`. The grid may be an array of its fields."""
 
-    stack: Operand
+    stack: Data
     numbers: Operand
     size: Shape
     grid: Grid | Operand = Grid()
@@ -52,12 +77,15 @@ class Tiles(NamedTuple):
         return self._replace(numbers=self.numbers[part])
 
 
-def whole(planes: Operand, limit: Data = None) -> Tiles:
+def whole(planes: Data, limit: Data = None) -> Tiles:
     """Each plane of an array of two to four axes as one tile."""
     axes = len(planes.shape)
-    stack = planes.rearranged(*[None] * (4 - axes), *range(axes))
-    samples, channels, rows, columns = stack.shape
-    return Tiles(stack, numbers(samples * channels), (rows, columns), limit=limit)
+    stack = planes if isinstance(planes, Transformed) else planes.rearranged(*[None] * (4 - axes), *range(axes))
+    return Tiles(stack, numbers(math.prod(planes.shape[:-2])), planes.shape[-2:], limit=limit)
+
+
+def samples_of(planes: Data, dtype: Any) -> Tiles:
+    return whole(planes, LIMITS[np.dtype(dtype).type])
 
 
 def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
@@ -65,6 +93,12 @@ def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
 
     In place of one stack there may be a table of the `views` of (1, K, h, w) stacks, which is not checked.
     """
+    if isinstance(source := tiles.stack, Transformed):
+        order = np.arange(source.blocks.shape[1]) if source.numbers is None else source.numbers
+        with job.shared(spectra, 0.05 * spectra.size) as blocks:
+            gather = steps.kernel("gather", spectra.dtype)
+            job.call(gather, source.blocks[blocks], order, tiles.numbers, spectra[blocks])
+        return
     kernel = steps.kernel("load" if len(tiles.stack.shape) == 4 else "load_listed", spectra.dtype)
     limit = float(np.finfo(spectra.dtype).max) if tiles.limit is None else tiles.limit
 
@@ -72,6 +106,16 @@ def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
         job.call(kernel, tiles.stack, chunk, _table(tiles.grid), space, limit)
 
     fft_of(job, load, tiles.numbers, tiles.size, shape, spectra)
+
+
+def known_spectra(job: Job, planes: Data, dtype: Any, problems: int = 1) -> Operand:
+    """Of samples, to be read only: their own if they have them, and otherwise made in scratch."""
+    if isinstance(planes, Transformed) and planes.numbers is None and planes.dtype == dtype:
+        return planes.blocks
+    tiles = samples_of(planes, dtype)
+    spectra = scratch_spectra(job, tiles.size, len(tiles.numbers) // problems, dtype, problems)
+    fft(job, tiles, tiles.size, spectra)
+    return spectra
 
 
 def inverse_fft(job: Job, spectra: Operand, shape: Shape, tiles: Tiles) -> None:
@@ -83,7 +127,7 @@ def inverse_fft(job: Job, spectra: Operand, shape: Shape, tiles: Tiles) -> None:
     inverse_fft_to(job, store, tiles.numbers, tiles.size, shape, spectra)
 
 
-def spectra_of(name: str, planes: np.ndarray, shape: Shape, dtype: Any, limit: float = math.inf) -> Spectra:
+def spectra_of(name: str, planes: Planes, shape: Shape, dtype: Any, limit: float = math.inf) -> Blocks:
     """Of `readable` planes, zero-padded to `shape`. An error calls them `name`."""
     spectra = new_spectra(shape, math.prod(planes.shape[:-2]), dtype)
     if not _fft(planes, shape, spectra, min(limit, float(np.finfo(dtype).max))):
@@ -91,11 +135,17 @@ def spectra_of(name: str, planes: np.ndarray, shape: Shape, dtype: Any, limit: f
     return spectra
 
 
-def planes_of(spectra: Spectra, shape: tuple[int, ...]) -> np.ndarray:
+def transform(name: str, planes: Planes, dtype: type) -> Transformed:
+    """New spectra of samples, in order."""
+    flat = planes.reshape(-1, *planes.shape[-3:]) if planes.ndim > 4 and isinstance(planes, np.ndarray) else planes
+    return Transformed(spectra_of(name, readable(flat, dtype), planes.shape[-2:], dtype, LIMITS[dtype]), planes.shape)
+
+
+def planes_of(spectra: Blocks, shape: tuple[int, ...]) -> np.ndarray:
     """The inverse of `spectra_of`, in an array of `shape`."""
     planes = np.empty(shape, spectra.dtype)
     if not _inverse_fft(spectra, planes):
-        raise ValueError(f"the result overflows {planes.dtype}; rescale the data")
+        raise overflow(planes.dtype)
     return planes
 
 

@@ -117,7 +117,7 @@ def _two_passes(
     """Transforms that are whole in their `wanted` corner. The planes have zeros past `rows`, and may be too narrow."""
     height, width, _ = packing
     turned = _buffer(job, spectra.shape[1], width, height, spectra.dtype, BATCH if height % 2 else 1)
-    with job.each(1):  # so that the result takes the place of the source in the cache
+    with job.scope():  # so that the result takes the place of the source in the cache
         z = filled()
         columns = z.shape[2]
         transform_columns(job, z, turned.corner(columns, height), rows, wanted[0], inverse)

@@ -4,10 +4,12 @@ A region is resampled so that the target always covers the same cells. Points an
 """
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
+from fastcf._runtime import serial
 from fastcf.correlation import cosine_window, find_peaks, gaussian_response
 from fastcf.features import COLOUR_CELL_SIZE as CELL_SIZE, FHOG_CHANNELS, ColourCells, colour_cells, fhog
 from fastcf.models.tracker._colours import ColourModel
@@ -46,7 +48,7 @@ class PositionModel:
     """The filter, a slow copy of it, and the colours of the target."""
 
     def __init__(self, frame: np.ndarray, centre: np.ndarray, size: np.ndarray) -> None:
-        from fastcf.solvers import OnlineFilter  # it imports Numba
+        from fastcf.solvers import ConstrainedFilter  # it imports Numba
 
         cells = SETTINGS.cells
         shape = (cells, cells)
@@ -63,10 +65,13 @@ class PositionModel:
         self._colours = ColourModel(view.colours.bins, np.full(2, cells / 2), self.target_cells)
         self._basis = _principal_axes(_root_hog(view.patch))
         channels, _ = self._channels(view)
-        self._filter = OnlineFilter(len(channels), shape, _rim_penalty(self._taps), SETTINGS.rho)
-        sample = self._filter.transform(channels * self._window)
-        self._filter.learn(sample, self._label(np.zeros(2)), 0.0, SETTINGS.first_steps)
-        self._slow_filter = self._filter.h.copy()
+        rim = _rim_penalty(self._taps)
+        padding = [(0, cells - side) for side in rim.shape]
+        support = np.pad(np.ones(rim.shape, bool), padding)
+        self._filter = ConstrainedFilter(support, 0.0, np.pad(rim, padding), rho=SETTINGS.rho)
+        with serial():
+            self._filter.update(Spectra(channels * self._window), self._label(np.zeros(2)), SETTINGS.first_steps)
+        self._slow_filter = self._filter.taps.copy()
         self._samples = 1
 
     def view(self, frame: np.ndarray, centre: np.ndarray, size: np.ndarray) -> View:
@@ -83,8 +88,10 @@ class PositionModel:
     def locate(self, view: View, *, from_memory: bool = False) -> Sighting:
         """Find the target, preferring the view's middle; or `from_memory`, with the slow filter and no preference."""
         channels, likelihood = self._channels(view)
-        spectra = self._filter.transform(channels * self._window)
-        response = self._filter.respond(spectra, self._slow_filter if from_memory else None)
+        with serial():  # jobs so short and far apart do not pay for waking a thread
+            spectra = Spectra(channels * self._window)
+            chosen = copy(self._filter).restart_from(self._slow_filter) if from_memory else self._filter
+            response = chosen.correlate(spectra)
         votes = self._down @ likelihood @ self._across.T
         response = response[: votes.shape[0], : votes.shape[1]]  # further on, the filter wraps round
         points, values = find_peaks(response + SETTINGS.colour_vote * votes)
@@ -102,13 +109,15 @@ class PositionModel:
         # Moving the label to the target spares sampling the frame again.
         self._samples += 1
         inertia = SETTINGS.rho * min(self._samples, SETTINGS.inertia)  # the first few frames count alike
-        self._filter.learn(sighting.spectra, self._label(sighting.shift), inertia, SETTINGS.steps)
+        with serial():
+            self._filter.update(sighting.spectra, self._label(sighting.shift), SETTINGS.steps, inertia=inertia)
         self._colours.learn(sighting.view.colours.bins, SETTINGS.cells / 2 + sighting.shift)
 
     def remember(self) -> None:
         """Move the slow filter towards the present one."""
-        self._slow_filter += SETTINGS.memory_rate * (self._filter.h - self._slow_filter)
+        self._slow_filter += SETTINGS.memory_rate * (self._filter.taps - self._slow_filter)
 
+    @serial()
     def revert(self) -> None:
         """Drop what the present filter has learned beyond the slow one."""
         self._filter.restart_from(self._slow_filter)
@@ -126,7 +135,7 @@ class PositionModel:
 
     def _label(self, shift: np.ndarray) -> np.ndarray:
         sigma = SETTINGS.label_width * math.sqrt(self.target_cells.prod())
-        return gaussian_response(self._filter.shape, self._origin + shift, sigma)
+        return gaussian_response((SETTINGS.cells, SETTINGS.cells), self._origin + shift, sigma)
 
     def _under_filter(self, planes: np.ndarray, point: np.ndarray) -> np.ndarray:
         x, y = map(round, point.tolist())

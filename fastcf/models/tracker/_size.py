@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from fastcf.correlation import describe_peaks
+from fastcf._runtime import serial
+from fastcf.correlation import cosine_window, describe_peaks
 from fastcf.features import COLOUR_CELL_SIZE as CELL_SIZE, crop, fhog
 from fastcf.models.tracker._frames import box_around
 from fastcf.models.tracker._position import Sighting
 from fastcf.models.tracker._settings import SETTINGS
+from fastcf.spectral import Spectra
 
 _REG = 1e-2  # matters only for blank samples
 
@@ -48,22 +50,34 @@ class SizeModel:
 class _Axis:
     """One way in which the size can change."""
 
+    @serial()
     def __init__(self, samples: np.ndarray, gain: float) -> None:
-        from fastcf.solvers import RowFilter  # it imports Numba
+        from fastcf.solvers import RunningFilter  # it imports Numba
 
-        count, channels = samples.shape
+        count = len(samples)
         self._gain = gain
-        self._filter = RowFilter(count, channels, SETTINGS.size_label_width, _REG)
-        self._filter.learn(self._filter.transform(samples), 0.0, 1.0)
+        self._steps = _steps(count).astype(np.float32)[None]
+        # What all rows share is removed first: under the window, it would pull every peak to the middle.
+        self._tapering = (cosine_window((count, 1)) * (np.eye(count) - 1 / count)).astype(np.float32)
+        spectra = self._spectra(samples)
+        self._filter = RunningFilter(_REG, SETTINGS.size_rate).update(spectra, self._label(0.0))
+        self._filter.correlate(spectra)  # so that no frame waits for its plan
 
+    @serial()
     def follow(self, samples: np.ndarray) -> float:
         """Return the number of steps to take towards the best sample, and learn that shift."""
-        spectra = self._filter.transform(samples)
-        response = self._filter.respond(spectra)
-        peak = describe_peaks(response[None, None], 0)[0, 0] - len(response) // 2
-        shift = self._gain * peak if response.max() > 0 else 0.0
-        self._filter.learn(spectra, shift, SETTINGS.size_rate)
+        spectra = self._spectra(samples)
+        response = self._filter.correlate(spectra)
+        peak = describe_peaks(response[None], 0)[0, 0] - len(samples) // 2
+        shift = self._gain * float(peak) if response.max() > 0 else 0.0
+        self._filter.update(spectra, self._label(shift))
         return shift
+
+    def _spectra(self, samples: np.ndarray) -> Spectra:
+        return Spectra((self._tapering @ samples).T[:, None])
+
+    def _label(self, shift: float) -> np.ndarray:
+        return np.exp(np.square(self._steps - shift) / (-2 * SETTINGS.size_label_width**2))
 
 
 def _steps(count: int) -> np.ndarray:

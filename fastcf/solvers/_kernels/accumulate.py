@@ -7,7 +7,7 @@ import numpy as np
 from fastcf._runtime.jobs import Data, Job, Operand
 from fastcf.solvers._kernels import vector
 from fastcf.solvers._kernels.adapter import First
-from fastcf.solvers._kernels.blocks import ENTRY, Complex, block_start, get, get_as, put, row_start, scaled
+from fastcf.solvers._kernels.blocks import ENTRY, Complex, block_start, get_as, put, row_start, scaled
 from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, Vec, load, pitch, prefetch, splat, store, width
 from fastcf.spectral import BLOCK
@@ -53,11 +53,11 @@ def accumulate(job: Job, sums: Operand, start: Start, x: Vectors, y: Vectors | N
 
 
 @inlined
-def decayed(earlier: Array, at: int, decay: float) -> Complex:
+def decayed(earlier: Array, at: int, decay: float, like: Array) -> Complex:
     """With a decay of 0, `earlier` may hold anything."""
     if decay == 0:
-        return splat(earlier, 0), splat(earlier, 0)
-    return scaled(get(earlier, at), splat(earlier, decay))
+        return splat(like, 0), splat(like, 0)
+    return scaled(get_as(earlier, at, like), splat(like, decay))
 
 
 def add_parts(job: Job, total: Operand, start: Start, parts: Operand) -> None:
@@ -92,7 +92,7 @@ def _accumulate_directly(
             for j in range(min(row + 1, channels)):
                 for lane in range(0, BLOCK, width(sums)):
                     a, b = block_start(left, block) + entry * ENTRY + lane, x_start + j * entry_step * ENTRY + lane
-                    total = _plus_weighted(decayed(earlier, at + lane, decay), weights[0], left, a, x, b, sums)
+                    total = _plus_weighted(decayed(earlier, at + lane, decay, sums), weights[0], left, a, x, b, sums)
                     for n in range(1, len(weights)):  # a loop over a single sample would take twice as long
                         total = _plus_weighted(
                             total, weights[n], left, a + n * step * ENTRY, x, b + n * x_step * ENTRY, sums
@@ -178,7 +178,8 @@ def _accumulate_by_tiles(
     for block in range(len(x)):
         for at in range(0, 0 if first else _place(rows, 0, channels), ENTRY):
             for lane in range(at, at + BLOCK, width(sums)):
-                put(sums, block_start(sums, block) + lane, decayed(earlier, block_start(earlier, block) + lane, decay))
+                kept = decayed(earlier, block_start(earlier, block) + lane, decay, sums)
+                put(sums, block_start(sums, block) + lane, kept)
         x_next, sums_next = block_start(x, block + 1), block_start(sums, block + 1)
         for n in range(0, len(weights), _TILE_SAMPLES):
             some = weights[n : n + _TILE_SAMPLES]

@@ -102,15 +102,3 @@ def measure(
             rho[row] = np.inf  # so that the old direction is dropped
     residuals[int(progress[ITERATIONS])] = residual
     return GO_ON if progress[ERROR] > goal and progress[ITERATIONS] < maxiter else STOP
-
-
-@kernel
-def solve_with_factor(lower: Array, b: Array, x: Array) -> None:
-    """Solve ``L L' x = b`` for each row of `b`, with a dense factor."""
-    for row in range(len(b)):
-        for i in range(len(lower)):
-            x[row, i] = (b[row, i] - dot(lower[i][:i], x[row], 0.0)) / lower[i, i]
-        for i in range(len(lower) - 1, -1, -1):
-            x[row, i] /= lower[i, i]
-            for j in range(i):
-                x[row, j] -= lower[i, j] * x[row, i]

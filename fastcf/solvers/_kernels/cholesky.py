@@ -23,7 +23,7 @@ from fastcf.solvers._kernels.blocks import (
 )
 from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, Vec, load, splat, store, width
-from fastcf.spectral import BLOCK, Spectra
+from fastcf.spectral import BLOCK, Blocks
 
 
 def check_pivots(min_pivot_ratio: np.ndarray, channels: int, what: str) -> None:
@@ -50,7 +50,7 @@ def solve(job: Job, a: Operand, reg: Data, weights: Data, b: Operand, sign: floa
             job.call(_solve_blocks, *operands, job.scratch(((triangle_size(channels) + b.shape[1]) * ENTRY,), a.dtype))
 
 
-def factors_of(a: Spectra, channels: int, reg: float, out: Spectra, what: str, count: int | None = None) -> Spectra:
+def factors_of(a: Blocks, channels: int, reg: float, out: Blocks, what: str, count: int | None = None) -> Blocks:
     """Fill `out`, which may be `a`, with the factors of ``a + reg I``. An error is about the first `count` systems."""
     ratios = np.empty((len(a), BLOCK), a.dtype)
     _factor(a, channels, reg, out, ratios)

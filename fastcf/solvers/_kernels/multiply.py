@@ -1,10 +1,11 @@
 """Products with one Hermitian or diagonal matrix at each frequency."""
 
-from fastcf._runtime.jobs import Job, Operand
+from fastcf._runtime.jobs import Data, Job, Operand
 from fastcf.solvers._kernels.blocks import (
     ENTRY,
     block_start,
     get,
+    get_as,
     plus_conjugate_product,
     plus_product,
     put,
@@ -12,7 +13,7 @@ from fastcf.solvers._kernels.blocks import (
     scaled,
 )
 from fastcf.solvers._kernels.compiler import kernel
-from fastcf.solvers._kernels.vector import Array, load, load_as, splat, store, width
+from fastcf.solvers._kernels.vector import Array, load, splat, width
 from fastcf.spectral import BLOCK
 
 
@@ -41,14 +42,17 @@ def _multiply(a: Array, channels: int, x: Array, original: Array) -> None:
                     put(x, out + i * ENTRY, total)
 
 
-def scale(job: Job, x: Operand, scales: Operand, out: Operand) -> None:
+def scale(job: Job, x: Operand, scales: Data, out: Operand, sign: Data = 1.0) -> None:
+    """The planes take the `scales` in turn. A `sign` of -1 conjugates them."""
     with job.shared(x, 0.3 * x.size) as blocks:
-        job.call(_scale, x[blocks], scales.view((scales.size,)), out[blocks])
+        job.call(_scale, x[blocks], scales, sign, out[blocks])
 
 
 @kernel
-def _scale(x: Array, scales: Array, out: Array) -> None:
+def _scale(x: Array, scales: Array, sign: float, out: Array) -> None:
     for block in range(len(x)):
-        for at in range(0, len(scales) * BLOCK, width(scales)):
-            scaled_values = load_as(x, block_start(x, block) + at, scales) * splat(scales, scales[at // BLOCK])
-            store(out, block_start(out, block) + at, scaled_values)
+        for first in range(0, x.shape[1], len(scales)):
+            for k in range(len(scales)):
+                for at in range((first + k) * ENTRY, (first + k) * ENTRY + BLOCK, width(scales)):
+                    real, imag = scaled(get_as(x, block_start(x, block) + at, scales), splat(scales, scales[k]))
+                    put(out, block_start(out, block) + at, (real, imag * splat(scales, sign)))

@@ -1,5 +1,6 @@
 """Filters with a support mask or a spatial penalty, which couple the frequencies and so need conjugate gradients."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ from fastcf.solvers._cg import SolveResult, Stopping
 from fastcf.solvers._kernels.cg_steps import weigh
 from fastcf.solvers.filters.normal_equations import NormalEquations, fill_solution
 from fastcf.solvers.filters.operators import DualOperator, PrimalOperator
+from fastcf.solvers.filters.regulariser import Reg
 from fastcf.solvers.filters.samples import Problem
-from fastcf.spectral import Shape, frequency_count, planes_of
+from fastcf.spectral import Shape, by_frequency, planes_of
 
 _DEFAULT_RTOL: dict[type, float] = {np.float32: 1e-5, np.float64: 1e-10}
 # A small residual is not enough, since strong frequencies dominate it. By default the error is bounded too.
@@ -37,14 +39,32 @@ class _Power(NamedTuple):
     peak: np.ndarray
 
 
+class Region(NamedTuple):
+    """Where a filter may lie. The equations are circulant, so they hold for the support's box wherever that is."""
+
+    box: tuple  # the index of the shortest runs of rows and columns that cover the support; they may wrap round
+    support: np.ndarray  # (m, n) bool
+    penalty: np.ndarray  # (1 or K, m, n), squared
+
+    def covers(self, shape: Shape) -> bool:
+        return self.support.shape == shape and bool(self.support.all()) and not self.penalty.any()
+
+
 class Constraints(NamedTuple):
     """The checked arguments of a constrained solve."""
 
-    support: np.ndarray  # (H, W) bool
-    penalty: np.ndarray  # (H, W), squared
+    region: Region
     stopping: Stopping
     most_error: float | None  # relative, in the filter
     start: np.ndarray | None
+    report: Callable[[SolveResult], object] | None
+
+    @classmethod
+    def to_convergence(cls, region: Region, dtype: type, maxiter: int, start: np.ndarray) -> "Constraints":
+        return cls(region, Stopping(_DEFAULT_RTOL[dtype], maxiter), _MOST_ERROR[dtype], start, None)
+
+    def of_problem(self, index: int) -> "Constraints":
+        return self if self.start is None else self._replace(start=self.start[index])
 
 
 def as_constraints(
@@ -55,47 +75,45 @@ def as_constraints(
     rtol: float | None,
     maxiter: int | None,
     x0: ArrayLike | None,
+    report: Callable[[SolveResult], object] | None,
+    problems: tuple[int, ...] = (),
 ) -> Constraints | None:
     """None if there is neither a support nor a penalty, so that each frequency can be solved exactly."""
     if support is None and penalty is None and rtol is None and maxiter is None and x0 is None:
         return None
     stopping = _cg.stopping_rule(rtol, maxiter, _DEFAULT_RTOL[dtype])
-    start = _cg.as_start(x0, problem.filter_shape, "the filter")
+    start = _cg.as_start(x0, problems + problem.filter_shape, "the filter")
     if support is None and penalty is None:
         return None
-    mask = np.ones(problem.shape, bool) if support is None else _as_plane("support", support, problem)
+    region = as_region(np.ones(problem.shape, bool) if support is None else support, penalty, problem.shape)
+    check_channels(region, problem.channels)
+    return Constraints(region, stopping, _MOST_ERROR[dtype] if rtol is None else None, start, report)
+
+
+def as_region(support: ArrayLike, penalty: ArrayLike | None, shape: Shape) -> Region:
+    mask = _as_planes("support", support, {2: "(H, W)"}, shape)
     if (mask != mask.astype(bool)).any() or not mask.any():
         raise ValueError("support must be a boolean mask with at least one true value; pass soft weights as penalty")
-    weights = np.zeros(problem.shape) if penalty is None else _as_plane("penalty", penalty, problem)
+    layouts = {2: "(H, W)", 3: "(K, H, W)"}
+    weights = np.zeros(shape) if penalty is None else _as_planes("penalty", penalty, layouts, shape)
     check_values("penalty", weights)
-    most_error = _MOST_ERROR[dtype] if rtol is None else None
-    return Constraints(mask.astype(bool), weights.astype(np.float64) ** 2, stopping, most_error, start)
+    box = (..., _circular_span(mask)[:, None], _circular_span(mask.T))
+    return Region(box, mask[box].astype(bool), np.square(weights.reshape(-1, *shape)[box], dtype=np.float64))
 
 
-def _as_plane(name: str, value: ArrayLike, problem: Problem) -> np.ndarray:
-    plane = numeric(name, value, {2: "(H, W)"})
-    if plane.shape != problem.shape:
-        advice = transpose_advice(name, plane.shape, problem.shape)
-        raise ValueError(f"{name} must have the size of the samples, {problem.shape}, got {plane.shape}{advice}")
-    return plane
+def check_channels(region: Region, channels: int) -> None:
+    if len(region.penalty) not in (1, channels):
+        raise ValueError(
+            f"penalty must be one plane, or one for each of the {channels} channels; got {len(region.penalty)}"
+        )
 
 
-def solve_filters(equations: NormalEquations, reg: float, constraints: Constraints | None) -> np.ndarray:
-    problem = equations.problem
-    if constraints is None:
-        return fill_solution(equations, reg, np.empty(problem.filter_shape, equations.dtype))
-    # The equations are circulant, so they hold for the support's bounding box wherever that lies.
-    box = (..., _circular_span(constraints.support)[:, None], _circular_span(constraints.support.T))
-    support = constraints.support[box]
-    system = _ConstrainedSystem(equations, support, reg + constraints.penalty[box])
-    b = system.rhs[box] * support
-    start = None if constraints.start is None else constraints.start[box] * support
-    result = system.solve(b.reshape(problem.targets, problem.channels, -1), start, constraints)
-    _cg.warn_unless_converged(result, constraints.stopping, stacklevel=3)
-    filters: np.ndarray = np.zeros(problem.filter_shape, equations.dtype)
-    with np.errstate(over="ignore"):
-        filters[box] = result.x.reshape(b.shape)
-    return finite_result(filters)
+def _as_planes(name: str, value: ArrayLike, layouts: dict[int, str], shape: Shape) -> np.ndarray:
+    planes = numeric(name, value, layouts)
+    if planes.shape[-2:] != shape:
+        advice = transpose_advice(name, planes.shape, shape)
+        raise ValueError(f"{name} must have the size of the samples, {shape}, got {planes.shape}{advice}")
+    return planes
 
 
 def _circular_span(mask: np.ndarray) -> np.ndarray:
@@ -103,6 +121,35 @@ def _circular_span(mask: np.ndarray) -> np.ndarray:
     indices = np.flatnonzero(mask.any(axis=1))
     gaps = indices - np.append(indices[-1] - len(mask), indices[:-1])
     return (indices[gaps.argmax()] + np.arange(len(mask) - gaps.max() + 1)) % len(mask)
+
+
+def solve_filters(equations: NormalEquations, reg: Reg, constraints: Constraints | None) -> np.ndarray:
+    problem = equations.problem
+    if constraints is None:
+        return fill_solution(equations, reg, np.empty(problem.filter_shape, equations.dtype))
+    if not reg.least and constraints.region.covers(problem.shape):  # so it may be singular, which this would show
+        fill_solution(equations, reg, np.empty(problem.filter_shape, equations.dtype))
+    result = solve_constrained(equations, reg.by_channel(problem.channels), constraints)
+    _cg.warn_unless_converged(result, constraints.stopping, stacklevel=3)
+    if constraints.report:
+        constraints.report(result)
+    return result.x
+
+
+def solve_constrained(
+    equations: NormalEquations, reg: np.ndarray, constraints: Constraints, pull: np.ndarray | float = 0
+) -> SolveResult:
+    """`reg` is by channel, and `pull` is added to the right-hand side within the box."""
+    problem = equations.problem
+    box, support, penalty = constraints.region
+    filters: np.ndarray = np.zeros(problem.filter_shape, equations.dtype)
+    start = None if constraints.start is None else constraints.start[box] * support
+    with np.errstate(all="ignore"):
+        system = _ConstrainedSystem(equations, support, reg[:, None, None] + penalty)
+        b = (system.rhs[box] + pull) * support
+        result = system.solve(b.reshape(problem.targets, problem.channels, -1), start, constraints)
+        filters[box] = result.x.reshape(b.shape)
+    return replace(result, x=finite_result(filters))
 
 
 class _ConstrainedSystem:
@@ -116,9 +163,9 @@ class _ConstrainedSystem:
         self.rhs = planes_of(rhs, equations.problem.filter_shape)
         self._size = (support.shape[0], support.shape[1])
         self._inside = support.ravel()
-        self._diagonal = diagonal.ravel()
-        self._least_eigenvalue = float(self._diagonal[self._inside].min())  # a lower bound
-        powers = np.abs(self._operator.powers().reshape(channels, -1)[:, : frequency_count(self._shape)])
+        self._diagonal = diagonal.reshape(channels, -1)
+        self._floors = self._diagonal[:, self._inside].min(axis=1)  # the least of them bounds the eigenvalues
+        powers = np.abs(by_frequency(self._operator.powers(), self._shape))
         sampled = np.sort(powers[:, :: powers.shape[1] // 64 | 1], axis=1)
         self._power = _Power(powers.mean(axis=1), sampled[:, sampled.shape[1] // 2], powers.max(axis=1))
 
@@ -130,15 +177,16 @@ class _ConstrainedSystem:
             result = self._iterate(b, start, constraints.stopping, np.float64)
         elif not result.converged and result.iterations < maxiter:
             result = self._resume(b, result, Stopping(rtol, maxiter))
-        if not result.converged or constraints.most_error is None:
-            return result
-        # The error is at most the residual over the least eigenvalue.
-        gain = min(_norm(x) / _norm(rhs) if rhs.any() else np.inf for x, rhs in zip(result.x, b, strict=True))
-        needed = max(constraints.most_error * self._least_eigenvalue * gain, _LEAST_RTOL)
-        if not needed < rtol:
-            return result
-        result = self._resume(b, result, Stopping(needed, maxiter))
-        return replace(result, converged=result.converged or result.iterations < maxiter)  # or at float64's limit
+        # The error is at most the residual over the least eigenvalue. A poor start inflates x, so look again.
+        while result.converged and constraints.most_error is not None:
+            gain = min(_norm(x) / _norm(rhs) if rhs.any() else np.inf for x, rhs in zip(result.x, b, strict=True))
+            needed = max(constraints.most_error * self._floors.min() * gain, _LEAST_RTOL)
+            if not needed < rtol:
+                break
+            rtol = needed / 2
+            result = self._resume(b, result, Stopping(rtol, maxiter))
+            result = replace(result, converged=result.converged or result.iterations < maxiter)  # at float64's limit
+        return result
 
     def _try_float32(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping) -> SolveResult | None:
         power = self._power
@@ -147,8 +195,7 @@ class _ConstrainedSystem:
         if self._dtype is np.float64 or not is_flat or not (sizes.min() > 1e-18 and sizes.max() < 1e18):
             return None
         try:
-            with np.errstate(all="ignore"):
-                result = self._iterate(b, start, stopping, np.float32)
+            result = self._iterate(b, start, stopping, np.float32)
         except np.linalg.LinAlgError:  # rounding made dependent channels look indefinite
             return None
         return result if np.isfinite(result.x).all() else None
@@ -164,8 +211,7 @@ class _ConstrainedSystem:
         by_cell = (self._inside, self._diagonal, channel_scales[:, None] * cell_scales)
         weights: list[np.ndarray] = [np.full(b.shape, each, dtype) for each in by_cell]
         system = _Steps(self._operator.prepared(channel_scales, dtype), self._size, self._shape, *weights)
-        diagonal = (self._power.mean, self._least_eigenvalue)
-        return _cg.conjugate_gradients(system, b.astype(dtype), start, stopping, *diagonal)
+        return _cg.conjugate_gradients(system, b.astype(dtype), start, stopping, self._power.mean, self._floors)
 
     def _preconditioner_scales(self, dtype: type) -> tuple[np.ndarray, np.ndarray]:
         """The preconditioner is ``C (A + shifts)^-1 C``, where C damps the cells that the penalty weighs on.
@@ -173,9 +219,9 @@ class _ConstrainedSystem:
         Returns ``shifts ** -0.5``, (K,), and C, (K, cells).
         """
         power = self._power
-        excess = np.where(self._inside, self._diagonal - self._least_eigenvalue, 0)
-        typical_excess = np.sort(excess[self._inside])[np.count_nonzero(self._inside) // 2]
-        shifts = self._least_eigenvalue + np.minimum(typical_excess, _MOST_PENALTY_SHIFT * power.mean)
+        excess = np.where(self._inside, self._diagonal - self._floors[:, None], 0)
+        typical_excess = np.sort(excess[:, self._inside])[:, np.count_nonzero(self._inside) // 2]
+        shifts = self._floors + np.minimum(typical_excess, _MOST_PENALTY_SHIFT * power.mean)
         if isinstance(self._operator, DualOperator):
             shifts += _DUAL_SHIFT * power.typical
         shifts += _LEAST_SHIFT * len(shifts) * float(np.finfo(dtype).eps) * power.peak

@@ -9,19 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcf import spectral
-from fastcf._runtime import batches, ceil_div, check_values
+from fastcf._runtime import batches, ceil_div, overflow
 from fastcf._runtime.jobs import Data, Job, Operand, compiled
 from fastcf.solvers._kernels import cholesky
-from fastcf.solvers._kernels.blocks import ENTRY, triangle_size
+from fastcf.solvers._kernels.accumulate import Start, Vectors
+from fastcf.solvers._kernels.blocks import ENTRY, diagonal_planes, triangle_size
+from fastcf.solvers._kernels.multiply import scale
+from fastcf.solvers._kernels.rank_one import add_exact_filters
 from fastcf.solvers.filters.operators import DualOperator, PrimalOperator, combine_samples, gram, scaled_planes
 from fastcf.solvers.filters.rank_deficient import solve_from_samples, solve_from_sums
-from fastcf.solvers.filters.samples import LIMITS, Problem, Samples, sum_samples
-from fastcf.spectral import BLOCK, Spectra, fft, scratch_spectra, to_complex, whole
+from fastcf.solvers.filters.regulariser import Reg, check_above_rounding, powers_of
+from fastcf.solvers.filters.samples import Problem, Samples, sum_samples
+from fastcf.spectral import BLOCK, Blocks, Planes, known_spectra, rearranged, scratch_spectra, to_complex, whole
 
 # Below these pivot ratios, a float64 Cholesky solve keeps too few digits for a result of that type.
-_LEAST_PIVOT: dict[type, float] = {np.float32: 1e-10, np.float64: 1e-7}
+LEAST_PIVOT: dict[type, float] = {np.float32: 1e-10, np.float64: 1e-7}
 _CAREFUL_BATCH = 1 << 21  # entries of the matrices that are solved at once
 _CACHED_BYTES = 64 << 10  # of samples that go through all the steps of a solve at once
+
+# From some lanes, (K, 1) scales for the channels, and reg, to the (lanes, K, R) complex solutions.
+LaneSolver = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
 class Primal(NamedTuple):
@@ -31,28 +38,33 @@ class Primal(NamedTuple):
     dtype: type
     sums: Data
 
-    def solve(self, job: Job, reg: Operand, filters: Operand, ratios: Operand) -> None:
-        channels = self.problem.channels
-        cholesky.solve(
-            job, self.sums, reg, np.ones(channels), self.sums[:, triangle_size(channels) :], -1.0, filters, ratios
-        )
+    @property
+    def size(self) -> int:
+        return self.problem.channels
 
-    def careful_solver(self, reg: float) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
-        """The size of a system, and a function from lanes to their (lanes, K, R) complex solutions."""
-        channels = self.problem.channels
+    def solve(self, job: Job, reg: Reg, filters: Operand, ratios: Operand) -> None:
+        cross = self.sums[:, triangle_size(self.size) :]
+        cholesky.solve(job, self.sums, reg.largest, reg.channel_weights(self.size), cross, -1.0, filters, ratios)
 
-        def solve_lanes(lanes: np.ndarray) -> np.ndarray:
-            triangle, cross = np.split(to_complex(self.sums, lanes), [triangle_size(channels)], axis=1)
-            a = np.zeros((len(lanes), channels, channels), np.complex128)
-            a[:, *np.tril_indices(channels)] = triangle
-            return solve_from_sums(a, cross.conj().reshape(len(a), -1, channels).swapaxes(1, 2), reg)
+    def diagonal(self, reg: Reg) -> np.ndarray:
+        """Of the systems, (size, frequencies)."""
+        powers = spectral.by_frequency(self.sums[:, diagonal_planes(self.size), 0], self.problem.shape)
+        return powers + reg.by_channel(self.size)[:, None]
 
-        return channels, solve_lanes
+    def careful_solver(self) -> LaneSolver:
+        def solve_lanes(lanes: np.ndarray, scales: np.ndarray, reg: float) -> np.ndarray:
+            triangle, cross = np.split(to_complex(self.sums, lanes), [triangle_size(self.size)], axis=1)
+            a = np.zeros((len(lanes), self.size, self.size), np.complex128)
+            a[:, *np.tril_indices(self.size)] = triangle
+            b = cross.conj().reshape(len(a), -1, self.size).swapaxes(1, 2)
+            return solve_from_sums(scales * a * scales.T, scales * b, reg)
 
-    def operator(self) -> tuple[PrimalOperator, Spectra]:
+        return solve_lanes
+
+    def operator(self) -> tuple[PrimalOperator, Blocks]:
         """A, and b in float64."""
-        matrices, cross = np.split(self.sums, [triangle_size(self.problem.channels)], axis=1)
-        return PrimalOperator(self.problem.channels, matrices), scaled_planes(cross, np.array([1, -1]), np.float64)
+        matrices, cross = np.split(self.sums, [triangle_size(self.size)], axis=1)
+        return PrimalOperator(self.size, matrices), scaled_planes(cross, 1, np.float64, sign=-1.0)
 
 
 class Dual(NamedTuple):
@@ -66,114 +78,144 @@ class Dual(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, samples: Samples) -> "Dual":
-        x, y, weights, dtype, _ = samples
+        x, y, weights, dtype = samples
+        y = spectral.broadcast(y, len(weights), problem.targets)
         if 0 in weights.tolist() and weights.any():  # such samples would make the system singular
             samples.check_values()
-            x, y, weights = x[weights > 0], y if len(y) == 1 else y[weights > 0], weights[weights > 0]
-        by_sample = y if len(y) == len(x) else np.broadcast_to(y, (len(x), *y.shape[1:]))
-        return cls(problem, dtype, x, by_sample.swapaxes(0, 1), weights)
+            x, y = (rearranged(planes, lambda each: each[weights > 0]) for planes in (x, y))
+            weights = weights[weights > 0]
+        return cls(problem, dtype, x, by_target(y), weights)
 
-    def solve(self, job: Job, reg: Operand, filters: Operand, ratios: Operand) -> None:
-        channels, shape, targets, _ = self.problem
-        count = len(self.x)
-        x, y = (scratch_spectra(job, shape, count * each, filters.dtype) for each in (channels, targets))
-        fft(job, whole(self.x, LIMITS[self.dtype]), shape, x)
-        fft(job, whole(self.y, LIMITS[self.dtype]), shape, y)
-        step = min(ceil_div(_CACHED_BYTES, count * channels * ENTRY * x.itemsize), ceil_div(len(x), 16))
-        with job.shared(x, 0.02 * x.size * (count + 4 * targets), step) as blocks:
-            sums = job.scratch((step, triangle_size(count), 2, BLOCK), np.float64)
-            coefficients = job.scratch((step, targets * count, 2, BLOCK), np.float64)
-            gram(job, x[blocks], count, sums)
-            cholesky.solve(job, sums, reg, self.weights, y[blocks], 1.0, coefficients, ratios[blocks])
-            combine_samples(job, x[blocks], count, coefficients, filters[blocks])
+    @property
+    def size(self) -> int:
+        return len(self.weights)
 
-    def careful_solver(self, reg: float) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
+    def solve(self, job: Job, reg: Reg, filters: Operand, ratios: Operand) -> None:
+        x, y = (known_spectra(job, planes, filters.dtype) for planes in (self.x, self.y))
+        solve_dual(job, x, y, self.weights, reg, filters, ratios)
+
+    def diagonal(self, reg: Reg) -> np.ndarray:
+        powers = powers_of(self._weighted_spectra()[0], self.problem.shape)
+        return powers.reshape(self.size, self.problem.channels, -1).sum(axis=1)
+
+    def careful_solver(self) -> LaneSolver:
         x, y = self._weighted_spectra()
 
-        def solve_lanes(lanes: np.ndarray) -> np.ndarray:
-            samples = to_complex(x, lanes).reshape(len(lanes), len(self.x), -1).swapaxes(1, 2)
-            targets = to_complex(y, lanes).reshape(len(lanes), -1, len(self.x)).swapaxes(1, 2)
-            return solve_from_samples(samples, targets.conj(), reg)
+        def solve_lanes(lanes: np.ndarray, scales: np.ndarray, reg: float) -> np.ndarray:
+            samples = to_complex(x, lanes).reshape(len(lanes), self.size, -1).swapaxes(1, 2)
+            targets = to_complex(y, lanes).reshape(len(lanes), -1, self.size).swapaxes(1, 2)
+            return solve_from_samples(scales * samples, targets.conj(), reg)
 
-        return len(self.x), solve_lanes
+        return solve_lanes
 
-    def operator(self) -> tuple[DualOperator, Spectra]:
+    def operator(self) -> tuple[DualOperator, Blocks]:
         x, y = self._weighted_spectra()
         b = spectral.new_spectra(self.problem.shape, self.problem.targets * self.problem.channels, np.float64)
-        _combine_samples(x, len(self.x), y, b)
+        _combine_samples(x, self.size, y, b)
         return DualOperator(self.problem.channels, x), b
 
-    def _weighted_spectra(self) -> tuple[Spectra, Spectra]:
+    def _weighted_spectra(self) -> tuple[Blocks, Blocks]:
         """Of x as N * K planes and of y as R * N, in float64 and times the roots of the weights."""
-        channels, shape, targets, _ = self.problem
-        x = spectral.spectra_of("x", self.x, shape, self.dtype, LIMITS[self.dtype])
-        y = spectral.spectra_of("y", self.y, shape, self.dtype, LIMITS[self.dtype])
-        roots = np.sqrt(self.weights)[:, None]
-        x_roots, y_roots = roots.repeat(channels, axis=0), np.tile(roots, (targets, 1))
-        return scaled_planes(x, x_roots, np.float64), scaled_planes(y, y_roots, np.float64)
+        x, y = (spectral.transform(*each, self.dtype).blocks for each in (("x", self.x), ("y", self.y)))
+        roots = np.sqrt(self.weights)
+        return scaled_planes(x, roots.repeat(self.problem.channels), np.float64), scaled_planes(y, roots, np.float64)
 
 
 NormalEquations = Primal | Dual
 
 
-def normal_equations(problem: Problem, samples: Samples) -> NormalEquations:
-    """The smaller of the two forms."""
-    if len(samples.x) < problem.channels:
+def by_target(y: Planes) -> Planes:
+    """From (..., N, R, H, W) to (..., R, N, H, W)."""
+    *others, count, targets, _, _ = y.shape
+    if 1 in (count, targets):
+        return spectral.reshaped(y, *others, targets, count)
+    return rearranged(y, lambda each: each.swapaxes(-3, -4))
+
+
+def solve_dual(job: Job, x: Operand, y: Operand, weights: Data, reg: Reg, filters: Operand, ratios: Operand) -> None:
+    """From the spectra of N * K and R * N planes. One sample needs no pivots, and leaves `ratios` alone."""
+    count = len(weights)
+    channels, targets = x.shape[1] // count, y.shape[1] // count
+    channel_weights = reg.channel_weights(channels)
+    if count == 1:
+        vectors = Vectors(x, channels, 0), Vectors(y, targets, 0)
+        add_exact_filters(reg.largest, channel_weights, job, filters, Start(filters, 0.0), *vectors, weights)
+        return
+    step = min(ceil_div(_CACHED_BYTES, count * channels * ENTRY * x.itemsize), ceil_div(len(x), 16))
+    with job.shared(x, 0.02 * x.size * (count + 4 * targets), step) as blocks:
+        sums = job.scratch((step, triangle_size(count), 2, BLOCK), np.float64)
+        coefficients = job.scratch((step, targets * count, 2, BLOCK), np.float64)
+        gram(job, x[blocks], count, sums, channel_weights)
+        cholesky.solve(job, sums, reg.largest, weights, y[blocks], 1.0, coefficients, ratios[blocks])
+        combine_samples(job, x[blocks], count, coefficients, filters[blocks])
+        if reg.weights is not None:
+            scale(job, filters[blocks], reg.weights, filters[blocks])
+
+
+def suits_dual(problem: Problem, count: int, reg: Reg) -> bool:
+    """It is the smaller form, but cannot leave only some channels without reg."""
+    return count < problem.channels and (reg.weights is None or reg.least > 0)
+
+
+def normal_equations(problem: Problem, samples: Samples, reg: Reg) -> NormalEquations:
+    if suits_dual(problem, len(samples.weights), reg):
         return Dual.of(problem, samples)
     return Primal(problem, samples.dtype, sum_samples(problem, samples))
 
 
-def fill_solution(equations: NormalEquations, reg: float, out: np.ndarray, x: np.ndarray | None = None) -> np.ndarray:
+def fill_solution(equations: NormalEquations, reg: Reg, out: np.ndarray, x: Planes = None) -> np.ndarray:
     """Fill `out` with the filters, or with their responses to the samples `x`."""
-    if _solve_and_apply(equations, reg, _LEAST_PIVOT[equations.dtype], x, out):
+    if reg.least and _solve_and_apply(equations, reg, LEAST_PIVOT[equations.dtype], x, out):
         return out
-    if x is not None:
-        check_values("x", x, LIMITS[out.dtype.type])
     if not _apply_to(equations.problem, _careful_filters(equations, reg, out.dtype), x, out):
-        raise ValueError(f"the result overflows {out.dtype}; rescale the data")
+        if x is not None:
+            spectral.check_planes(out.dtype.type, x=x)
+        raise overflow(out.dtype)
     return out
 
 
-def _careful_filters(equations: NormalEquations, reg: float, dtype: np.dtype) -> Spectra:
+def _careful_filters(equations: NormalEquations, reg: Reg, dtype: np.dtype) -> Blocks:
     """The filters, with those systems solved again whose pivots show that digits were lost."""
     channels, shape, targets, _ = equations.problem
-    size, solve_lanes = equations.careful_solver(reg)
+    solve_lanes = equations.careful_solver()
     filters = spectral.new_spectra(shape, targets * channels, dtype)
-    ratios = np.empty((len(filters), BLOCK))
+    ratios = np.ones((len(filters), BLOCK))
     _solve(equations, reg, filters, ratios)
     lane_ratios = ratios.ravel()[: spectral.frequency_count(shape)]
-    if reg == 0:
-        cholesky.check_pivots(lane_ratios, size, "the spectral covariance + reg I")
+    if not reg.least:
+        cholesky.check_pivots(lane_ratios, equations.size, "the spectral covariance + reg I")
+        diagonal = equations.diagonal(reg)
+        check_above_rounding(lane_ratios * diagonal, diagonal, shape, equations.dtype)
         return filters
-    inexact = np.flatnonzero(~(lane_ratios > _LEAST_PIVOT[equations.dtype]))
-    for span in batches(len(inexact), max(_CAREFUL_BATCH // (size * channels), 1)):
-        with np.errstate(over="ignore"):  # the caller reports a result that is not finite
-            spectral.put_complex(
-                filters, inexact[span], solve_lanes(inexact[span]).swapaxes(1, 2).reshape(len(span), -1)
-            )
+    scales = np.sqrt(reg.channel_weights(channels))[:, None]
+    inexact = np.flatnonzero(~(lane_ratios > LEAST_PIVOT[equations.dtype]))
+    for span in batches(len(inexact), max(_CAREFUL_BATCH // (equations.size * channels), 1)):
+        with np.errstate(all="ignore"):  # the caller reports a result that is not finite
+            solutions = (scales * solve_lanes(inexact[span], scales, reg.largest)).swapaxes(1, 2)
+            spectral.put_complex(filters, inexact[span], solutions.reshape(len(span), -1))
     return filters
 
 
 @compiled
 def _solve_and_apply(
-    job: Job, equations: NormalEquations, reg: Operand, least_pivot: Operand, x: Operand | None, out: Operand
+    job: Job, equations: NormalEquations, reg: Reg, least_pivot: Operand, x: Data, out: Operand
 ) -> None:
     channels, shape, targets, _ = equations.problem
     filters = scratch_spectra(job, shape, targets * channels, out.dtype)
-    with job.each(1):  # frees the scratch
+    with job.scope():
         ratios = job.scratch((len(filters), BLOCK), np.float64)
         equations.solve(job, reg, filters, ratios)
-        job.call(cholesky.require_pivots, ratios, least_pivot)
+        if equations.size > 1 or isinstance(equations, Primal):
+            job.call(cholesky.require_pivots, ratios, least_pivot)
     _apply(job, equations.problem, filters, x, out)
 
 
-def _apply(job: Job, problem: Problem, filters: Operand, x: Operand | None, out: Operand) -> None:
+def _apply(job: Job, problem: Problem, filters: Operand, x: Data, out: Operand) -> None:
     channels, shape, targets, _ = problem
     results = filters
     if x is not None:
-        count = len(whole(x).stack)
-        spectra, results = (scratch_spectra(job, shape, count * each, out.dtype) for each in (channels, targets))
-        fft(job, whole(x, LIMITS[out.dtype.type]), shape, spectra)
+        spectra = known_spectra(job, x, out.dtype)
+        results = scratch_spectra(job, shape, spectra.shape[1] // channels * targets, out.dtype)
         spectral.conjugate_products(job, spectra, filters, results, channels)
     spectral.inverse_fft(job, results, shape, whole(out))
 

@@ -1,111 +1,113 @@
-"""A filter of limited support that learns from one sample at a time."""
+"""What the filters that learn from one sample at a time share: their state, its checks, and their response."""
 
-from typing import Any
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import serial
-from fastcf._runtime.jobs import Job, Operand, Varying, compiled
-from fastcf.solvers._kernels.cg_steps import combine, weigh
-from fastcf.solvers._kernels.rank_one import fit_sample
-from fastcf.spectral import Shape, Spectra, conjugate_products, fft, inverse_fft, scratch_spectra, spectra_of, whole
+from fastcf import spectral
+from fastcf._runtime import overflow, precision, transpose_advice
+from fastcf._runtime.jobs import Data, Job, Operand, compiled
+from fastcf.solvers._kernels import cholesky
+from fastcf.solvers.filters.regulariser import Reg
+from fastcf.solvers.filters.samples import PlanesLike
+from fastcf.spectral import BLOCK, Planes, by_problem
 
-_FLOAT = np.dtype(np.float32)
+_LAYOUTS = {3: "(K, H, W)", 4: "(B, K, H, W)"}
+_TARGET_LAYOUTS = {2: "(H, W)", 3: "(B, H, W)"}
+
+
+class State(NamedTuple):
+    """Of B filters. An update replaces it whole, so one that is refused or interrupted changes nothing."""
+
+    shape: tuple[int, ...]  # of a sample
+    spectra: Data  # of the filters, or of their numerators
+    power: Data = None  # the spectra of their denominators, less reg
+    taps: Data = None  # within the box of their support
+    offset: Data = None  # the spectra of two impulses, at the box's corner and opposite it
+
+    @property
+    def problems(self) -> int:
+        return math.prod(self.shape[:-3])
+
+    def as_type(self, dtype: type) -> State:
+        if self.spectra.dtype == dtype:
+            return self
+        return State(self.shape, *(None if each is None else each.astype(dtype) for each in self[1:]))
 
 
 class OnlineFilter:
-    """A (K, m, n) filter `h`, correlated circularly with (K, H, W) samples. Arrays are float32, of unchecked shapes.
+    _state: State | None = None
+    _reg: Reg
 
-    Each sample moves it towards the minimiser of
-    ``|y - correlate(x, h)|^2 + inertia |h - h_before|^2 + |penalty * h|^2``, by steps of ADMM that start from
-    ``h_before``. The first term is solved at each frequency, and the others at each tap.
-    Its jobs are too short and far apart to pay for waking a thread, so they stay on the caller's.
+    def correlate(self, x: PlanesLike) -> np.ndarray:
+        """Return ``correlate(x, self.filter(), "circular")``, without transforming the filter back.
 
-    Parameters
-    ----------
-    channels : int
-    shape : (H, W)
-    penalty : array, (m, n)
-        Its shape is the filter's support, which lies at the top left of a sample.
-    rho : float
-        ADMM's weight on the agreement of the two solves. It sets the length of a step, not the minimiser.
-    """
+        Parameters
+        ----------
+        x : array or Spectra
+            Shaped like the samples. A single filter also takes a stack, (N, K, H, W), such as several scales.
 
-    def __init__(self, channels: int, shape: Shape, penalty: np.ndarray, rho: float) -> None:
-        self.shape = shape
-        self.rho = rho
-        self.h = np.zeros((channels, *penalty.shape), _FLOAT)
-        self._squared_penalty = np.square(penalty, dtype=_FLOAT)
-        self._prepare()
+        Returns
+        -------
+        array, (H, W), after any axis of B or N
+        """
+        state = self._learned()
+        planes = spectral.as_planes("x", x, _LAYOUTS)
+        check_shape(planes.shape[-len(state.shape) :], state.shape)
+        dtype = precision(planes, state.spectra)
+        responses: np.ndarray = np.empty(planes.shape[:-3] + planes.shape[-2:], dtype)
+        if not _respond(spectral.readable(planes, dtype), state.as_type(dtype), self._reg.largest, responses):
+            spectral.check_planes(dtype, x=planes)
+            raise overflow(dtype)
+        return responses
 
-    @serial()
-    def transform(self, x: np.ndarray) -> Spectra:
-        """The spectra of a sample, which `respond` and `learn` share."""
-        return spectra_of("x", x, self.shape, _FLOAT)
+    def _learned(self) -> State:
+        if self._state is None:
+            raise ValueError("there is no filter yet; call update first")
+        return self._state
 
-    @serial()
-    def respond(self, x: Spectra, h: np.ndarray | None = None) -> np.ndarray:
-        """The (H, W) circular response to a transformed sample, of this filter or of another `h` of its shape."""
-        response = np.empty(self.shape, _FLOAT)
-        if not _respond(x, self._spectra if h is None else self.transform(h), response):
-            raise ValueError("the response overflows float32")
-        return response
+    def _as_sample(self, x: Any, y: Any) -> tuple[Planes, Planes, type]:
+        x, y = spectral.as_planes("x", x, _LAYOUTS), spectral.as_planes("y", y, _TARGET_LAYOUTS)
+        if y.shape not in (x.shape[-2:], x.shape[:-3] + x.shape[-2:]):
+            advice = transpose_advice("x", x.shape, y.shape[-2:])
+            raise ValueError(f"y must be one plane for x of {x.shape}, or one a problem; got {y.shape}{advice}")
+        if self._state is None:
+            self._reg.check_channels(x.shape[-3])
+            dtype = precision(x, y)
+        else:
+            check_shape(x.shape, self._state.shape)
+            dtype = precision(x, y, self._state.spectra)
+        if x.ndim > y.ndim + 1:
+            y = spectral.broadcast(spectral.transform("y", y, dtype), x.shape[0])
+        return spectral.readable(x, dtype), spectral.readable(y, dtype), dtype
 
-    @serial()
-    def learn(self, x: Spectra, y: np.ndarray, inertia: float, steps: int) -> None:
-        """Fit the response to a transformed sample to the (H, W) plane `y`."""
-        shrinkage = 1 / (self.rho + inertia + self._squared_penalty)
-        gain = np.repeat(self.rho * shrinkage[None], len(self.h), axis=0)
-        held = inertia * shrinkage * self.h
-        self.h = np.empty_like(held)
-        if not _learn(x, y, (float(self.rho), gain, held), Varying(steps - 1), self.h, self._spectra):
-            raise ValueError("the filter overflows float32")
+    def __repr__(self) -> str:
+        state = self._state
+        return f"{type(self).__name__}({'empty' if state is None else f'{state.spectra.dtype}{list(state.shape)}'})"
 
-    def restart_from(self, h: np.ndarray) -> None:
-        """Replace the filter by a copy of `h`."""
-        self.h = h.copy()
-        self._spectra = self.transform(h)
 
-    def _prepare(self) -> None:
-        """Plan and compile now, so that no sample waits for it, even after unpickling."""
-        h = self.h
-        self.restart_from(h)
-        blank = np.zeros((len(h), *self.shape), _FLOAT)
-        self.respond(self.transform(blank))
-        self.learn(self.transform(blank), blank[0], 0.0, 1)
-        self.restart_from(h)
+def check_shape(given: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    if given != wanted:
+        advice = transpose_advice("x", given, wanted)
+        raise ValueError(f"x must end in the filter's shape, {wanted}, got {given}{advice}")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_spectra"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._prepare()
+def divide_by_power(job: Job, state: State, reg: Operand, spectra: Operand, out: Operand) -> None:
+    power, spectra, out = (by_problem(each, state.problems) for each in (state.power, spectra, out))
+    cholesky.solve(job, power, reg, np.ones(1), spectra, 1.0, out, job.scratch((len(power), BLOCK), power.dtype))
 
 
 @compiled
-def _respond(job: Job, x: Operand, h: Operand, response: Operand) -> None:
-    shape = (response.shape[0], response.shape[1])
-    product = scratch_spectra(job, shape, 1, _FLOAT)
-    conjugate_products(job, x, h, product, x.shape[1])
-    inverse_fft(job, product, shape, whole(response))
-
-
-@compiled
-def _learn(job: Job, x: Operand, y: Operand, terms: tuple, more_steps: Operand, h: Operand, spectra: Operand) -> None:
-    rho, gain, held = terms
-    shape = (y.shape[0], y.shape[1])
-    target = scratch_spectra(job, shape, 1, _FLOAT)
-    fft(job, whole(y), shape, target)
-    v = job.scratch(x.shape, _FLOAT)  # the unconstrained filter plus the scaled multiplier, which starts at zero
-
-    def step(previous: Operand) -> None:
-        job.call(fit_sample, x, target, spectra, previous, rho, v)
-        inverse_fft(job, v, shape, whole(h))
-        weigh(job, h, gain, h)
-        combine(job, h, h, 1.0, held)
-        fft(job, whole(h), shape, spectra)
-
-    step(spectra)
-    with job.each(more_steps):
-        step(v)
+def _respond(job: Job, x: Data, state: State, reg: Operand, out: Operand) -> None:
+    channels, shape, problems = x.shape[-3], x.shape[-2:], state.problems
+    products = spectral.scratch_spectra(job, shape, math.prod(out.shape[:-2]) // problems, out.dtype, problems)
+    spectra = spectral.known_spectra(job, x, out.dtype, problems)
+    spectral.conjugate_products(job, spectra, state.spectra, products, channels, problems=problems)
+    if state.power is not None:
+        divide_by_power(job, state, reg, products, products)
+    if state.offset is not None:
+        spectral.conjugate_products(job, products, state.offset[:, :1], products, 1)
+    spectral.inverse_fft(job, products, shape, spectral.whole(out))

@@ -14,7 +14,7 @@ from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate
 from fastcf.solvers._kernels.blocks import diagonal_planes, triangle_size
 from fastcf.solvers._kernels.cg_steps import combine
 from fastcf.solvers._kernels.multiply import multiply, scale
-from fastcf.spectral import BLOCK, Spectra, conjugate_products
+from fastcf.spectral import BLOCK, Blocks, conjugate_products
 
 _BLOCKS_AT_ONCE = 8  # that go through all the steps of a product while they are in cache
 
@@ -25,12 +25,12 @@ class PrimalOperator(NamedTuple):
     factors: Data = None
 
     def powers(self) -> np.ndarray:
-        """The diagonal, (K, blocks, BLOCK)."""
-        return self.matrices[:, diagonal_planes(self.channels), 0].swapaxes(0, 1)
+        """The diagonal, (blocks, K, BLOCK)."""
+        return self.matrices[:, diagonal_planes(self.channels), 0]
 
     def prepared(self, scales: np.ndarray, dtype: type) -> "PrimalOperator":
         entry_scales = np.outer(scales, scales)[np.tril_indices(self.channels)]
-        factors = _factors(scaled_planes(self.matrices, entry_scales[:, None], np.float64), self.channels, dtype)
+        factors = _factors(scaled_planes(self.matrices, entry_scales, np.float64), self.channels, dtype)
         return PrimalOperator(self.channels, scaled_planes(self.matrices, 1, dtype), factors)
 
     def multiply(self, job: Job, filters: Operand) -> None:
@@ -48,13 +48,13 @@ class DualOperator(NamedTuple):
 
     def powers(self) -> np.ndarray:
         by_sample = self.x.reshape(len(self.x), -1, self.channels, 2, BLOCK)
-        return np.einsum("bnkpl,bnkpl->kbl", by_sample, by_sample)
+        return np.einsum("bnkpl,bnkpl->bkl", by_sample, by_sample)
 
     def prepared(self, scales: np.ndarray, dtype: type) -> "DualOperator":
         count = self.x.shape[1] // self.channels
-        scaled_x = scaled_planes(self.x, np.tile(scales, count)[:, None], dtype)
+        scaled_x = scaled_planes(self.x, scales, dtype)
         sums = aligned((len(self.x), triangle_size(count), 2, BLOCK), np.float64)
-        _gram(scaled_x, count, sums)
+        _gram(scaled_x, count, sums, np.ones(self.channels))
         return DualOperator(self.channels, scaled_planes(self.x, 1, dtype), scaled_x, _factors(sums, count, dtype))
 
     def multiply(self, job: Job, filters: Operand) -> None:
@@ -79,10 +79,9 @@ class DualOperator(NamedTuple):
         return coefficients
 
 
-def gram(job: Job, x: Operand, count: int, sums: Operand) -> None:
+def gram(job: Job, x: Operand, count: int, sums: Operand, channel_weights: Data) -> None:
     """The triangle of the conjugate of X'X, for `count` samples. Its solutions are conjugates too."""
-    channels = x.shape[1] // count
-    accumulate(job, sums, Start(sums, 0.0), Vectors(x, count, 1, entry_step=channels), None, np.ones(channels))
+    accumulate(job, sums, Start(sums, 0.0), Vectors(x, count, 1, len(channel_weights)), None, channel_weights)
 
 
 def combine_samples(job: Job, x: Operand, count: int, coefficients: Operand, out: Operand) -> None:
@@ -90,14 +89,13 @@ def combine_samples(job: Job, x: Operand, count: int, coefficients: Operand, out
     conjugate_products(job, x, coefficients, out, count, transpose_x=True, transpose_out=True)
 
 
-def scaled_planes(spectra: Spectra, scales: np.ndarray | float, dtype: type) -> Spectra:
-    """`scales` broadcasts to (planes, 2), for the real and the imaginary parts."""
+def scaled_planes(spectra: Blocks, scales: np.ndarray | float, dtype: type, sign: float = 1.0) -> Blocks:
     out = aligned(spectra.shape, dtype)
-    _scale(spectra, np.full(spectra.shape[1:3], scales, np.float64), out)
+    _scale(spectra, np.array(scales, np.float64, ndmin=1), out, sign)
     return out
 
 
-def _factors(triangles: Spectra, size: int, dtype: type) -> Spectra:
+def _factors(triangles: Blocks, size: int, dtype: type) -> Blocks:
     return cholesky.factors_of(triangles, size, 1.0, aligned(triangles.shape, dtype), "the spectral covariance + reg I")
 
 

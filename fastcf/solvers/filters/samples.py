@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +12,17 @@ from fastcf._runtime import ceil_div, check_values, frozen, numeric, precision, 
 from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.solvers._kernels.accumulate import Start, Vectors, accumulate, add_parts
 from fastcf.solvers._kernels.blocks import triangle_size
-from fastcf.spectral import Shape, Spectra, Tiles, fft, readable, scratch_spectra, whole
+from fastcf.spectral import Blocks, Shape, Spectra, Tiles, as_planes, fft, readable, samples_of, scratch_spectra
 
 _BATCH_BYTES = 400 << 10  # of spectra; large planes get more, to spread the cost of a pass over the sums
 _LEAST_BATCH = 10
 _MOST_BYTES = 256 << 20
-LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}  # of values, so that their sums stay finite
 _MOST_WEIGHT = 1e30
-_STACK_LAYOUTS = {4: "(N, K, H, W)"}
-SAMPLE_LAYOUTS = {3: "(K, H, W)"} | _STACK_LAYOUTS
+STACK_LAYOUTS = {4: "(N, K, H, W)"}
+SAMPLE_LAYOUTS = {3: "(K, H, W)"} | STACK_LAYOUTS
 _TARGET_LAYOUTS = {3: {2: "(H, W)", 3: "(R, H, W)"}, 4: {2: "(H, W)", 3: "(N, H, W)", 4: "(N, R, H, W)"}}
+
+PlanesLike = ArrayLike | Spectra
 
 
 class Problem(NamedTuple):
@@ -44,7 +45,7 @@ class Problem(NamedTuple):
         size = 8 * (self.channels + self.targets) * spectral.frequency_count(self.shape)
         return max(_BATCH_BYTES // size, min(max(_LEAST_BATCH, self.channels + 1), _MOST_BYTES // size), 1)
 
-    def new_sums(self) -> Spectra:
+    def new_sums(self) -> Blocks:
         planes = triangle_size(self.channels) + self.targets * self.channels
         return spectral.new_spectra(self.shape, planes, np.float64)
 
@@ -58,28 +59,27 @@ class Samples(NamedTuple):
     y: Data  # (N, R, H, W), or (1, R, H, W) if all samples share their targets
     weights: Data  # (N,)
     dtype: type  # of their transforms
-    y_spectra: Data = None  # of shared targets, if they are known
 
     def check_values(self) -> None:
-        """Explain why a job refused them."""
-        for name, values in (("x", self.x), ("y", self.y)):
-            check_values(name, values, LIMITS[self.dtype])
+        spectral.check_planes(self.dtype, x=self.x, y=self.y)
 
 
-def as_samples(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, single_ok: bool) -> tuple[Problem, Samples]:
+def as_samples(x: Any, y: Any, weights: ArrayLike | None, *, single_ok: bool = True) -> tuple[Problem, Samples]:
     """Check the shapes and the weights. The values of `x` and `y` are checked as they are transformed."""
-    x = numeric("x", x, SAMPLE_LAYOUTS if single_ok else _STACK_LAYOUTS)
-    y = numeric("y", y, _TARGET_LAYOUTS[x.ndim])
-    problem, new_axes, ones = _problem(x.shape, y.shape)
+    x = as_planes("x", x, SAMPLE_LAYOUTS if single_ok else STACK_LAYOUTS)
+    y = as_planes("y", y, _TARGET_LAYOUTS[x.ndim])
+    problem, x_axes, y_axes, ones = _problem(x.shape, y.shape)
     dtype = precision(x, y)
-    x, y = readable(x if x.ndim == 4 else x[None], dtype), readable(y, dtype)[new_axes]
-    weights = ones if weights is None else _as_weights(weights, len(x))
-    return problem, Samples(x, y[:1] if len(y) > 1 and y.strides[0] == 0 else y, weights, dtype)
+    x, y = spectral.reshaped(x, *x_axes), spectral.reshaped(y, *y_axes)
+    if y_axes[0] > 1 and isinstance(y, np.ndarray) and y.strides[0] == 0:
+        y = y[:1]
+    weights = ones if weights is None else as_weights(weights, x_axes[:1])
+    return problem, Samples(readable(x, dtype), readable(y, dtype), weights, dtype)
 
 
 @lru_cache(64)
-def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, tuple, np.ndarray]:
-    """From the arrays' shapes: the problem, the index that gives y its four axes, and the default weights."""
+def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, Shape, Shape, np.ndarray]:
+    """From the arrays' shapes: the problem, the first two axes of x and of y, and the default weights."""
     count = x[0] if len(x) == 4 else 1
     has_samples = len(x) == 4 and len(y) > 2
     if y[-2:] != x[-2:]:
@@ -91,21 +91,21 @@ def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, tuple, np
             "targets, pass one (H, W) plane, or np.broadcast_to(y, (N, R, H, W))"
         )
     bank = len(y) == len(x)
-    new_axes = tuple(slice(None) if is_there else None for is_there in (has_samples, bank))
-    return Problem(x[-3], (x[-2], x[-1]), y[-3] if bank else 1, bank), new_axes, frozen(np.ones(count))
+    problem = Problem(x[-3], (x[-2], x[-1]), y[-3] if bank else 1, bank)
+    return problem, (count, x[-3]), (count if has_samples else 1, problem.targets), frozen(np.ones(count))
 
 
-def _as_weights(value: ArrayLike, count: int) -> np.ndarray:
-    weights = numeric("weights", value, {0: "()", 1: "(N,)"})
-    if weights.shape not in ((), (count,)):
-        raise ValueError(f"weights must have one entry for each of the {count} samples, got shape {weights.shape}")
+def as_weights(value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    weights = numeric("weights", value, {0: "()", 1: "(N,)", len(shape): "(B, N)" if shape[1:] else "(N,)"})
+    if weights.shape != shape[len(shape) - weights.ndim :]:
+        raise ValueError(f"weights must have one entry for each of the {shape[-1]} samples, got shape {weights.shape}")
     check_values("weights", weights, _MOST_WEIGHT)
     if weights.min() < 0:
         raise ValueError(f"weights must not be negative, got {weights.min()}; give a negative sample a target of 0")
-    return np.full(count, weights, np.float64)
+    return np.full(shape, weights, np.float64)
 
 
-def sum_samples(problem: Problem, samples: Samples, earlier: Spectra | None = None, decay: float = 1.0) -> Spectra:
+def sum_samples(problem: Problem, samples: Samples, earlier: Blocks | None = None, decay: float = 1.0) -> Blocks:
     """New sums, as `accumulate` lays them out: those of the samples, plus ``decay * earlier``.
 
     Products are float64: HOG channels are dependent, and float32 rounding would outweigh a small reg.
@@ -124,11 +124,10 @@ def _sum_products(job: Job, problem: Problem, samples: Samples, sums: Operand, e
 def sum_batches(job: Job, add: Callable, problem: Problem, samples: Samples, sums: Operand, start: Start) -> None:
     """Transform the samples a batch at a time, and put each in `sums` by `add`, which is like `accumulate`."""
     channels, shape, targets, _ = problem
-    x, y, weights, dtype, shared_y = samples
-    x_tiles, y_tiles = whole(x, LIMITS[dtype]), whole(y, LIMITS[dtype])
-    if len(y) == 1 and shared_y is None:
-        shared_y = scratch_spectra(job, shape, targets, dtype)
-        fft(job, y_tiles, shape, shared_y)
+    x, y, weights, dtype = samples
+    count = len(weights)
+    x_tiles, y_tiles = samples_of(x, dtype), samples_of(y, dtype)
+    shared_y = spectral.known_spectra(job, y, dtype) if y.shape[0] == 1 else None
 
     def transformed(tiles: Tiles, batch: Part, planes: int) -> Vectors:
         spectra = scratch_spectra(job, shape, batch.length * planes, dtype)
@@ -136,11 +135,11 @@ def sum_batches(job: Job, add: Callable, problem: Problem, samples: Samples, sum
         return Vectors(spectra, planes, planes)
 
     # Where copies of the sums are affordable, each thread takes its own samples and never waits for another.
-    nanoseconds = len(x) * (channels + targets) * spectral.transform_time(shape)
-    shares = min(job.threads_for(nanoseconds), len(x) // (2 * problem.batch))
-    size = ceil_div(len(x), shares if 0 < shares * sums.size * sums.itemsize <= _MOST_BYTES else 1)
-    is_shared = size < len(x)
-    parts = job.scratch((ceil_div(len(x), size) * len(sums), *sums.shape[1:]), sums.dtype) if is_shared else sums
+    nanoseconds = count * (channels + targets) * spectral.transform_time(shape)
+    shares = min(job.threads_for(nanoseconds), count // (2 * problem.batch))
+    size = ceil_div(count, shares if 0 < shares * sums.size * sums.itemsize <= _MOST_BYTES else 1)
+    is_shared = size < count
+    parts = job.scratch((ceil_div(count, size) * len(sums), *sums.shape[1:]), sums.dtype) if is_shared else sums
     with job.shared(weights, nanoseconds if is_shared else 0, size) as share:
         part = parts[share._replace(step=len(sums), length=len(sums))]
         with job.each(weights[share], ceil_div(size, ceil_div(size, problem.batch))) as batch:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import aligned, check_memory, number, numeric, precision, transpose_advice
-from fastcf._runtime.jobs import Job, Operand, compiled
+from fastcf import spectral
+from fastcf._runtime import aligned, check_memory, number, precision, transpose_advice
+from fastcf.solvers._cg import SolveResult
 from fastcf.solvers._kernels.blocks import triangle_size
-from fastcf.solvers._kernels.lags import copy_shifted
 from fastcf.solvers._statistics import Statistics
 from fastcf.solvers.filters.constraints import as_constraints, solve_filters
-from fastcf.solvers.filters.normal_equations import Dual, NormalEquations, Primal, fill_solution
-from fastcf.solvers.filters.samples import LIMITS, SAMPLE_LAYOUTS, Problem, Samples, as_samples, sum_samples
-from fastcf.spectral import Spectra, from_half_fft2, readable, spectra_of, to_half_fft2
+from fastcf.solvers.filters.normal_equations import Dual, NormalEquations, Primal, fill_solution, suits_dual
+from fastcf.solvers.filters.regulariser import Reg, as_reg
+from fastcf.solvers.filters.samples import SAMPLE_LAYOUTS, PlanesLike, Problem, Samples, as_samples, sum_samples
+from fastcf.spectral import Blocks, Transformed, from_half_fft2, to_half_fft2
 
 _MOST_WAITING = 256  # samples, unless there are more channels than that
 _COUNT_ROUNDING = 1e-12
@@ -25,13 +28,13 @@ _SUM_ROUNDING = 1e-5  # float32 transforms round differently in batches of other
 class _State(NamedTuple):
     """The statistics are ``decay * sums``, plus those of the waiting samples.
 
-    Samples wait for a batch to fill, or to be solved as they are while they are fewer than the channels.
+    Samples wait, as spectra, for a batch to fill, or to be solved as they are while they are fewer than the channels.
     """
 
     problem: Problem | None = None
     dtype: type = np.float32
     total_weight: float = 0
-    sums: Spectra | None = None
+    sums: Blocks | None = None
     decay: float = 1.0
     waiting: tuple[Samples, ...] = ()
     waiting_count: int = 0
@@ -49,8 +52,10 @@ class _State(NamedTuple):
     def waiting_samples(self) -> Samples:
         if len(self.waiting) == 1:
             return self.waiting[0]
-        x, y, weights, _, _ = zip(*self.waiting, strict=True)
-        return Samples(np.concatenate(x), np.concatenate(y), np.concatenate(weights), precision(*x))
+        x, y, weights, _ = zip(*self.waiting, strict=True)
+        return Samples(
+            _joined(x, self.waiting_count), _joined(y, self.waiting_count), np.hstack(weights), precision(*x)
+        )
 
     def plus(self, problem: Problem, samples: Samples) -> _State:
         """With these samples in the sums, or waiting."""
@@ -58,13 +63,15 @@ class _State(NamedTuple):
         if samples.dtype is np.float64:
             dtype = np.float64
         total_weight += sum(samples.weights.tolist())
-        count = len(samples.x)
+        count = len(samples.weights)
         fewer_than_channels = sums is None and waiting_count + count < problem.channels
         if not fewer_than_channels and (self.is_online or 2 * count >= problem.batch):
             sums = sum_samples(problem, samples, sums, decay)
             return _State(problem, dtype, total_weight, sums, 1.0, waiting, waiting_count)
-        check_memory("keeping these samples", 8 * (waiting_count + count) * (samples.x.size // count))
-        waiting = (*waiting, _checked_copy(samples))
+        check_memory("keeping these samples", 8 * (waiting_count + count) * math.prod(samples.x.shape[1:]))
+        x = spectral.transform("x", samples.x, samples.dtype)
+        y = spectral.transform("y", spectral.broadcast(samples.y, count, problem.targets), samples.dtype)
+        waiting = (*waiting, Samples(x, y, samples.weights, samples.dtype))
         state = _State(problem, dtype, total_weight, sums, decay, waiting, waiting_count + count)
         if fewer_than_channels or state.waiting_count < min(problem.batch, _MOST_WAITING):
             return state
@@ -100,22 +107,22 @@ class SpectralStats(Statistics):
         weight = self._state.total_weight
         return int(weight) if weight % 1 == 0 else weight
 
-    def update(self, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Self:
+    def update(self, x: PlanesLike, y: PlanesLike, weights: ArrayLike | None = None) -> Self:
         """Add samples and their desired responses.
 
         Parameters
         ----------
-        x : array, (N, K, H, W), or (K, H, W) for one sample
-        y : array
+        x : array or Spectra, (N, K, H, W), or (K, H, W) for one sample
+        y : array or Spectra
             For a batch, (H, W), (N, H, W) or (N, R, H, W). For one sample, (H, W) or (R, H, W).
         weights : float or array, (N,), optional
             Not negative. The default is 1 for each sample.
         """
-        problem, samples = as_samples(x, y, weights, single_ok=True)
+        problem, samples = as_samples(x, y, weights)
         with self._lock:
             state = self._state
             _check_matches(state.problem, problem)
-            if state.is_online and len(samples.y) == 1:
+            if state.is_online and isinstance(samples.y, np.ndarray) and len(samples.y) == 1:
                 samples = self._with_target_spectra(samples)
             self._state = state.plus(problem, samples)
         return self
@@ -148,51 +155,50 @@ class SpectralStats(Statistics):
 
     def solve(
         self,
-        reg: float = 0.01,
+        reg: ArrayLike = 0.01,
         *,
         support: ArrayLike | None = None,
         penalty: ArrayLike | None = None,
         rtol: float | None = None,
         maxiter: int | None = None,
         x0: ArrayLike | None = None,
+        report: Callable[[SolveResult], object] | None = None,
     ) -> np.ndarray:
         """Return the filter, (K, H, W) or (R, K, H, W). The arguments are those of `solve_mccf`."""
-        reg = number("reg", reg)
-        equations = self._equations()
-        constraints = as_constraints(equations.problem, equations.dtype, support, penalty, rtol, maxiter, x0)
-        return solve_filters(equations, reg, constraints)
+        equations, ridge = self._equations(reg)
+        constraints = as_constraints(equations.problem, equations.dtype, support, penalty, rtol, maxiter, x0, report)
+        return solve_filters(equations, ridge, constraints)
 
-    def correlate(self, x: ArrayLike, reg: float = 0.01) -> np.ndarray:
+    def correlate(self, x: PlanesLike, reg: ArrayLike = 0.01) -> np.ndarray:
         """Return ``correlate(x, self.solve(reg), "circular")`` without transforming the filter back.
 
         Parameters
         ----------
-        x : array, (K, H, W) or (N, K, H, W)
-        reg : float
+        x : array or Spectra, (K, H, W) or (N, K, H, W)
+        reg : float or array, (K,)
 
         Returns
         -------
         array, (H, W), with an axis of N for a stack and then one of R for a bank of targets
         """
-        reg = number("reg", reg)
-        x = numeric("x", x, SAMPLE_LAYOUTS)
-        equations = self._equations()
+        planes = spectral.as_planes("x", x, SAMPLE_LAYOUTS)
+        equations, ridge = self._equations(reg)
         channels, shape, targets, bank = equations.problem
-        if x.shape[-3:] != (channels, *shape):
-            advice = transpose_advice("x", x.shape, (channels, *shape))
-            raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {x.shape}{advice}")
-        dtype = equations.dtype if precision(x) is np.float32 else np.float64
-        responses: np.ndarray = np.empty(x.shape[:-3] + (targets,) * bank + shape, dtype)
-        return fill_solution(equations, reg, responses, readable(x, dtype))
+        if planes.shape[-3:] != (channels, *shape):
+            advice = transpose_advice("x", planes.shape, (channels, *shape))
+            raise ValueError(f"x must end in the samples' shape, {(channels, *shape)}, got {planes.shape}{advice}")
+        dtype = equations.dtype if precision(planes) is np.float32 else np.float64
+        responses: np.ndarray = np.empty(planes.shape[:-3] + (targets,) * bank + shape, dtype)
+        return fill_solution(equations, ridge, responses, spectral.readable(planes, dtype))
 
     def _with_target_spectra(self, samples: Samples) -> Samples:
         """A tracker passes the same targets with every frame, so the last ones' spectra are kept."""
-        x, y, weights, dtype, _ = samples
+        x, y, weights, dtype = samples
         types, values, spectra = self._last_targets
         if types != (dtype, y.dtype) or values != np.ascontiguousarray(y).data:
-            spectra = spectra_of("y", y, y.shape[2:], dtype, LIMITS[dtype])
+            spectra = spectral.transform("y", y, dtype)
             self._last_targets = ((dtype, y.dtype), bytearray(y.tobytes()), spectra)
-        return Samples(x, y, weights, dtype, spectra)
+        return Samples(x, spectra, weights, dtype)
 
     def _summed(self) -> _State:
         with self._lock:
@@ -201,16 +207,17 @@ class SpectralStats(Statistics):
                 self._state = summed
             return summed
 
-    def _equations(self) -> NormalEquations:
+    def _equations(self, reg: ArrayLike) -> tuple[NormalEquations, Reg]:
         state = self._state
-        if state.problem is None:
+        problem = state.problem
+        if problem is None:
             raise ValueError("there are no samples to solve for; call update first")
-        if state.has_few_samples:
-            return Dual.of(state.problem, state.waiting_samples())
+        ridge = as_reg(reg, problem.channels)
+        if state.sums is None and suits_dual(problem, state.waiting_count, ridge):
+            return Dual.of(problem, state.waiting_samples()), ridge
         if state.waiting or state.decay != 1:
             state = self._summed()
-        assert state.problem is not None and state.sums is not None
-        return Primal(state.problem, state.dtype, state.sums)
+        return Primal(problem, state.dtype, state.sums), ridge
 
     def _with_state(self, state: _State) -> Self:
         statistics = self.from_state({})
@@ -265,15 +272,5 @@ def _check_matches(held: Problem | None, given: Problem) -> None:
         raise ValueError(f"these statistics hold {held}, but x and y are {given}")
 
 
-@compiled
-def _are_within(job: Job, limit: Operand, *arrays: Operand) -> None:
-    for flat in (each.view((1, 1, each.size)) for each in arrays):
-        job.call(copy_shifted, flat, np.zeros(1), limit, flat)
-
-
-def _checked_copy(samples: Samples) -> Samples:
-    x: np.ndarray = samples.x.astype(samples.dtype, order="C")
-    y: np.ndarray = samples.y.astype(samples.dtype, order="C").repeat(len(x) // len(samples.y), axis=0)
-    if not _are_within(LIMITS[samples.dtype], x, y):
-        samples.check_values()
-    return Samples(x, y, samples.weights, samples.dtype)
+def _joined(stacks: tuple[Transformed, ...], count: int) -> Transformed:
+    return Transformed(np.concatenate([stack.blocks for stack in stacks], axis=1), (count, *stacks[0].shape[1:]))

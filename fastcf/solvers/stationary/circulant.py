@@ -12,8 +12,9 @@ from fastcf._runtime import finite_result, frozen, number, numeric, precision, t
 from fastcf._runtime.jobs import Data, Job, Operand, compiled
 from fastcf.solvers._cg import round_trip
 from fastcf.solvers._kernels import cholesky
+from fastcf.solvers._kernels.blocks import diagonal_planes
 from fastcf.solvers.stationary.covariance import as_toeplitz, as_windows, check_symmetric, triangle_planes, wrap
-from fastcf.spectral import Shape, Spectra, frequency_count, spectra_of
+from fastcf.spectral import Blocks, Shape, frequency_count, spectra_of
 
 
 class FactoredCirculant(NamedTuple):
@@ -24,7 +25,7 @@ class FactoredCirculant(NamedTuple):
     factors: Data
 
     @classmethod
-    def of(cls, triangle: Spectra, channels: int, shape: Shape, reg: float) -> FactoredCirculant:
+    def of(cls, triangle: Blocks, channels: int, shape: Shape, reg: float) -> FactoredCirculant:
         """The spectra of the triangle of planes are overwritten."""
         what, count = "the circulant covariance + reg I", frequency_count(shape)
         return cls(channels, shape, cholesky.factors_of(triangle, channels, reg, triangle, what, count))
@@ -103,4 +104,8 @@ def solve_circulant(c: ArrayLike, b: ArrayLike, reg: float = 0.01) -> np.ndarray
     check_symmetric("c", periodic, c[:, :, 0, 0].diagonal())
     triangle = frozen(c.reshape(-1, m, n)[triangle_planes(channels)], dtype)
     system = FactoredCirculant.of(spectra_of("c", triangle, (m, n), dtype), channels, (m, n), reg)
+    if not reg:  # each pivot was judged at its own frequency, but rounding errors come from all of them
+        pivots = system.factors[:, diagonal_planes(channels), 0].max(axis=(0, 2)).astype(np.float64) ** -2
+        if (pivots < np.finfo(dtype).eps * np.abs(c.diagonal()).sum(axis=(0, 1), dtype=np.float64)).any():
+            raise np.linalg.LinAlgError("the circulant covariance is not positive definite; raise reg")
     return apply(FactoredCirculant.solve, system, "b", frozen(b, dtype).reshape(-1, channels, m * n)).reshape(b.shape)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import check_finite, check_values, frozen, numeric, plane_shape, transpose_advice
 from fastcf._runtime.jobs import Job, Operand, compiled, numbers
 from fastcf.solvers._kernels.lags import require_symmetry, wrap_lags
-from fastcf.spectral import Shape, Spectra, fft_of, new_spectra
+from fastcf.spectral import Blocks, Shape, fft_of, new_spectra
 
 _ASYMMETRY = 1e-4  # of two channels' deviations multiplied; a float32 estimate stays far below it
 _NEGLIGIBLE = 1e-14  # of the largest variance, for a channel that holds nothing but rounding errors
@@ -59,7 +59,7 @@ def triangle_planes(channels: int) -> np.ndarray:
     return (j * channels + i).astype(np.intp)
 
 
-def wrapped_spectra(g: np.ndarray, shape: Shape, *, tapered: bool) -> Spectra:
+def wrapped_spectra(g: np.ndarray, shape: Shape, *, tapered: bool) -> Blocks:
     """The spectra of the triangle of planes of `g`, wrapped to `shape`."""
     spectra = new_spectra(shape, len(triangle_planes(len(g))), g.dtype)
     _transform_wrapped(g, shape, tapered, spectra)

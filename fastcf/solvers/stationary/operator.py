@@ -17,7 +17,7 @@ from fastcf.solvers.stationary.toeplitz_system import ToeplitzSystem
 
 
 class ToeplitzOperator(LinearOperator):
-    """``S + U'U + reg I`` on windows flattened in C order. It keeps its transforms between solves.
+    """``S + U'U + reg I`` on windows flattened in C order. It keeps its transforms, and any dense factor.
 
     Parameters
     ----------
@@ -56,7 +56,7 @@ class ToeplitzOperator(LinearOperator):
     def solve(
         self,
         b: ArrayLike,
-        method: str = "pcg",
+        method: str = "auto",
         rtol: float | None = None,
         maxiter: int | None = None,
         x0: ArrayLike | None = None,
@@ -69,6 +69,8 @@ class ToeplitzOperator(LinearOperator):
         return self._system.toarray()
 
     def _on_columns(self, method: Callable[[ToeplitzSystem, np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+        if np.iscomplexobj(x):
+            return self._on_columns(method, x.real) + 1j * self._on_columns(method, x.imag)
         vectors = self._system.as_vectors("x", np.asanyarray(x).T)
         return method(self._system.for_data(vectors), vectors).reshape(len(vectors), -1).T
 

@@ -15,7 +15,7 @@ def solve_toeplitz(
     g: ArrayLike,
     b: ArrayLike,
     reg: float = 0.01,
-    method: str = "pcg",
+    method: str = "auto",
     rtol: float | None = None,
     maxiter: int | None = None,
     x0: ArrayLike | None = None,
@@ -29,14 +29,15 @@ def solve_toeplitz(
     b : array, (K, m, n) or (R, K, m, n)
         The window (m, n) is at most (M, N). All R share the transforms and the preconditioner.
     reg : float
-    method : {"pcg", "cg", "cholesky"}
+    method : {"auto", "pcg", "cg", "cholesky"}
         Conjugate gradients with or without the nearest circulant as preconditioner, or a dense solve,
-        which is checked against `rtol` too and refined if it falls short.
+        which is checked against `rtol` too and refined if it falls short. ``"auto"`` takes the first or the last,
+        by their estimated times.
     rtol : float, optional
         Stop at ``norm(r) <= rtol * norm(b)``, once faint channels have converged too.
         The default is 1e-5 in float32 and 1e-6 in float64.
     maxiter : int, optional
-        The default is 2000.
+        The default is 2000. With ``rtol=0`` it is a fixed budget, and there is no warning.
     x0 : array shaped like `b`, optional
         Where to start.
 

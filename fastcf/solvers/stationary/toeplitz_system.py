@@ -1,6 +1,6 @@
 """The system S + U'U + reg I of one window size: products, the preconditioner and solves."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,15 +26,17 @@ from fastcf._runtime.jobs import Data, Job, Operand
 from fastcf.solvers import _cg
 from fastcf.solvers._cg import SolveResult
 from fastcf.solvers._kernels.blocks import diagonal_planes
-from fastcf.solvers._kernels.cg_steps import combine, solve_with_factor
+from fastcf.solvers._kernels.cg_steps import combine
 from fastcf.solvers._kernels.low_rank import add_gram_product
 from fastcf.solvers._kernels.multiply import multiply
 from fastcf.solvers.stationary.circulant import FactoredCirculant, apply
 from fastcf.solvers.stationary.covariance import as_toeplitz, check_symmetric, wrapped_spectra
-from fastcf.spectral import Shape, fast_shape
+from fastcf.spectral import Shape, fast_shape, frequency_count, transform_time
 
-METHODS = ("pcg", "cg", "cholesky")
+METHODS = ("auto", "pcg", "cg", "cholesky")
 _THREADED_DENSE_SIZE = 12_500
+_USUAL_ITERATIONS = 25
+_MOST_UNASKED_BYTES = 512 << 20  # of a dense factor
 
 
 class _Steps(NamedTuple):
@@ -45,7 +47,7 @@ class _Steps(NamedTuple):
     embedding: Shape  # S + reg I is a corner of a circulant matrix of this size
     spectra: Data  # of that matrix
     u: Data
-    preconditioner: Data = None  # or a `FactoredCirculant`, or the dense lower factor
+    preconditioner: FactoredCirculant | None = None
 
     def multiply(self, job: Job, x: Operand, out: Operand) -> None:
         _cg.round_trip(job, self.shape, self.embedding, self._multiply_spectra, x, out)
@@ -58,11 +60,8 @@ class _Steps(NamedTuple):
     def precondition(self, job: Job, x: Operand, out: Operand) -> None:
         if self.preconditioner is None:
             combine(job, out, x, 0.0, x)
-        elif isinstance(self.preconditioner, FactoredCirculant):
-            self.preconditioner.solve(job, x, out)
         else:
-            rows = (len(x) // self.channels, len(self.preconditioner))
-            job.call(solve_with_factor, self.preconditioner, x.view(rows), out.view(rows))
+            self.preconditioner.solve(job, x, out)
 
 
 class ToeplitzSystem:
@@ -143,11 +142,8 @@ class ToeplitzSystem:
         check_finite("b", rhs)
         stopping = _cg.stopping_rule(rtol, maxiter, 1e-5 if system.dtype is np.float32 else 1e-6)
         start = _cg.as_start(x0, np.shape(b), "b")
-        preconditioner: Data = system._nearest_circulant if method == "pcg" else None
-        if method == "cholesky":  # the iteration only checks the dense solution, and refines it if need be
-            preconditioner, start = system._solve_dense(rhs)
-        steps = system._steps._replace(preconditioner=preconditioner)
-        result = _cg.conjugate_gradients(steps, rhs, start, stopping, system._variances, self.reg)
+        with np.errstate(all="ignore"):
+            result = system._solve(rhs, method, start, stopping)
         x = finite_result(result.x, b=rhs)
         _cg.warn_unless_converged(result, stopping, stacklevel=3)
         return replace(result, x=x.reshape(np.shape(b)))
@@ -156,17 +152,42 @@ class ToeplitzSystem:
         """OpenBLAS crashes when it shares the symmetric product of a very large matrix among threads."""
         return single_threaded_blas() if self.size > _THREADED_DENSE_SIZE else nullcontext()
 
-    def _solve_dense(self, rhs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The lower factor, and the solutions."""
-        from scipy.linalg import cho_factor, cho_solve
+    def _solve(self, rhs: np.ndarray, method: str, start: np.ndarray | None, stopping: _cg.Stopping) -> SolveResult:
+        if method == "auto" and start is None and stopping.rtol and self._is_dense_quicker(len(rhs)):
+            with suppress(np.linalg.LinAlgError):  # rounding can defeat the factor where it only slows iteration
+                if (result := self._solve(rhs, "cholesky", None, stopping)).converged:
+                    return result
+        steps = self._steps._replace(preconditioner=self._nearest_circulant if method in ("auto", "pcg") else None)
+        inverse = self._apply_dense_inverse if method == "cholesky" else None
+        start = None if inverse else start
+        return _cg.conjugate_gradients(steps, rhs, start, stopping, self._variances, self.reg, inverse)
+
+    def _is_dense_quicker(self, count: int) -> bool:
+        """By rough nanoseconds in float32."""
+        embedding, size = self._steps.embedding, self.size
+        transforms = 2 * self.channels * (transform_time(embedding) + transform_time(self.shape))
+        products = 0.06 * self.channels**2 * (frequency_count(embedding) + frequency_count(self.shape))
+        low_rank = 0 if self._u is None else self._u.size
+        iterating = count * _USUAL_ITERATIONS * (transforms + products + 0.08 * low_rank)
+        factoring = 0 if "_dense_factor" in vars(self) else size * (2 * size + 0.004 * size**2 + 0.01 * low_rank) + 1e5
+        is_affordable = self._g.itemsize * size**2 <= _MOST_UNASKED_BYTES
+        return is_affordable and factoring + size**2 * (0.2 + 0.015 * count) < iterating
+
+    @cached_property
+    def _dense_factor(self) -> tuple[np.ndarray, bool]:
+        from scipy.linalg import cho_factor
 
         try:
             with self._safe_blas():
-                factors = cho_factor(self.toarray().T, overwrite_a=True, check_finite=False)
+                return cho_factor(self.toarray().T, lower=True, overwrite_a=True, check_finite=False)
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
-        columns = cho_solve(factors, rhs.reshape(-1, self.size).T, check_finite=False)
-        return factors[0].T, finite_result(columns.T.reshape(rhs.shape), b=rhs)
+
+    def _apply_dense_inverse(self, vectors: np.ndarray) -> np.ndarray:
+        from scipy.linalg import cho_solve
+
+        columns = cho_solve(self._dense_factor, vectors.reshape(-1, self.size).T, check_finite=False)
+        return columns.T.reshape(vectors.shape)
 
 
 def _checked_energies(u: np.ndarray) -> np.ndarray:
