@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcf._runtime import ceil_div, frozen, round_up
-from fastcf._runtime.jobs import Job, Operand, Varying, compiled
+from fastcf._runtime.jobs import Job, Operand, Varying, compiled, planner
 from fastcf.correlation._algorithm import Algorithm, Sizes, correlate_kernels, padded
 
 _VECTOR_STEP = 0.135  # nanoseconds for one multiply-add of whole registers
@@ -24,9 +24,9 @@ class Direct(Algorithm):
 
     def run(self, sizes: Sizes, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> bool:
         x = frozen(padded(x, sizes), out.dtype)
-        tiled = _tiled(sizes)
-        if tiled is sizes:
-            return self._slide(sizes, x, prepared, out)
+        tiled, plan, pieces = self._plan(sizes)
+        if tiled == sizes:
+            return _slide(*plan, Varying(x), Varying(prepared), Varying(out), pieces)
         responses = np.empty((*out.shape[:2], tiled.rows, tiled.columns), x.dtype)
         shape = (*x.shape[:2], tiled.rows + sizes.m - 1, tiled.columns + sizes.n - 1)
         if _is_signal(sizes):
@@ -38,15 +38,16 @@ class Direct(Algorithm):
             larger = np.zeros(shape, x.dtype)
             larger[:, :, : x.shape[2], : x.shape[3]] = x
             wanted = responses[:, :, : sizes.rows, : sizes.columns]
-        are_finite = self._slide(tiled, larger, prepared, responses)
+        are_finite = _slide(*plan, Varying(larger), Varying(prepared), Varying(responses), pieces)
         out[...] = wanted
         return are_finite or bool(np.isfinite(out).all())
 
-    def _slide(self, sizes: Sizes, x: np.ndarray, bank: np.ndarray, out: np.ndarray) -> bool:
-        pieces = sizes.samples * ceil_div(sizes.rows, correlate_kernels.TILE[0])
+    @planner
+    def _plan(self, sizes: Sizes) -> tuple[Sizes, tuple[int, int], Varying]:
+        tiled = _tiled(sizes)
+        pieces = tiled.samples * ceil_div(tiled.rows, correlate_kernels.TILE[0])
         time_bits = int(self.run_time(sizes)).bit_length()
-        step = 1 << max(_PIECE_BITS - time_bits + pieces.bit_length(), 0)
-        return _slide(time_bits, step, Varying(x), Varying(bank), Varying(out), Varying(pieces))
+        return tiled, (time_bits, 1 << max(_PIECE_BITS - time_bits + pieces.bit_length(), 0)), Varying(pieces)
 
 
 @compiled

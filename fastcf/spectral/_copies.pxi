@@ -179,3 +179,34 @@ cdef int gather(View* operands, real* precision) noexcept nogil:
             for v in range(vectors(2 * BLOCK * sizeof(real) // 4)):
                 store(row_at(&out, block, p) + v * LANES, load_as(entry + v * step, source.itemsize, <real> 1))
     return GO_ON
+
+
+cdef inline int multiply_typed(const View* operands, index itemsize, real limit) noexcept nogil:
+    cdef View stack = operands[0], numbers = operands[1], matrix = operands[3], out = operands[4]
+    cdef index part = BLOCK * sizeof(real) // 4, p, block, lane, y, x
+    cdef const float* weights
+    cdef vec values, real_parts, imag_parts
+    cdef ivec most = magnitude_bits(filled(limit), limit), excess = <ivec> splat(0)
+    cdef Tile tile
+    for p in range(numbers.shape[0]):
+        move_to(&tile, &stack, <const Grid*> operands[2].data, <index> numbers.data + p, p > 0)
+        for block in range(out.shape[0]):
+            for lane in range(vectors(part)):
+                weights, real_parts, imag_parts = row_at(&matrix, block, 0) + lane * LANES, splat(0), splat(0)
+                for y in range(stack.shape[2]):
+                    for x in range(stack.shape[3]):
+                        values = filled(value_at(tile.plane + y * stack.strides[2] + x * stack.strides[3], itemsize, limit))
+                        excess |= most - magnitude_bits(values, limit)
+                        real_parts = add_product(real_parts, values, load(weights), <real> 1)
+                        imag_parts = add_product(imag_parts, values, load(weights + part), <real> 1)
+                        weights += 2 * part
+                store(row_at(&out, block, p) + lane * LANES, real_parts)
+                store(row_at(&out, block, p) + lane * LANES + part, imag_parts)
+    return outcome_of(excess)
+
+
+cdef int multiply_planes(View* operands, real* precision) noexcept nogil:
+    """(stack, numbers, grid, matrix, out, limit): each whole plane times the spectra of its unit impulses."""
+    if operands.itemsize == 4:
+        return multiply_typed(operands, 4, <real> number(&operands[5]))
+    return multiply_typed(operands, operands.itemsize, <real> number(&operands[5]))

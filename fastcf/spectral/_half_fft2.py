@@ -1,6 +1,7 @@
 """Between spectra and complex arrays in NumPy's order, which saved statistics use."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastcf.spectral._layout import BLOCK, Blocks, Packing, Shape, new_spectra
 
@@ -30,12 +31,18 @@ def _at_frequencies(spectra: Blocks, shape: Shape, wanted: np.ndarray) -> np.nda
     return _reindexed(to_complex(spectra, np.arange(len(held))).T, held, wanted, shape)
 
 
-def from_half_fft2(planes: np.ndarray, shape: Shape) -> Blocks:
-    """The inverse of `to_half_fft2`, in float64."""
-    spectra = new_spectra(shape, len(planes), np.float64)
+def from_half_fft2(planes: np.ndarray, shape: Shape, dtype: DTypeLike = np.float64) -> Blocks:
+    """The inverse of `to_half_fft2`."""
+    spectra = new_spectra(shape, len(planes), dtype)
     values = _reindexed(planes.reshape(len(planes), -1), _half_indices(shape), _fft2_indices(shape), shape)
     put_complex(spectra, np.arange(values.shape[1]), values.T)
     return spectra
+
+
+def impulse_spectra(shape: Shape, dtype: np.dtype) -> Blocks:
+    """A plane for each cell."""
+    impulses = np.eye(shape[0] * shape[1]).reshape(-1, *shape)
+    return from_half_fft2(np.fft.fft2(impulses)[:, : shape[0] // 2 + 1], shape, dtype)
 
 
 def _half_indices(shape: Shape) -> np.ndarray:

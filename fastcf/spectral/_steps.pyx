@@ -20,6 +20,7 @@ cdef dict kernels(real like):
         "split": <size_t> &split[real], "join": <size_t> &join[real],
         "unzip": <size_t> &unzip[real], "zip": <size_t> &zip_doubled[real],
         "to_complex": <size_t> &to_complex[real], "to_real": <size_t> &to_real[real], "gather": <size_t> &gather[real],
+        "multiply_planes": <size_t> &multiply_planes[real],
     }
 
 

@@ -11,10 +11,12 @@ import numpy as np
 from fastcf._runtime import check_values, frozen, overflow
 from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.spectral._fftw import steps
+from fastcf.spectral._half_fft2 import impulse_spectra
 from fastcf.spectral._layout import Blocks, Shape, new_spectra, scratch_spectra
 from fastcf.spectral._transform import fft_of, inverse_fft_to
 
 LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}  # of values, so that their sums stay finite
+_MOST_MATRIX_CELLS = 36  # of planes that are quicker to transform by one product
 _CONVERTED = set(map(np.dtype, (np.float32, np.uint8, np.uint16)))
 
 
@@ -27,6 +29,9 @@ class Grid(NamedTuple):
     column_step: int = 1 << 30
     top: int = 0
     left: int = 0
+
+
+_WHOLE = Grid()
 
 
 class Transformed(NamedTuple):
@@ -70,7 +75,7 @@ class Tiles(NamedTuple):
     stack: Data
     numbers: Operand
     size: Shape
-    grid: Grid | Operand = Grid()
+    grid: Grid | Operand = _WHOLE
     limit: Data = None
 
     def part(self, part: Part) -> "Tiles":
@@ -101,6 +106,11 @@ def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
         return
     kernel = steps.kernel("load" if len(tiles.stack.shape) == 4 else "load_listed", spectra.dtype)
     limit = float(np.finfo(spectra.dtype).max) if tiles.limit is None else tiles.limit
+    if math.prod(shape) <= _MOST_MATRIX_CELLS and tiles.stack.shape[2:] == shape and tiles.grid is _WHOLE:
+        with job.shared(tiles.numbers, 0.03 * spectra.size * math.prod(shape)) as part:
+            operands = (tiles.stack, tiles.numbers[part], _table(_WHOLE), impulse_spectra(shape, spectra.dtype))
+            job.call(steps.kernel("multiply_planes", spectra.dtype), *operands, spectra[:, part], limit)
+        return
 
     def load(chunk: Operand, space: Operand) -> None:
         job.call(kernel, tiles.stack, chunk, _table(tiles.grid), space, limit)
