@@ -56,7 +56,11 @@ class _Axis:
 
         count = len(samples)
         self._gain = gain
-        self._steps = _steps(count).astype(np.float32)[None]
+        steps = _steps(count)
+        self._frequencies = 2 * np.pi * steps / count
+        waves = np.exp(1j * np.outer(self._frequencies, steps))
+        gaussian = np.exp(-0.5 * (steps / SETTINGS.size_label_width) ** 2)
+        self._label_waves = waves * (waves.real @ gaussian)[:, None] / count
         # What all rows share is removed first: under the window, it would pull every peak to the middle.
         self._tapering = (cosine_window((count, 1)) * (np.eye(count) - 1 / count)).astype(np.float32)
         spectra = self._spectra(samples)
@@ -77,7 +81,8 @@ class _Axis:
         return Spectra((self._tapering @ samples).T[:, None])
 
     def _label(self, shift: float) -> np.ndarray:
-        return np.exp(np.square(self._steps - shift) / (-2 * SETTINGS.size_label_width**2))
+        """A Gaussian, moved by turning the phase of each of its waves."""
+        return (np.exp(-1j * shift * self._frequencies) @ self._label_waves).real.astype(np.float32)[None]
 
 
 def _steps(count: int) -> np.ndarray:
