@@ -20,6 +20,7 @@ _DEPENDENCIES = {
     "scipy": _Dependency("scipy", "training and the solvers"),
     "skimage": _Dependency("scikit-image", "the demo"),
     "threadpoolctl": _Dependency("threadpoolctl", "training and the solvers"),
+    "tifffile": _Dependency("tifffile imagecodecs", "TIFF files"),
     "tqdm": _Dependency("tqdm", "progress bars"),
     "yaml": _Dependency("pyyaml", "YOLO annotations"),
 }

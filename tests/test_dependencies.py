@@ -38,12 +38,14 @@ def test_detection_needs_none_of_them(tmp_path):
         ("fastcf.load(files + '/spectral.npz')", "numba"),
         ("fastcf.correlate(np.ones((256, 256)), np.ones((256, 256)), 'circular')", "pyfftw"),
         ("fastcf.read_annotations(folder + '/data.yaml')", "pyyaml"),
+        ("fastcf.read_image(folder + '/a.tif')", "tifffile imagecodecs"),
         ("fastcf.plot", "matplotlib"),
         ("__import__('fastcf.cli')", "click"),
     ],
 )
 def test_whatever_needs_more_names_the_package(expression, package, tmp_path):
     (tmp_path / "data.yaml").write_text("names: [a]\n")
+    (tmp_path / "a.tif").write_bytes(b"II*\0")
     message = in_a_lean_install(expression, tmp_path)
     assert message.startswith(f"fastcf needs {package} for ")
     assert message.endswith(f": pip install {package}")

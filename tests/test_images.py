@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageFile
 
-from fastcf.io import images
+from fastcf.io import _pixels, images
 from fastcf.io.images import image_size, list_images, read_frames, read_image
 
 UPRIGHT = {
@@ -100,16 +100,17 @@ def test_uint32_does_not_wrap(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "fill"), [("f4", -9999), ("f4", -3.4028e38), ("f4", 9.97e36), ("i2", -32768), ("i4", -(2**31))]
+    ("dtype", "fill", "declared"),
+    [("f4", np.finfo("f4").min, "-3.40282e+38"), ("f8", 9.97e36, "9.97e36"), ("i2", -32768, "-32768")],
 )
-def test_an_undeclared_fill_value_does_not_flatten_the_image(tmp_path, dtype, fill):
-    tifffile.imwrite(tmp_path / "a.tif", np.array([[fill, -10, 0, 30]], dtype))
+def test_a_declared_fill_value_does_not_flatten_the_image(tmp_path, dtype, fill, declared):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[fill, -10, 0, 30]], dtype), extratags=[(42113, "s", 0, declared)])
     assert read_image(tmp_path / "a.tif").tolist() == [[0, 0, 16384, 65535]]
 
 
-def test_a_usual_fill_value_among_its_like_is_data(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.int16([[-32768, -16384, 32767]]))
-    assert read_image(tmp_path / "a.tif").tolist() == [[0, 16384, 65535]]
+def test_an_undeclared_fill_value_is_data(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.int16([[-32768, 16383, 32767]]))
+    assert read_image(tmp_path / "a.tif").tolist() == [[0, 49151, 65535]]
 
 
 def test_missing_values_are_black(reread):
@@ -129,12 +130,6 @@ def test_12_bits_span_the_whole_range(tmp_path):
         file.pages[0].tags["BitsPerSample"].overwrite(12)
         file.pages[0].tags["ImageWidth"].overwrite(2)
     assert read_image(path).tolist() == [[65535, 65535 // 5]]
-
-
-def test_a_tiff_that_pillow_cannot_read_gets_advice(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.zeros((5, 6, 3), np.float32), photometric="rgb")
-    with pytest.raises(OSError, match=r"a\.tif.*float32 grey"):
-        read_image(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
@@ -200,8 +195,8 @@ def test_huge_images_are_refused_from_the_header(tmp_path, monkeypatch, pillow_l
 
 
 @pytest.mark.filterwarnings("error")
-def test_pillows_warning_as_an_error_is_a_value_error(tmp_path):
-    with pytest.raises(ValueError, match=rf"big\.png: .*limit of {Image.MAX_IMAGE_PIXELS:,} pixels"):
+def test_pillows_warning_as_an_error_is_not_called_damage(tmp_path):
+    with pytest.raises(Image.DecompressionBombWarning):
         read_image(png_header(tmp_path / "big.png", 12000, 10000))
 
 
@@ -226,7 +221,7 @@ def test_list_images(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM"])
 def test_mutated_files_give_pixels_or_a_named_error(tmp_path, rng, rgb, monkeypatch, kind):
-    monkeypatch.setattr(images, "MAX_PIXELS", 10**6)
+    monkeypatch.setattr(_pixels, "MAX_PIXELS", 10**6)
     Image.fromarray(rgb).save(buffer := io.BytesIO(), kind, exif=exif(6))
     for _ in range(100):
         content = np.frombuffer(buffer.getvalue(), np.uint8).copy()
@@ -239,5 +234,5 @@ def test_mutated_files_give_pixels_or_a_named_error(tmp_path, rng, rgb, monkeypa
 
 
 def test_import_is_light():
-    code = "import sys, fastcf.io.images; assert not {'numba', 'scipy', 'pyfftw'} & set(sys.modules)"
+    code = "import sys, fastcf.io.images; assert not {'numba', 'scipy', 'pyfftw', 'tifffile'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -50,6 +50,7 @@ def train(folder: Path) -> None:
     for size in SIZES:
         scene.resize(size).save(folder / f"colour {size}.jpg")
     scene.convert("L").save(folder / "grey.jpg")
+    scene.save(folder / "scene.tif")
     for old in OLD_FILES.glob("v*/detector*.npz"):
         shutil.copy(old, folder / f"{old.parent.name} {old.name}")
     for name, detector in trained_detectors().items():
@@ -67,6 +68,8 @@ def detect(folder: Path) -> None:
         with np.load(folder / "expected" / model.name) as expected:
             np.testing.assert_equal(outputs(model), dict(expected), model.stem)
         print(f"lean install, {model.stem}: same detections")
+    with np.testing.assert_raises_regex(ModuleNotFoundError, "pip install tifffile imagecodecs"):
+        fastcf.read_image(folder / "scene.tif")
 
 
 if __name__ == "__main__":

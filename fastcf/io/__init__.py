@@ -1,8 +1,8 @@
 """Files: images, videos, annotations, and replacing a file safely."""
 
 from fastcf.io._atomic import replacing
-from fastcf.io._deep_grey import stretch_to_range
 from fastcf.io._export import LabelledImage, check_new_folder, coco_geometry, write_coco_dataset, write_yolo_dataset
+from fastcf.io._pixels import stretch_to_range
 from fastcf.io.annotations import Dataset, parse_source, read_annotations, read_preferring
 from fastcf.io.annotations.text import escape_formula, fold
 from fastcf.io.images import IMAGE_SUFFIXES, has_frames, image_size, list_files, list_images, read_frames, read_image

@@ -3,17 +3,15 @@
 import os
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL import Image, ImageSequence, UnidentifiedImageError
 
 from fastcf._runtime import MAX_PIXELS
-from fastcf.io._deep_grey import is_deep, read_as_uint16
 from fastcf.io._orientation import Turn, turn_of
+from fastcf.io._pixels import Pixels, check_pixel_count, pixels_of_picture
+from fastcf.io._tiff import SIGNATURES as TIFF_SIGNATURES, Tiff
 
 StrPath = str | os.PathLike[str]
 
@@ -24,14 +22,6 @@ IMAGE_SUFFIXES = frozenset(
 )
 
 _PEAK_BYTES_PER_PIXEL = 10  # Pillow's four, and two packed RGB copies on the way to NumPy
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-Pixels = NDArray[np.uint8] | NDArray[np.uint16]
-
-
-class Header(NamedTuple):
-    size: tuple[int, int]  # the upright width and height
-    turn: Turn
 
 
 def read_image(path: StrPath) -> Pixels:
@@ -43,12 +33,12 @@ def read_image(path: StrPath) -> Pixels:
     Parameters
     ----------
     path : str or path-like
-        A file in any format that Pillow reads. Of several frames or pages, the first is read, with a warning.
+        A TIFF, or a file in any format that Pillow reads. Of several frames, the first is read, with a warning.
 
     Returns
     -------
     ndarray of shape (H, W) or (H, W, 3)
-        uint16 for grey files of more than 8 bits, otherwise uint8.
+        uint16 for TIFFs and grey files of more than 8 bits, otherwise uint8.
 
     Raises
     ------
@@ -58,8 +48,8 @@ def read_image(path: StrPath) -> Pixels:
         If it has more than ``MAX_PIXELS`` pixels.
     """
     with _opened(path) as image:
-        has_more = _has_frames(image)
-        pixels = _decode(image)
+        has_more = image.has_frames()
+        pixels = next(image.frames())
     if has_more:
         message = f"{path}: only the first of its pages or frames is read; fastcf.io.images.read_frames gives them all"
         warnings.warn(message, stacklevel=2)
@@ -80,8 +70,7 @@ def read_frames(path: StrPath) -> Iterator[Pixels]:
         Each frame, as `read_image` gives the first.
     """
     with _opened(path) as image:
-        for frame in ImageSequence.Iterator(image) if _has_frames(image) else [image]:
-            yield _decode(frame)
+        yield from image.frames()
 
 
 def has_frames(path: StrPath) -> bool:
@@ -90,7 +79,7 @@ def has_frames(path: StrPath) -> bool:
         return False
     try:
         with _opened(path) as image:
-            return _has_frames(image)
+            return image.has_frames()
     except (OSError, ValueError):
         return False
 
@@ -108,18 +97,14 @@ def image_size(path: StrPath) -> tuple[int, int]:
     width, height : int
         The size of what `read_image` returns, so after EXIF rotation.
     """
-    return read_header(path).size
+    return read_header(path)[0]
 
 
-def read_header(path: StrPath) -> Header:
+def read_header(path: StrPath) -> tuple[tuple[int, int], Turn]:
     """Return the upright size, and how the stored pixels are turned to reach it."""
     with _opened(path) as image:
-        width, height = image.size
-        if image.format == "TIFF":  # whether its `size` is already turned depends on Pillow's version
-            tags = image.getexif()
-            width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
-        turn = turn_of(image)
-    return Header((height, width) if turn.transposes else (width, height), turn)
+        width, height = image.stored_size
+        return (height, width) if image.turn.transposes else (width, height), image.turn
 
 
 def list_images(folder: StrPath) -> list[Path]:
@@ -157,55 +142,41 @@ def _walk(folder: Path, suffixes: Collection[str], ancestors: frozenset[str]) ->
 
 
 @contextmanager
-def _opened(path: StrPath) -> Iterator[Image.Image]:
+def _opened(path: StrPath) -> Iterator["Tiff | _Picture"]:
     """Open an image of an allowed size; whatever fails while it is open names the file."""
-    with open(os.fspath(path), "rb") as file:
+    with open(os.fspath(path), "rb") as file, ExitStack() as resources:
         try:
-            with Image.open(file) as image:
-                if image.width * image.height <= MAX_PIXELS:
-                    yield image
-                    return
-            limit = MAX_PIXELS
-        except Image.DecompressionBombWarning:  # the caller has turned warnings into errors
-            limit = Image.MAX_IMAGE_PIXELS or MAX_PIXELS
-        except Image.DecompressionBombError:  # raised at twice the size that Pillow warns about
-            limit = 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
+            if file.peek(4).startswith(TIFF_SIGNATURES):
+                yield Tiff(os.fspath(path), resources)
+            else:
+                yield _Picture(resources.enter_context(Image.open(file)))
+        except Image.DecompressionBombError:
+            limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))  # a program may lower Pillow's
+            raise ValueError(
+                f"{path}: the image is over the limit of {limit:,} pixels, and would need more than "
+                f"{limit * _PEAK_BYTES_PER_PIXEL / 1e9:.1f} GB to read; shrink or tile it"
+            ) from None
         except UnidentifiedImageError:
-            file.seek(0)
-            if file.read(4) in _TIFF_SIGNATURES:
-                raise OSError(
-                    f"{path}: a damaged TIFF, or one that Pillow cannot read, as with float64 or colour floats; "
-                    "save it as 16-bit or float32 grey, or read it with tifffile and pass the array"
-                ) from None
             raise OSError(f"{path}: not an image in a format that Pillow reads") from None
-        except MemoryError:
+        except (MemoryError, ModuleNotFoundError, Warning):
             raise
-        except Exception as error:  # Pillow's decoders raise many types on damaged files
-            raise OSError(f"{path}: damaged or truncated image ({error})") from error
-    raise ValueError(
-        f"{path}: the image is over the limit of {limit:,} pixels, and would need more than "
-        f"{limit * _PEAK_BYTES_PER_PIXEL / 1e9:.1f} GB to read; shrink or tile it"
-    )
+        except Exception as error:  # decoders raise many types
+            raise OSError(f"{path}: damaged, truncated or unsupported image ({error})") from error
 
 
-def _has_frames(image: Image.Image) -> bool:
-    # Pillow also counts a camera JPEG's preview, and Photoshop's layers, as frames.
-    return image.format not in ("MPO", "PSD") and getattr(image, "is_animated", False)
+class _Picture:
+    """An open file in any format but TIFF."""
 
+    def __init__(self, image: Image.Image) -> None:
+        check_pixel_count(image.width * image.height)
+        self._image = image
+        self.stored_size = image.size
+        self.turn = turn_of(image)
 
-def _decode(image: Image.Image) -> Pixels:
-    turn = Turn() if image.format == "TIFF" else turn_of(image)  # Pillow turns a TIFF itself
-    if is_deep(image):
-        return turn.apply(read_as_uint16(image))
-    return turn.apply(np.array(_as_grey_or_rgb(image)))
+    def has_frames(self) -> bool:
+        # Pillow also counts a camera JPEG's preview, and Photoshop's layers, as frames.
+        return self._image.format not in ("MPO", "PSD") and getattr(self._image, "is_animated", False)
 
-
-def _as_grey_or_rgb(image: Image.Image) -> Image.Image:
-    image.load()
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if not image.has_transparency_data:
-        return image if image.mode == mode else image.convert(mode)
-    layer = image if image.mode == mode + "A" else image.convert(mode + "A")
-    canvas = Image.new(mode, image.size, "white")
-    canvas.paste(layer, mask=layer)
-    return canvas
+    def frames(self) -> Iterator[Pixels]:
+        for frame in ImageSequence.Iterator(self._image) if self.has_frames() else [self._image]:
+            yield self.turn.apply(pixels_of_picture(frame))
