@@ -184,10 +184,7 @@ def test_nc_alone_numbers_the_classes(write):
         read_annotations(write("data.yaml", "nc: 1"))
 
 
-@pytest.mark.parametrize(
-    "extra",
-    [".9", ".9 0", ".9 1", ".9 7", ".45 .4 2 .55 .4 2", ".45 .4 1 .55 .4 0", ".45 .4 .9 .55 .4 .8", ".45 .4 .55 .4"],
-)
+@pytest.mark.parametrize("extra", [".9", ".9 0", ".9 1", ".9 7", ".45 .4 2 .55 .4 2", ".45 .4 1 .55 .4 0"])
 def test_scores_track_ids_and_keypoints_are_no_polygon(write, extra):
     with pytest.raises(ValueError, match=r"line 1: .*scores and track ids.*kpt_shape"):
         read_annotations(write("a.txt", f"0 .5 .5 .2 .4 {extra}", ["a.jpg"]))
@@ -210,10 +207,21 @@ def test_keypoints_of_large_objects_are_no_polygon(write):
         read_annotations(write("a.txt", lines, ["a.jpg"]))
 
 
-def test_lines_that_fit_both_readings_bring_a_warning(write):
-    with pytest.warns(UserWarning, match="read as polygons.*kpt_shape"):
-        dataset = read_annotations(write("a.txt", "0 .5 .5 .6 .6 .4 .7", ["a.jpg"]))
-    assert lists(dataset.boxes) == [[[80, 50, 120, 70]]]
+@pytest.mark.parametrize("confidences", [[], [0.9]])
+def test_one_outline_that_crosses_itself_shows_undeclared_keypoints(write, rng, confidences):
+    centres = rng.uniform(0.2, 0.8, (20, 2))
+    eyes = [[x, y, 0.2, 0.3, x - 0.05, y - 0.1, *confidences, x + 0.05, y - 0.1, *confidences] for x, y in centres]
+    with pytest.raises(ValueError, match="kpt_shape"):
+        read_annotations(write("a.txt", yolo_lines(eyes), ["a.jpg"]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lone_oriented_box_is_never_taken_for_keypoints(write, rng):
+    write("a.txt", "", ["a.jpg"])
+    for centre, turn in zip(rng.uniform(0.3, 0.7, (200, 2)).view(complex), rng.random(200), strict=True):
+        corners = centre + np.exp(2j * np.pi * turn) * np.array([0.1 + 0.07j, -0.1 + 0.07j, -0.1 - 0.07j, 0.1 - 0.07j])
+        (boxes,) = read_annotations(write("a.txt", yolo_lines([corners.view(float)]))).boxes
+        np.testing.assert_allclose(boxes[0, :2], [200 * corners.real.min(), 100 * corners.imag.min()], atol=1e-3)
 
 
 def test_lines_of_several_lengths_are_polygons(write):
@@ -333,13 +341,100 @@ def test_labelme(write, tmp_path):
         ("circle", [[50, 50], [53, 54]]),
         ("polygon", [[1, 2], [9, 2], [5, 8]]),
         ("polygon", [[21, 2], [29, 2], [25, 18]]),
-        ("point", [[5, 5]]),
+        ("point", [[5, 5]]),  # of which of the group's three objects is unknown
     )
     write("notes/a.json", text.replace("a.jpg", "..\\\\shots\\\\b.jpg"), ["shots/b.jpg"])
     with pytest.warns(UserWarning, match=r"shapes\[4\]"):
         dataset = read_annotations(tmp_path)
     assert dataset.images[0].samefile(tmp_path / "shots/b.jpg")
     assert lists(dataset.boxes) == [[[80, 30, 120, 70], [45, 45, 55, 55], [1, 2, 29, 18]]]
+
+
+def grouped(*shapes):
+    keys = ("label", "shape_type", "group_id", "points")
+    return json.dumps({"imagePath": "a.jpg", "shapes": [dict(zip(keys, shape, strict=True)) for shape in shapes]})
+
+
+@pytest.mark.filterwarnings("error")
+def test_labelme_points_are_the_landmarks_of_their_group(write):
+    shapes = [
+        ("tail", "point", 0, [[28.5, 9.5]]),
+        ("fish", "rectangle", 0, [[10, 5], [30, 15]]),
+        ("crab", "rectangle", 1, [[50, 5], [70, 15]]),
+        ("eye", "point", 1, [[55.5, 7.5]]),
+        ("eye", "point", 0, [[12.5, 8.5]]),
+    ]
+    dataset = read_annotations(path := write("a.json", grouped(*shapes), ["a.jpg"]))
+    assert (dataset.labels, dataset.point_names) == ([["fish", "crab"]], ["eye", "tail"])
+    np.testing.assert_array_equal(dataset.points, [[[12, 8], [28, 9]], [[55, 7], [np.nan] * 2]])
+    write("a.json", grouped(*shapes, ("eye", "point", 1, [[60, 7]])))
+    assert read_annotations(path, label="fish").points.tolist() == [[[12, 8], [28, 9]]]
+    with pytest.raises(ValueError, match=r"shapes\[5\]: its group has two points named 'eye'"):
+        read_annotations(path)
+
+
+def test_a_labelme_mask_covers_both_its_corner_pixels(write):
+    dataset = read_annotations(write("a.json", labelme(("mask", [[3, 4], [8, 4]])), ["a.jpg"]))
+    assert lists(dataset.boxes) == [[[3, 4, 9, 5]]]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data.yaml": "names: [cat]\ntrain: images/train\nnight: images/night\nnote: README.txt\nsave: runs"},
+        {"data.yaml": "names: [cat]\npath: .\ntrain: train.txt\nnight: [night.txt]"},
+        {"obj.data": "names = obj.names\ntrain = data/train.txt\nnight = data/night.txt\nbackup = runs/"},
+        {"train.txt": "images/train/a.jpg", "night.txt": "images/night/a.jpg"},
+        {},
+    ],
+)
+def test_a_yolo_split_may_have_any_name(write, tmp_path, files):
+    write("obj.names", "cat", ["runs/plot.jpg"])
+    write("README.txt", "Two nights")
+    for split in ("train", "night"):
+        write(f"labels/{split}/a.txt", YOLO, [f"images/{split}/a.jpg"])
+        if files:
+            write(f"{split}.txt", f"data/images/{split}/a.jpg")
+    for name, text in files.items():
+        write(name, text)
+    assert read_annotations(tmp_path, split="Night").images == [tmp_path / "images/night/a.jpg"]
+    with pytest.raises(ValueError, match=r"no split 'day'.*: (train, night|night, train)$"):
+        read_annotations(tmp_path, split="day")
+
+
+def test_a_folder_that_only_mentions_a_split_is_none(write, tmp_path):
+    for folder in ("beakers", "test tubes"):
+        write(f"{folder}/a.xml", voc(), [f"{folder}/a.jpg"])
+    assert len(read_annotations(tmp_path)) == 2
+
+
+def test_a_folder_of_unreadable_xml_says_why(write, tmp_path):
+    for name in "ab":
+        write(f"{name}.xml", '<?xml version="1.0" encoding="gb2312"?>' + voc(), [f"{name}.jpg"])
+    with pytest.raises(ValueError, match=r"a\.xml.*as UTF-8"):
+        read_annotations(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"), [("offset_x", "3"), ("owner_x,owner_y", "Ann,Bo"), ("note,note", "a,b"), ("id_x,id_x", "1,2")]
+)
+def test_unknown_csv_columns_are_passed_over(write, columns, cells):
+    dataset = read_annotations(
+        write("s.csv", f"{HEADER},{columns}\na.jpg,1,2,3,4,{cells}\nb.jpg,,,,,{cells}", ["a.jpg", "b.jpg"])
+    )
+    assert (lists(dataset.boxes), dataset.points) == ([[[1, 2, 3, 4]], []], None)
+
+
+def test_a_class_padded_with_nul_is_its_name(write):
+    assert read_annotations(write("s.json", coco({}).replace('"cat"', r'"cat\u0000"'), ["a.jpg", "b.jpg"])).labels[
+        0
+    ] == ["cat"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such names")
+def test_a_backslash_may_be_part_of_a_name(write, tmp_path):
+    path = write("s.csv", f"{HEADER}\na\\b.jpg,1,2,3,4", ["a\\b.jpg", "b.jpg"])
+    assert read_annotations(path).images == [tmp_path / "a\\b.jpg"]
 
 
 def test_cvat(write, tmp_path):
@@ -504,7 +599,10 @@ def test_a_namesake_is_never_taken_for_the_image(write):
         ("s.csv", f'{HEADER},class\na.jpg,1,2,3,4,"cat\nb.jpg,1,2,3,4,cat', "unclosed quote"),
         ("s.csv", f"{HEADER},class\na.jpg,1,2,3,4,cat\nb.jpg,1,2,3,4,", "line 3: class is empty"),
         ("s.csv", f"{HEADER},xmin\n", "xmin twice"),
-        ("s.csv", f"{HEADER},nose_x\n", "lacks the column nose_y"),
+        ("s.csv", f"{HEADER},nose_x,nose_y\na.jpg,1,2,3,4,5,left", "nose_y must be a number"),
+        ("a.txt", "imagesource:GoogleEarth\ngsd:0.15", "DOTA.*YOLO OBB"),
+        ("a.txt", "10 10 50.0 10 50 40 10 40 small-vehicle 0", "DOTA.*YOLO OBB"),
+        ("a.xml", voc().replace("bndbox", "robndbox"), "roLabelImg.*YOLO OBB"),
         ("s.csv", "filename,xmin,ymin,xmax\n", "has the column ymax;"),
         ("s.csv", HEADER, "lists no images"),
         ("s.csv", TABLE.encode("utf-16"), "save it as UTF-8"),

@@ -25,6 +25,8 @@ _PILLOW_COMPRESSIONS = (2, 3, 4, 6, 7, 32771, 32809)
 class Tiff:
     """An open file, whose frames are its pages other than thumbnails and masks. `resources` closes it."""
 
+    format = "TIFF"
+
     def __init__(self, path: str, resources: ExitStack) -> None:
         self._path, self._resources = path, resources
         self._file = resources.enter_context(require("tifffile").TiffFile(path))

@@ -57,18 +57,7 @@ def read_image(path: StrPath) -> Pixels:
 
 
 def read_frames(path: StrPath) -> Iterator[Pixels]:
-    """Read the pages of a TIFF stack, or the frames of an animation, one at a time.
-
-    Parameters
-    ----------
-    path : str or path-like
-        An image file. An ordinary image has one frame.
-
-    Yields
-    ------
-    ndarray of shape (H, W) or (H, W, 3)
-        Each frame, as `read_image` gives the first.
-    """
+    """Yield a stack's pages or an animation's frames, as `read_image` gives the first. An ordinary image has one."""
     with _opened(path) as image:
         yield from image.frames()
 
@@ -85,41 +74,19 @@ def has_frames(path: StrPath) -> bool:
 
 
 def image_size(path: StrPath) -> tuple[int, int]:
-    """Read an image's size from its header, without decoding it.
-
-    Parameters
-    ----------
-    path : str or path-like
-        An image file.
-
-    Returns
-    -------
-    width, height : int
-        The size of what `read_image` returns, so after EXIF rotation.
-    """
+    """Return the width and height of what `read_image` returns, from the header alone."""
     return read_header(path)[0]
 
 
-def read_header(path: StrPath) -> tuple[tuple[int, int], Turn]:
-    """Return the upright size, and how the stored pixels are turned to reach it."""
+def read_header(path: StrPath) -> tuple[tuple[int, int], Turn, str]:
+    """Return the upright size, how the stored pixels are turned to reach it, and Pillow's name for the format."""
     with _opened(path) as image:
         width, height = image.stored_size
-        return (height, width) if image.turn.transposes else (width, height), image.turn
+        return (height, width) if image.turn.transposes else (width, height), image.turn, image.format
 
 
 def list_images(folder: StrPath) -> list[Path]:
-    """List the image files in a folder and its subfolders.
-
-    Parameters
-    ----------
-    folder : str or path-like
-        Where to look. Hidden files and folders are skipped; extensions match in any letter case.
-
-    Returns
-    -------
-    list of Path
-        The files, sorted.
-    """
+    """Return the sorted, visible image files in a folder and its subfolders. Extensions match in any letter case."""
     return list_files(folder, IMAGE_SUFFIXES)
 
 
@@ -170,6 +137,7 @@ class _Picture:
     def __init__(self, image: Image.Image) -> None:
         check_pixel_count(image.width * image.height)
         self._image = image
+        self.format = str(image.format)
         self.stored_size = image.size
         self.turn = turn_of(image)
 

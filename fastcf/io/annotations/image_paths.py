@@ -85,12 +85,13 @@ class ImageFinder:
         return image
 
     def _near(self, name: str, where: str) -> Path | None:
-        folder, _, file = name.strip().replace("\\", "/").rpartition("/")
-        if folder not in self._places:
-            self._places[folder] = self._places_for(folder)
-        for place in self._places[folder]:
-            if found := [path for path in self._match(place, file) if os.path.isfile(path)]:
-                return _only(found, name, where)
+        for spelling in dict.fromkeys([name, name.replace("\\", "/")]):  # outside Windows, a name may hold backslashes
+            folder, _, file = spelling.strip().rpartition("/")
+            if folder not in self._places:
+                self._places[folder] = self._places_for(folder)
+            for place in self._places[folder]:
+                if found := [path for path in self._match(place, file) if os.path.isfile(path)]:
+                    return _only(found, name, where)
         return None
 
     def _places_for(self, folder: str) -> list[Path]:

@@ -6,20 +6,18 @@ from xml.etree.ElementTree import Element
 from fastcf.io.annotations import records
 from fastcf.io.annotations.image_paths import ImageFinder
 from fastcf.io.annotations.records import Annotation, Export, Point, Sample
-from fastcf.io.annotations.text import clean, is_ignored, parse_number, read_text, read_xml, required_attribute
+from fastcf.io.annotations.text import clean, is_ignored, parse_number, read_xml, required_attribute
 from fastcf.io.images import read_header
 
 
 def read(path: Path, images: Path | None) -> Export:
     finder = ImageFinder(path.parent, images)
-    root = read_xml(path, "dataset", read_text(path))  # dlib writes UTF-8, though it declares ISO-8859-1
+    root = read_xml(path, "dataset", "utf-8")  # dlib writes UTF-8, though it declares ISO-8859-1
     elements = enumerate(root.iter("image"), 1)
     samples = records.merge_by_image(_sample(image, finder, f"{path}, image {n}") for n, image in elements)
     for sample in samples:
         _turn_upright(sample)
-    names = {name for sample in samples for annotation in sample.annotations for name in annotation.points}
-    # Sorted, so that training and test files agree; padded, so that part 2 precedes part 10.
-    return Export(samples, point_names=sorted(names, key=lambda n: (n.zfill(9) if n.isdigit() else n, n)))
+    return Export(samples, point_names=records.sorted_point_names(samples))
 
 
 def _sample(image: Element, finder: ImageFinder, where: str) -> Sample:
@@ -50,7 +48,7 @@ def _points(box: Element, where: str) -> dict[str, Point]:
 def _turn_upright(sample: Sample) -> None:
     """dlib ignores EXIF orientation, so its coordinates refer to the pixels as they are stored."""
     try:
-        (width, height), turn = read_header(sample.path)
+        (width, height), turn, _ = read_header(sample.path)
     except (OSError, ValueError):  # whoever reads the pixels will name it
         return
     if turn.transposes and sample.size:

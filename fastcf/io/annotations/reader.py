@@ -1,10 +1,13 @@
 """Telling which format a file or folder holds. A new format joins `_file_subsets` and `_folder_subsets`."""
 
+import io
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
 from fastcf.io.annotations import coco, cvat, imglab, labelme, table, voc, yolo
 from fastcf.io.annotations.dataset import Dataset, build_dataset
@@ -14,6 +17,7 @@ from fastcf.io.images import StrPath, list_files
 
 _FORMATS = "COCO JSON, Pascal VOC XML, YOLO labels, LabelMe JSON, CVAT XML, imglab XML or CSV"
 _SUFFIXES = (".json", ".xml", ".csv", ".tsv", *yolo.SUFFIXES)
+_XML_FORMATS = {"annotation": "voc", "annotations": "cvat", "dataset": "imglab"}
 _FORMAT_PREFIX = re.compile(r"(voc|yolo|labelme):(.+)")
 
 
@@ -114,7 +118,7 @@ def _folder_subsets(folder: Path) -> list[Subset]:
     subsets += yolo.folder_subsets(folder, list(formats), needs_boxes=bool(subsets))
     if not subsets and len(formats) == 1:
         return _file_subsets(next(iter(formats)), folder)
-    return subsets
+    return subsets or voc.subsets(folder, [file for file in formats if file.suffix.lower() == ".xml"])  # to learn why
 
 
 def _per_image_files(formats: dict[Path, str | None], format: str, suffix: str) -> list[Path]:
@@ -125,7 +129,7 @@ def _per_image_files(formats: dict[Path, str | None], format: str, suffix: str) 
 
 
 def _format_of(path: Path) -> str | None:
-    """Recognise a JSON, XML or CSV file without parsing it."""
+    """Recognise a JSON, XML or CSV file even if it is damaged further on."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         content = path.read_bytes()
@@ -134,8 +138,7 @@ def _format_of(path: Path) -> str | None:
         if b'"images"' in content and (b'"annotations"' in content or b'"file_name"' in content):
             return "coco"
     if suffix == ".xml":
-        with path.open("rb") as file:
-            head = file.read(4096).replace(b"\0", b"").lower()  # tags are ASCII, also in UTF-16
-        if tag := re.search(rb"<(?:\w+:)?(\w+)", re.sub(rb"(?s)<!--.*?-->", b"", head)):
-            return {b"annotation": "voc", b"annotations": "cvat", b"dataset": "imglab"}.get(tag[1])
+        with suppress(ElementTree.ParseError, LookupError, ValueError):  # its reader will say what is wrong
+            _, root = next(ElementTree.iterparse(io.BytesIO(path.read_bytes().lstrip()), ["start"]))
+            return _XML_FORMATS.get(root.tag.rpartition("}")[2].lower())
     return "csv" if suffix in (".csv", ".tsv") and table.is_table(path) else None

@@ -9,7 +9,6 @@ Box = tuple[float, float, float, float]
 Point = tuple[float, float]
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
-IGNORE_FLAGS = ("difficult", "iscrowd", "ignore")
 NO_AREA = (0.0, 0.0, 0.0, 0.0)  # the box of a point or a line
 
 
@@ -81,6 +80,12 @@ def rotated_bounds(box: Box, degrees: float, is_ellipse: bool = False) -> Box:
     else:
         size = width * cos + height * sin, width * sin + height * cos
     return box_from_centre((x0 + x1) / 2, (y0 + y1) / 2, *size)
+
+
+def sorted_point_names(samples: Iterable[Sample]) -> list[str]:
+    """Sorted, so that training and test files agree; padded, so that point 2 precedes point 10."""
+    names = {name for sample in samples for annotation in sample.annotations for name in annotation.points}
+    return sorted(names, key=lambda name: (name.zfill(9) if name.isdigit() else name, name))
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:

@@ -32,15 +32,19 @@ def split_in(path: Path) -> str | None:
 
 
 def subsets_by_folder(format: str, root: Path, files: list[Path], read: Callable[..., Export]) -> list[Subset]:
-    """Group one-per-image files by folders such as ``train`` and ``valid``."""
+    """Group one-per-image files by folders such as ``train`` and ``valid``. A folder beside those is a split too."""
     if not files:
         return []
     folder = common_folder(files)
     groups: dict[str, list[Path]] = {}
+    tops = set()
     for file in files:
-        if split := split_in(file.parent.relative_to(folder)):
-            groups.setdefault(split, []).append(file)
-    if len(groups) < 2:
+        inner = file.parent.relative_to(folder)
+        tops.add(top := inner.parts[0] if inner.parts else "default")
+        groups.setdefault(split_in(inner) or top, []).append(file)
+    # One folder such as "test tubes" is not enough.
+    has_splits = len([name for name in groups if _SPLIT.fullmatch(name)]) > 1 or any(map(_SPLIT.fullmatch, tops))
+    if len(groups) < 2 or not has_splits:
         return [Subset(format, folder, split_in(folder.relative_to(root)), partial(read, files))]
     return [Subset(format, common_folder(group), split, partial(read, group)) for split, group in groups.items()]
 

@@ -3,14 +3,22 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from fastcf.io.annotations import records
 from fastcf.io.annotations.image_paths import ImageFinder
-from fastcf.io.annotations.records import CORNERS, IGNORE_FLAGS, Annotation, Box, Export, Sample
-from fastcf.io.annotations.text import clean, decimal_marks, fold, is_ignored, parse_number, read_text, unescape_formula
+from fastcf.io.annotations.records import CORNERS, Annotation, Box, Export, Sample
+from fastcf.io.annotations.text import (
+    AMBIGUOUS_NUMBER,
+    IGNORE_FLAGS,
+    clean,
+    fold,
+    is_ignored,
+    parse_number,
+    read_text,
+    unescape_formula,
+)
 
 Row = dict[str, str]
 
@@ -18,6 +26,7 @@ _REQUIRED = ("filename", *CORNERS)
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _NOT_A_FILE = re.compile(r"(?i)(grand |sub)?totals?:?|```\w*")
+_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?")
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 # Other names of a column, tried in order when its own is absent.
 _ALIASES = {
@@ -37,9 +46,11 @@ def is_table(path: Path) -> bool:
 def read(path: Path, images: Path | None) -> Export:
     lines = io.StringIO(read_text(path)).readlines()
     start, delimiter, header = _find_header(lines, path)
-    point_names = _point_names(header, path)
     rows = list(_rows(lines, start, delimiter, header, path))
+    point_names = _point_names(header, [row for _, row in rows])
     numeric = [*CORNERS, *(f"{name}_{axis}" for name in point_names for axis in "xy")]
+    if repeated := [column for column in ("filename", "class", *IGNORE_FLAGS, *numeric) if header.count(column) > 1]:
+        raise ValueError(f"{path}: the header has the column {repeated[0]} twice")
     mark = _decimal_mark([row[column] for _, row in rows for column in numeric], delimiter)
     has_classes = any(row.get("class") for _, row in rows)
     finder = ImageFinder(path.parent, images, splits=[path.stem])
@@ -91,22 +102,17 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
 
 
 def _columns(cells: list[str]) -> list[str]:
-    header = [re.sub(r"[ .-]", "_", fold(cell).strip("#'\ufeff ")) for cell in cells]
+    header = [re.sub(r"[ .-]", "_", fold(cell).strip("#' ")) for cell in cells]
     for column, aliases in _ALIASES.items():
         if present := [name for name in (column, *aliases) if name in header]:
             header[header.index(present[0])] = column
     return header
 
 
-def _point_names(header: list[str], path: Path) -> list[str]:
-    axes = [column for column in header if column.endswith(("_x", "_y"))]
-    counts = Counter(header)
-    names = list(dict.fromkeys(column[:-2] for column in axes))
-    if repeated := [column for column in (*_REQUIRED, "class", *IGNORE_FLAGS, *axes) if counts[column] > 1]:
-        raise ValueError(f"{path}: the header has the column {repeated[0]} twice")
-    if missing := [f"{name}_{axis}" for name in names for axis in "xy" if not counts[f"{name}_{axis}"]]:
-        raise ValueError(f"{path}: the header lacks the column {missing[0]}; a point needs NAME_x and NAME_y")
-    return names
+def _point_names(header: list[str], rows: list[Row]) -> list[str]:
+    """A point is a pair of columns with a number in them. pandas' merge gives text columns the same endings."""
+    names = dict.fromkeys(column[:-2] for column in header if column.endswith("_x") and f"{column[:-1]}y" in header)
+    return [name for name in names if any(_NUMBER.fullmatch(row[f"{name}_{axis}"]) for row in rows for axis in "xy")]
 
 
 def _rows(lines: list[str], start: int, delimiter: str, header: list[str], path: Path) -> Iterator[tuple[str, Row]]:
@@ -135,8 +141,9 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str], path:
 
 def _decimal_mark(numbers: list[str], delimiter: str) -> str:
     """Return the file's one decimal mark, or nothing if it is in doubt."""
+    endings = (re.search(r"([.,])\d+$", number) for number in numbers if not AMBIGUOUS_NUMBER.fullmatch(number))
     # Semicolons come from places where 1.234 can be a whole number.
-    marks = decimal_marks(numbers) or (set() if delimiter == ";" else {"."})
+    marks = {ending[1] for ending in endings if ending} or (set() if delimiter == ";" else {"."})
     return marks.pop() if len(marks) == 1 else ""
 
 

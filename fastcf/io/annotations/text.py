@@ -2,28 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 
-from fastcf.io.annotations.records import IGNORE_FLAGS
-
+IGNORE_FLAGS = ("difficult", "iscrowd", "ignore")
 EXPORT_ADVICE = (
     "from Label Studio, VIA, Roboflow or another tool, choose the COCO JSON export, "
     "and from fastcf predict, --format coco-dataset"
 )
+ORIENTED_ADVICE = "export or convert it as Ultralytics YOLO oriented boxes (YOLO OBB), or as COCO JSON"
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "no", "n", "none", "unspecified"], False
 )
 _FORMULA_STARTS = tuple("=+-@\t\r")
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-
-
-class Line(NamedTuple):
-    where: str
-    text: str
 
 
 def read_text(path: Path) -> str:
@@ -33,16 +27,16 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path}: the text encoding is not UTF-8; save it as UTF-8 ({error})") from None
 
 
-def read_lines(path: Path) -> list[Line]:
-    """Return the lines that are neither empty nor comments."""
+def read_lines(path: Path) -> list[tuple[str, str]]:
+    """Return the place and text of each line that is neither empty nor a comment."""
     lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
-    return [Line(f"{path}, line {number}", text) for number, text in lines if text and not text.startswith("#")]
+    return [(f"{path}, line {number}", text) for number, text in lines if text and not text.startswith("#")]
 
 
-def read_xml(path: Path, root_tag: str, text: str | None = None) -> ElementTree.Element:
-    """Parse a file, or its decoded `text`; tags and attributes come in lower case, without namespaces."""
+def read_xml(path: Path, root_tag: str, encoding: str | None = None) -> ElementTree.Element:
+    """Tags and attributes come in lower case, without namespaces. An `encoding` overrules the declared one."""
     try:
-        root = ElementTree.fromstring((text or path.read_bytes()).lstrip())
+        root = ElementTree.fromstring(path.read_bytes().lstrip(), ElementTree.XMLParser(encoding=encoding))
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{path}: not valid XML ({error}); if it is whole, save and declare it as UTF-8") from None
     for element in root.iter():
@@ -61,7 +55,7 @@ def required_attribute(element: ElementTree.Element, name: str, where: str) -> s
 
 def clean(name: str) -> str:
     """Return a name without padding or doubled spaces, its accents in composed form."""
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    return unicodedata.normalize("NFC", " ".join(name.replace("\0", " ").split()))
 
 
 def fold(name: str) -> str:
@@ -93,7 +87,7 @@ def parse_number(value: object, name: str, where: str, decimal_mark: str = ".") 
     """Read a number with either decimal mark; one such as 1,234 only if that is the file's `decimal_mark`."""
     if value is None or not (text := fold(str(value)).replace("\u2212", "-")):
         raise ValueError(f"{where}: {name} is missing")
-    if ambiguous := _AMBIGUOUS.fullmatch(text):
+    if ambiguous := AMBIGUOUS_NUMBER.fullmatch(text):
         if ambiguous[1] != decimal_mark:
             raise ValueError(
                 f"{where}: {name} is {text!r}, where {ambiguous[1]!r} could mark decimals or thousands; "
@@ -105,9 +99,3 @@ def parse_number(value: object, name: str, where: str, decimal_mark: str = ".") 
         return float(text.replace(",", "."))
     except ValueError:
         raise ValueError(f"{where}: {name} must be a number, got {value!r}") from None
-
-
-def decimal_marks(numbers: Iterable[str]) -> set[str]:
-    """Return the marks that some number uses for decimals beyond doubt."""
-    endings = (re.search(r"([.,])\d+$", number) for number in numbers if not _AMBIGUOUS.fullmatch(number))
-    return {ending[1] for ending in endings if ending}

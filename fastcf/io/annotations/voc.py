@@ -10,7 +10,16 @@ from fastcf.io.annotations import records
 from fastcf.io.annotations.image_paths import ImageFinder, common_folder, split_name
 from fastcf.io.annotations.records import CORNERS, Annotation, Export, Sample
 from fastcf.io.annotations.splits import Subset, subsets_by_folder
-from fastcf.io.annotations.text import EXPORT_ADVICE, clean, fold, is_ignored, parse_number, read_lines, read_xml
+from fastcf.io.annotations.text import (
+    EXPORT_ADVICE,
+    ORIENTED_ADVICE,
+    clean,
+    fold,
+    is_ignored,
+    parse_number,
+    read_lines,
+    read_xml,
+)
 from fastcf.io.images import IMAGE_SUFFIXES
 
 _PRESENCE_FLAG = re.compile(r"\s+(-1|0|1)$")  # ends each line of a class's own list, such as cat_train.txt
@@ -66,7 +75,7 @@ def _image_sets(export: Path) -> list[Path]:
     """List the splits' files, without empty ones and those of single classes."""
     lists = sorted(export.glob("ImageSets/Main/[!.]*.txt")) or sorted(export.glob("ImageSets/[!.]*.txt"))
     lists = [path for path in lists if read_lines(path)]
-    return [path for path in lists if "_" not in path.stem or not _PRESENCE_FLAG.search(read_lines(path)[0].text)]
+    return [path for path in lists if "_" not in path.stem or not _PRESENCE_FLAG.search(read_lines(path)[0][1])]
 
 
 def _image_names(root: Element, file: Path) -> list[str]:
@@ -82,6 +91,8 @@ def _image_names(root: Element, file: Path) -> list[str]:
 
 def _annotation(where: str, label: str, element: Element) -> Annotation:
     if element.find("bndbox") is None:
+        if element.find("robndbox") is not None:
+            raise ValueError(f"{where}: this is a rotated box from roLabelImg, not Pascal VOC; {ORIENTED_ADVICE}")
         raise ValueError(f"{where}: it has no <bndbox>, so this is not Pascal VOC; {EXPORT_ADVICE}")
     # Corners are taken as written: labelling tools do not count from 1 as the original challenge did.
     x0, y0, x1, y1 = (parse_number(element.findtext(f"bndbox/{name}"), name, where) for name in CORNERS)

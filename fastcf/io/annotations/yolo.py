@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,15 +10,23 @@ from fastcf.io.annotations.image_paths import ImageFinder, absolute, common_fold
 from fastcf.io.annotations.records import Export
 from fastcf.io.annotations.splits import Subset, split_in, subsets_by_folder
 from fastcf.io.annotations.text import fold, read_lines
-from fastcf.io.annotations.yolo_config import YAML_SUFFIXES, Config, configs_among, find_config, is_config, read_config
+from fastcf.io.annotations.yolo_config import (
+    YAML_SUFFIXES,
+    Config,
+    configs_among,
+    find_config,
+    is_config,
+    is_image_list,
+    read_config,
+)
 from fastcf.io.annotations.yolo_labels import read_labels
-from fastcf.io.images import IMAGE_SUFFIXES, list_files, list_images
+from fastcf.io.images import list_files, list_images
 
 LabelFiles = dict[Path, Path | None]  # by image
 
 SUFFIXES = (".txt", *YAML_SUFFIXES, ".names", ".data", ".labels")
 _NOT_LABELS = re.compile(r"(?i)readme.*|licen[cs]e|notes|requirements|train|val|valid|trainval|test")
-_LABEL_LINE = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d[\d.]*([ \t]+[-\d.,eE]+){4}")
+_LABEL_LINE = re.compile(r"\d[\d.]*(\s+[-\d.,eE]+){4}")
 
 
 def file_subsets(path: Path) -> list[Subset]:
@@ -25,7 +34,7 @@ def file_subsets(path: Path) -> list[Subset]:
     if not is_config(path):
         if _NOT_LABELS.fullmatch(path.stem) and not read_lines(path):
             raise ValueError(f"{path}: the file is empty; it should list the images, one a line")
-        if _is_image_list(path):
+        if is_image_list(path):
             return [Subset("yolo", path, split_in(Path(path.name)), partial(_read_list, path, None))]
         return [Subset("yolo", path, None, partial(_read_one, path))]
     config = read_config(path)
@@ -61,8 +70,9 @@ def _declared_subsets(config: Config) -> list[Subset]:
 
 
 def _undeclared_subsets(folder: Path, labels: list[Path], config: Config | None) -> list[Subset]:
-    lists = [folder / f"{split}.txt" for split in ("train", "val", "valid", "test")]
-    lists = [path for path in lists if path.is_file() and _is_image_list(path)]
+    usual = [folder / f"{split}.txt" for split in ("train", "val", "valid", "trainval", "test")]
+    lists = [path for path in dict.fromkeys(usual + labels) if path.parent == folder and is_image_list(path)]
+    labels = [path for path in labels if path not in lists]
     if labels and len(lists) > 1:
         return [Subset("yolo", path, path.stem, partial(_read_list, path, config)) for path in lists]
     return subsets_by_folder("yolo", folder, labels, partial(_read_files, config))
@@ -153,9 +163,6 @@ def _label_files(files: list[Path]) -> list[Path]:
 
 
 def _has_boxes(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _LABEL_LINE.search(file.read(1024)) is not None
-
-
-def _is_image_list(path: Path) -> bool:
-    return any(os.path.splitext(line.text)[1].lower() in IMAGE_SUFFIXES for line in read_lines(path)[:1])
+    with suppress(ValueError):  # notes in another encoding
+        return any(_LABEL_LINE.match(line) for _, line in read_lines(path))
+    return False

@@ -10,9 +10,10 @@ from fastcf._dependencies import require
 from fastcf.io.annotations.image_paths import absolute, labels_for, split_name
 from fastcf.io.annotations.splits import split_in
 from fastcf.io.annotations.text import clean, read_lines, read_text
+from fastcf.io.images import IMAGE_SUFFIXES
 
 YAML_SUFFIXES = (".yaml", ".yml")
-_CLASS_LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
+CLASS_LISTS = ("classes.txt", "labels.txt", "_darknet.labels")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _NEAR_LEVELS = 2  # from labels/train up to the export's root
 _FAR_LEVELS = 5  # for a YAML file whose paths lead back down
@@ -111,7 +112,7 @@ def _agreed(configs: list[Config]) -> Config:
 
 
 def _is_class_list(path: Path) -> bool:
-    return path.suffix.lower() == ".names" or path.name.lower() in _CLASS_LISTS
+    return path.suffix.lower() == ".names" or path.name.lower() in CLASS_LISTS
 
 
 def _read_names(path: Path) -> dict[int, str]:
@@ -125,11 +126,11 @@ def _read_names(path: Path) -> dict[int, str]:
 
 
 def _from_darknet(path: Path) -> Config | None:
-    pairs = (line.text.partition("=") for line in read_lines(path))
+    pairs = (line.partition("=") for _, line in read_lines(path))
     settings = {key.strip(): value.strip() for key, _, value in pairs}
     if not settings.get("names") or not (names := Config(path, {}).locate(settings["names"])):
         return None
-    return Config(path, _read_names(names), splits=_splits(settings, path))
+    return _with_splits(Config(path, _read_names(names)), settings)
 
 
 def _from_yaml(path: Path) -> Config | None:
@@ -148,8 +149,8 @@ def _from_yaml(path: Path) -> Config | None:
     shape = document.get("kpt_shape", ["0", "2"])
     if not (isinstance(shape, list) and shape[1:] in (["2"], ["3"]) and str(shape[0]).isdecimal()):
         raise ValueError(f"{path}: kpt_shape must be [number of points, 2 or 3], got {shape!r}")
-    keypoint_shape = int(shape[0]), int(shape[1])
-    return Config(path, _names(document, path), keypoint_shape, str(document.get("path", "")), _splits(document, path))
+    config = Config(path, _names(document, path), (int(shape[0]), int(shape[1])), str(document.get("path", "")))
+    return _with_splits(config, document)
 
 
 def _names(document: dict[str, Any], path: Path) -> dict[int, str]:
@@ -164,12 +165,24 @@ def _names(document: dict[str, Any], path: Path) -> dict[int, str]:
     return {int(index): clean(name) for index, name in names.items()}
 
 
-def _splits(settings: dict[str, Any], path: Path) -> dict[str, list[str]]:
-    splits = {}
-    for key in settings:
-        if key.lower() in _SPLIT_KEYS and settings[key] not in ("", "null", "~", []):
-            entries = settings[key] if isinstance(settings[key], list) else [settings[key]]
-            if not all(isinstance(entry, str) for entry in entries):
-                raise ValueError(f"{path}: {key} must be a folder, a .txt list of images, or a list of those")
-            splits[key] = entries
-    return splits
+def _with_splits(config: Config, settings: dict[str, Any]) -> Config:
+    """A split is a key with a usual name, or any other that leads to a list of images or to a folder with labels."""
+    for key, value in settings.items():
+        if key in ("path", "names", "labels") or value in ("", "null", "~", []):
+            continue
+        entries = value if isinstance(value, list) else [value]
+        is_text = all(isinstance(entry, str) for entry in entries)
+        if key.lower() in _SPLIT_KEYS and not is_text:
+            raise ValueError(f"{config.source}: {key} must be a folder, a .txt list of images, or a list of those")
+        if key.lower() in _SPLIT_KEYS or (is_text and _is_labelled(config.locate(entries[0]))):
+            config.splits[key] = entries
+    return config
+
+
+def _is_labelled(place: Path | None) -> bool:
+    return place is not None and (is_image_list(place) or labels_for(place) != place or any(place.glob("*.txt")))
+
+
+def is_image_list(path: Path) -> bool:
+    lines = read_lines(path) if path.suffix.lower() == ".txt" and path.is_file() else []
+    return any(os.path.splitext(line)[1].lower() in IMAGE_SUFFIXES for _, line in lines[:1])

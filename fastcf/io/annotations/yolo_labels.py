@@ -1,17 +1,25 @@
 """YOLO label files: a line ``class cx cy width height`` per box, in fractions of the image."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from fastcf.io.annotations import records
 from fastcf.io.annotations.records import Annotation, Export, Sample
-from fastcf.io.annotations.text import Line, parse_number, read_lines
+from fastcf.io.annotations.text import ORIENTED_ADVICE, parse_number, read_lines
 from fastcf.io.annotations.yolo_config import Config
-from fastcf.io.annotations.yolo_extras import EXTRA_FIELDS, check_polygons, keypoints_in
 from fastcf.io.images import image_size
 
 _MAX_FRACTION = 2  # a box may overhang its image, but beyond this the numbers are pixels
 _MAX_VERTEX = 1.5  # beyond this, a polygon's number is a visibility flag or a track id
+_MAX_KEYPOINT_FIELDS = 2000  # longer lines are outlines, and comparing their edges would be slow
+_DOTA_LINE = re.compile(r"imagesource:|gsd:|(?:[-\d.]+\s+){8}[^-\d.\s]")
+_EXTRA_FIELDS = (
+    "the fields after `class cx cy width height` do not make a polygon; "
+    "remove scores and track ids, and declare keypoints with a matching kpt_shape in data.yaml"
+)
 
 
 def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) -> Export:
@@ -23,24 +31,28 @@ def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) 
         samples.append(Sample(image))
         lines = read_lines(file) if file else []
         size = image_size(image) if lines else (0, 0)
-        for line in lines:
-            index, *values = _numbers(line)
-            label = _label(index, config, line.where)
-            annotation = records.deferring_errors(_annotation, line.where, label, values, keypoint_shape, size)
+        for where, line in lines:
+            index, *values = _numbers(line, where)
+            label = _label(index, config, where)
+            annotation = records.deferring_errors(_annotation, where, label, values, keypoint_shape, size)
             samples[-1].annotations.append(annotation)
             if len(values) > 4 and not keypoint_shape[0] and not annotation.error:
-                polygons[line.where] = values
-    check_polygons(polygons)
+                polygons[where] = values
+    # Extras give every line the same length, which traced outlines seldom have.
+    for where, values in polygons.items() if len(set(map(len, polygons.values()))) == 1 else ():
+        if not _is_outline(values):
+            raise ValueError(f"{where}: {_EXTRA_FIELDS}")
     has_points = any(annotation.points for sample in samples for annotation in sample.annotations)
     point_names = list(map(str, range(keypoint_shape[0]))) if has_points else []
     return Export(samples, list(config.names.values()) if config else [], point_names)
 
 
-def _numbers(line: Line) -> list[float]:
-    fields = line.text.split()
-    if len(fields) < 5:
-        raise ValueError(f"{line.where}: wanted `class cx cy width height` separated by spaces, got {line.text[:80]!r}")
-    return [parse_number(field, "each field", line.where) for field in fields]
+def _numbers(line: str, where: str) -> list[float]:
+    if _DOTA_LINE.match(line):
+        raise ValueError(f"{where}: this is DOTA's format, not YOLO's; {ORIENTED_ADVICE}")
+    if len(fields := line.split()) < 5:
+        raise ValueError(f"{where}: wanted `class cx cy width height` separated by spaces, got {line[:80]!r}")
+    return [parse_number(field, "each field", where) for field in fields]
 
 
 def _label(index: float, config: Config | None, where: str) -> str:
@@ -58,15 +70,30 @@ def _annotation(
     if max(values[:4]) > _MAX_FRACTION:
         raise ValueError(f"{where}: YOLO coordinates are fractions of the image, 0 to 1; got {max(values[:4]):g}")
     count, step = keypoint_shape
-    points = {}
     if len(values) in (4, 4 + count * step):
         x0, y0, x1, y1 = records.box_from_centre(*values[:4])
-        points = keypoints_in(values[4:], step)
     elif not count and len(values) % 2 == 0 and max(values) <= _MAX_VERTEX:
         x0, y0, x1, y1 = records.polygon_bounds(values, where)
     else:
-        raise ValueError(f"{where}: it has {len(values) + 1} fields, and {EXTRA_FIELDS}")
+        raise ValueError(f"{where}: it has {len(values) + 1} fields, and {_EXTRA_FIELDS}")
     width, height = size
-    # Fractions run between pixel edges, and points count from the first pixel's centre.
-    points = {name: (x * width - 0.5, y * height - 0.5) for name, (x, y) in points.items()}
+    points = {}
+    for index, start in enumerate(range(4, len(values), step) if count else ()):
+        x, y, *visibility = values[start : start + step]
+        # A missing point is negative, or has visibility 0; where there is no visibility, it is (0, 0).
+        if min(x, y) >= 0 and max(visibility or (x, y)) > 0:
+            points[str(index)] = x * width - 0.5, y * height - 0.5  # from pixel edges to pixel centres
     return Annotation(where, label, (x0 * width, y0 * height, x1 * width, y1 * height), points=points)
+
+
+def _is_outline(values: list[float]) -> bool:
+    """An outline does not cross itself, and some path through a box's numbers and its keypoints will."""
+    if len(values) == 6:  # a triangle cannot, but a box with a score ends in a whole track id
+        return not values[-1].is_integer()
+    if len(values) > _MAX_KEYPOINT_FIELDS:
+        return True
+    starts = np.array(values).view(complex)
+    edges = np.roll(starts, -1) - starts
+    sides = (edges.conj()[:, None] * (starts - starts[:, None])).imag  # of vertex j, seen along edge i
+    straddles = sides * np.roll(sides, -1, axis=1) < -1e-15  # edges that only touch must not count, for all rounding
+    return not (straddles & straddles.T).any()
