@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -15,16 +16,24 @@ import numpy as np
 from PIL import Image
 
 from fastcf._dependencies import require
+from fastcf.io.annotations.text import clean, fold
+from fastcf.io.annotations.yolo_config import CLASS_LISTS
+from fastcf.io.images import read_header, read_image
 
 _IMAGES = "images/train"
 _LABELS = "labels/train"
 _VISIBLE = 2  # the flag of a keypoint, in both formats
+# The formats that CVAT, supervision and Ultralytics all load. MPO is a camera's JPEG with a preview.
+_COMMON_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp"}
+# In a stem: what some file system forbids, hides or cannot encode, and a dot that would make it another image's name.
+_UNPORTABLE = re.compile(r'(?i)^\.|[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|\.(?=(jpg|png|bmp|webp|tif)$)')
+_MAX_STEM_BYTES = 240  # of a name's 255, leaving room for a number and a suffix
 
 
 class LabelledImage(NamedTuple):
     """An image and its n objects, for a data set."""
 
-    name: str  # a file name; a number is added if it is taken
+    name: str  # a file name, which is changed if it is taken or not portable
     source: Path | np.ndarray  # a file to copy, or pixels to save
     size: tuple[int, int]  # the upright width and height
     boxes: np.ndarray  # (n, 4)
@@ -41,7 +50,8 @@ def check_new_folder(folder: Path) -> None:
 def write_coco_dataset(
     folder: Path, images: Iterable[LabelledImage], classes: Sequence[str], point_names: Sequence[str] = ()
 ) -> None:
-    """Write ``annotations/instances_train.json`` and ``images/train``. Ids count from 1."""
+    """Write a JSON file in ``annotations``, and ``images/train``. Ids count from 1."""
+    task = "person_keypoints" if point_names else "instances"  # CVAT goes by the file's name
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     skeleton = {"keypoints": list(point_names), "skeleton": []} if point_names else {}
     categories = [
@@ -50,14 +60,13 @@ def write_coco_dataset(
     annotation_ids = count(1)
     with (
         _new_folder(folder, "annotations") as draft,
-        (draft / "annotations/instances_train.json").open("w", encoding="ascii") as file,
+        (draft / f"annotations/{task}_train.json").open("w", encoding="ascii") as file,
         tempfile.TemporaryFile("w+", encoding="ascii", dir=draft) as annotations,  # on disk, so memory stays flat
     ):
         file.write(f'{{"info": {{}}, "licenses": [], "categories": {json.dumps(categories)},\n"images": [')
-        for image_id, image in enumerate(images, 1):
+        for image_id, (image, path) in enumerate(_stored(images, draft), 1):
             width, height = image.size
-            record = {"id": image_id, "file_name": _store(image, draft).name, "width": width, "height": height}
-            file.write(_list_item(record))
+            file.write(_list_item({"id": image_id, "file_name": path.name, "width": width, "height": height}))
             for index, label in enumerate(image.labels):
                 ids = {"id": next(annotation_ids), "image_id": image_id, "category_id": category_ids[label]}
                 annotations.write(_list_item(ids | _coco_annotation(image, index)))
@@ -79,17 +88,17 @@ def write_yolo_dataset(
         config["kpt_shape"] = [len(point_names), 3]
     with _new_folder(folder, _LABELS) as draft:
         (draft / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")
-        for image in images:
+        for image, path in _stored(images, draft):
             lines = [f"{class_ids[label]} {_yolo_fields(image, index)}\n" for index, label in enumerate(image.labels)]
-            (draft / _LABELS / f"{_store(image, draft).stem}.txt").write_text("".join(lines), encoding="ascii")
+            (draft / _LABELS / f"{path.stem}.txt").write_text("".join(lines), encoding="ascii")
 
 
 def coco_geometry(box: np.ndarray, points: np.ndarray | None) -> dict[str, Any]:
     """One object's ``bbox`` and any ``keypoints``, to a hundredth of a pixel."""
-    fields = {"bbox": np.concatenate([box[:2], box[2:] - box[:2]])}
+    fields = {"bbox": np.concatenate([box[:2], box[2:] - box[:2]]).astype(float).round(2).tolist()}
     if points is not None:
-        fields["keypoints"] = np.insert(points, 2, _VISIBLE, axis=1).ravel()
-    return {name: values.astype(float).round(2).tolist() for name, values in fields.items()}
+        fields["keypoints"] = [value for x, y in points.astype(float).round(2).tolist() for value in (x, y, _VISIBLE)]
+    return fields
 
 
 def _coco_annotation(image: LabelledImage, index: int) -> dict[str, Any]:
@@ -107,24 +116,39 @@ def _list_item(record: dict[str, Any]) -> str:
 def _yolo_fields(image: LabelledImage, index: int) -> str:
     """Fractions of the image. YOLO allows none outside 0 to 1, so boxes are clipped and such points are missing."""
     corner, far_corner = np.clip(image.boxes[index].reshape(2, 2) / image.size, 0, 1)
-    values = [*(corner + far_corner) / 2, *(far_corner - corner)]
+    fields = [f"{value:.6f}" for value in (*(corner + far_corner) / 2, *(far_corner - corner))]
     if image.points is not None:
         for x, y in (image.points[index] + 0.5) / image.size:  # from pixel centres to pixel edges
-            values += [x, y, _VISIBLE] if 0 <= x <= 1 and 0 <= y <= 1 else [0, 0, 0]
-    return " ".join(f"{value:.6f}" for value in values)
+            fields.append(f"{x:.6f} {y:.6f} {_VISIBLE}" if 0 <= x <= 1 and 0 <= y <= 1 else "0 0 0")
+    return " ".join(fields)
 
 
-def _store(image: LabelledImage, folder: Path) -> Path:
-    """Put the image in the data set. It is never a link, through which an editor could change the original."""
-    wanted = folder / _IMAGES / image.name
-    path = wanted
-    repeats = count(2)
-    while path.exists() or (folder / _LABELS / f"{path.stem}.txt").exists():
-        path = wanted.with_stem(f"{wanted.stem}_{next(repeats)}")
-    if isinstance(image.source, Path):
-        shutil.copyfile(image.source, path)
+def _stored(images: Iterable[LabelledImage], folder: Path) -> Iterator[tuple[LabelledImage, Path]]:
+    """Put each image in the data set. Tools know an image by its stem, so no two are alike in any letter case."""
+    taken = {Path(name).stem for name in CLASS_LISTS}  # their label files would be taken for lists of classes
+    for image in images:
+        stem = _UNPORTABLE.sub("_", clean(os.path.splitext(image.name)[0]) or "_")
+        stem = stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
+        unique, repeats = stem, count(2)
+        while fold(unique) in taken:
+            unique = f"{stem}_{next(repeats)}"
+        taken.add(fold(unique))
+        yield image, _save(image.source, folder / _IMAGES / unique)
+
+
+def _save(source: Path | np.ndarray, stem: Path) -> Path:
+    """Copy, since a link would let an editor change the original; or convert, where a tool would misread the file."""
+    path = Path(f"{stem}.png")
+    if isinstance(source, Path):
+        _, turn, format = read_header(source)
+        path = path.with_suffix(_COMMON_SUFFIXES.get(format, ".png"))
+        if format in _COMMON_SUFFIXES and not any(turn):  # Datumaro ignores EXIF orientation
+            return shutil.copyfile(source, path)
+        source = read_image(source)
+    if source.ndim == 3 and source.dtype == np.uint16:  # Pillow has no deep colour
+        require("tifffile").imwrite(path := path.with_suffix(".tif"), source, photometric="rgb", compression="zlib")
     else:
-        Image.fromarray(image.source).save(path, compress_level=1)
+        Image.fromarray(source).save(path, compress_level=1, quality=95)
     return path
 
 
@@ -134,8 +158,8 @@ def _new_folder(folder: Path, subfolder: str) -> Iterator[Path]:
     check_new_folder(folder)
     target = folder.resolve()
     draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
-    draft.mkdir()
     try:
+        draft.mkdir()
         for name in (_IMAGES, subfolder):
             (draft / name).mkdir(parents=True)
         yield draft
@@ -143,5 +167,10 @@ def _new_folder(folder: Path, subfolder: str) -> Iterator[Path]:
         target.mkdir(exist_ok=True)  # an empty folder may be the working one, so it is filled and not replaced
         for entry in list(draft.iterdir()):
             shutil.move(entry, target)
+    except OSError as error:
+        written = error.filename2 or error.filename or draft  # a failed copy names its source first
+        if error.errno is None or not str(written).startswith(str(draft)):
+            raise
+        raise type(error)(error.errno, error.strerror, os.fspath(folder)) from None  # name the user's folder
     finally:
-        shutil.rmtree(draft)
+        shutil.rmtree(draft, ignore_errors=True)
