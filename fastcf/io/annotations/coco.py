@@ -2,23 +2,28 @@
 
 from pathlib import Path
 
-from fastcf.io.annotations import records
+from fastcf.io.annotations import records, text
 from fastcf.io.annotations.image_paths import ImageFinder
-from fastcf.io.annotations.json_fields import Record, get_list, get_numbers, get_text, read_json, with_nested
 from fastcf.io.annotations.records import Annotation, Export, Point, Sample
-from fastcf.io.annotations.text import clean, is_ignored, parse_number
+from fastcf.io.annotations.text import Record, get_list, get_text, parse_number
 
 
 def read(path: Path, images: Path | None) -> Export:
-    document = read_json(path, "images")
+    document = text.read_json(path, "images")
     image_records = _by_id(document, "images", path)
     annotations = get_list(document, "annotations", str(path), dict)
     categories = _by_id(document, "categories", path) or _categories_named_by_id(annotations, path)
-    labels = {key: clean(get_text(record, "name", f"{path}, category {key}")) for key, record in categories.items()}
+    labels = {
+        key: text.clean(get_text(record, "name", f"{path}, category {key}")) for key, record in categories.items()
+    }
     keypoints = {key: _keypoint_names(record, f"{path}, category {key}") for key, record in categories.items()}
     # instances_val2017.json goes with the folder val2017.
     finder = ImageFinder(path.parent, images, splits=[path.stem.rpartition("_")[2]])
-    samples = {key: _sample(record, finder, f"{path}, image {key}") for key, record in image_records.items()}
+    samples = {}
+    for key, record in image_records.items():
+        where = f"{path}, image {key}"
+        size = records.stated_size(record.get("width"), record.get("height"))
+        samples[key] = Sample(finder.find(where, get_text(record, "file_name", where)), size=size)
     used_ids = {}
     point_names: dict[str, None] = {}
     for index, record in enumerate(annotations):
@@ -68,30 +73,29 @@ def _reference(record: Record, key: str, known: Record, where: str) -> str:
 
 
 def _keypoint_names(category: Record, where: str) -> list[str]:
-    names = [clean(str(name)) for name in get_list(category, "keypoints", where)]
+    names = [text.clean(str(name)) for name in get_list(category, "keypoints", where)]
     if len(set(names)) < len(names):
         raise ValueError(f"{where}: two keypoints have the same name")
     return names
 
 
-def _sample(record: Record, finder: ImageFinder, where: str) -> Sample:
-    path = finder.find(where, get_text(record, "file_name", where))
-    return Sample(path, size=records.stated_size(record.get("width"), record.get("height")))
+def _numbers(record: Record, key: str, where: str) -> list[float]:
+    return [x if isinstance(x, float) else parse_number(x, key, where) for x in get_list(record, key, where)]
 
 
 def _annotation(where: str, label: str, record: Record, point_names: list[str]) -> Annotation:
-    bbox = get_numbers(record, "bbox", where)
+    bbox = _numbers(record, "bbox", where)
     if len(bbox) != 4:
         raise ValueError(f'{where}: "bbox" must be [x, y, width, height], got {record.get("bbox")!r}')
     box = records.box_from_size(*bbox)
-    fields = with_nested(record, "attributes")  # where CVAT keeps `difficult` and `rotation`
+    fields = text.with_nested(record, "attributes")  # where CVAT keeps `difficult` and `rotation`
     if fields is not record:
         box = records.rotated_bounds(box, parse_number(fields.get("rotation") or 0, "rotation", where))
-    return Annotation(where, label, box, is_ignored(fields, where), _points(record, point_names, where))
+    return Annotation(where, label, box, text.is_ignored(fields, where), _points(record, point_names, where))
 
 
 def _points(record: Record, names: list[str], where: str) -> dict[str, Point]:
-    if not (values := get_numbers(record, "keypoints", where)):
+    if not (values := _numbers(record, "keypoints", where)):
         return {}
     names = names or [str(index) for index in range(len(values) // 3)]
     if len(values) != 3 * len(names):

@@ -15,6 +15,7 @@ from fastcf.io.annotations.text import fold
 from fastcf.io.images import image_size
 
 _DEFAULT_LABEL = "object"
+_SIZE_TOLERANCE = 1.5  # a pixel in each direction is rounding
 
 
 @dataclass(eq=False, repr=False)
@@ -136,18 +137,13 @@ def _check_size(sample: Sample, where: str) -> None:
         actual = image_size(sample.path)
     except (OSError, ValueError):  # whoever reads the pixels will name it, and may go on without it
         return
-    if not _same_size(actual, sample.size):
-        is_turned = _same_size(actual, sample.size[::-1])
+    if math.dist(actual, sample.size) > _SIZE_TOLERANCE:
+        is_turned = math.dist(actual, sample.size[::-1]) <= _SIZE_TOLERANCE
         cause = "labelled before it was turned upright" if is_turned else "resized after labelling"
         raise ValueError(
             f"{where}: the boxes are for an image of {sample.size[0]}x{sample.size[1]} pixels, but {sample.path} is "
             f"{actual[0]}x{actual[1]}; was it {cause}? Use the image as labelled, or correct the boxes and the size"
         )
-
-
-def _same_size(a: tuple[int, int], b: tuple[int, int]) -> bool:
-    """One pixel of difference is rounding."""
-    return abs(a[0] - b[0]) <= 1 and abs(a[1] - b[1]) <= 1
 
 
 def _without_empty_and_repeated(samples: list[Sample], groups: list[list[Annotation]]) -> list[list[Annotation]]:

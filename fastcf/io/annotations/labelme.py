@@ -4,11 +4,10 @@ import math
 from collections import defaultdict
 from pathlib import Path
 
-from fastcf.io.annotations import records
+from fastcf.io.annotations import records, text
 from fastcf.io.annotations.image_paths import ImageFinder, common_folder
-from fastcf.io.annotations.json_fields import Record, get_list, get_text, read_json, with_nested
 from fastcf.io.annotations.records import Annotation, Box, Export, Sample
-from fastcf.io.annotations.text import clean, is_ignored, parse_number
+from fastcf.io.annotations.text import Record, get_list, get_text, parse_number
 
 _WITHOUT_AREA = ("points", "line", "linestrip")
 
@@ -18,7 +17,7 @@ def read(files: list[Path], images: Path | None) -> Export:
     finder = ImageFinder(folder, images, splits=[folder.name])
     samples = []
     for file in files:
-        document = read_json(file, "shapes")
+        document = text.read_json(file, "shapes")
         own_name = file.relative_to(folder).with_suffix("")
         stated_name = f"{own_name.parent}/{get_text(document, 'imagePath', str(file))}"
         size = records.stated_size(document.get("imageWidth"), document.get("imageHeight"))
@@ -33,7 +32,7 @@ def _annotations(document: Record, file: Path) -> list[Annotation]:
     points = []
     for index, shape in enumerate(get_list(document, "shapes", str(file), dict)):
         where = f"{file}, shapes[{index}]"
-        piece = records.deferring_errors(_annotation, where, clean(get_text(shape, "label", where)), shape)
+        piece = records.deferring_errors(_annotation, where, text.clean(get_text(shape, "label", where)), shape)
         kind, group = shape.get("shape_type"), "" if shape.get("group_id") is None else str(shape["group_id"])
         is_piece = kind == "polygon" and group and not piece.error
         whole = objects.setdefault((piece.label, group) if is_piece else index, piece)
@@ -58,7 +57,7 @@ def _add_landmark(owner: Annotation, point: Annotation) -> None:
 
 
 def _annotation(where: str, label: str, shape: Record) -> Annotation:
-    return Annotation(where, label, _box(shape, where), is_ignored(with_nested(shape, "flags"), where))
+    return Annotation(where, label, _box(shape, where), text.is_ignored(text.with_nested(shape, "flags"), where))
 
 
 def _box(shape: Record, where: str) -> Box:

@@ -6,19 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastcf.io.annotations import records
+from fastcf.io.annotations import records, text
 from fastcf.io.annotations.image_paths import ImageFinder
 from fastcf.io.annotations.records import CORNERS, Annotation, Box, Export, Sample
-from fastcf.io.annotations.text import (
-    AMBIGUOUS_NUMBER,
-    IGNORE_FLAGS,
-    clean,
-    fold,
-    is_ignored,
-    parse_number,
-    read_text,
-    unescape_formula,
-)
+from fastcf.io.annotations.text import clean, fold, is_ignored, parse_number
 
 Row = dict[str, str]
 
@@ -44,12 +35,14 @@ def is_table(path: Path) -> bool:
 
 
 def read(path: Path, images: Path | None) -> Export:
-    lines = io.StringIO(read_text(path)).readlines()
+    lines = io.StringIO(text.read_text(path)).readlines()
     start, delimiter, header = _find_header(lines, path)
     rows = list(_rows(lines, start, delimiter, header, path))
     point_names = _point_names(header, [row for _, row in rows])
     numeric = [*CORNERS, *(f"{name}_{axis}" for name in point_names for axis in "xy")]
-    if repeated := [column for column in ("filename", "class", *IGNORE_FLAGS, *numeric) if header.count(column) > 1]:
+    if repeated := [
+        column for column in ("filename", "class", *text.IGNORE_FLAGS, *numeric) if header.count(column) > 1
+    ]:
         raise ValueError(f"{path}: the header has the column {repeated[0]} twice")
     mark = _decimal_mark([row[column] for _, row in rows for column in numeric], delimiter)
     has_classes = any(row.get("class") for _, row in rows)
@@ -57,7 +50,10 @@ def read(path: Path, images: Path | None) -> Export:
     samples = []
     first_frames: dict[str, str | None] = {}
     for where, row in rows:
-        _check_names_an_image(row, where)
+        if not row["filename"]:
+            raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
+        if _NOT_A_FILE.fullmatch(row["filename"]):
+            raise ValueError(f"{where}: {row['filename']!r} is a row of totals or a Markdown fence; remove that line")
         if first_frames.setdefault(row["filename"], row.get("frame")) != row.get("frame"):
             raise ValueError(
                 f"{where}: {row['filename']} has rows for several frames, but annotations describe single images; "
@@ -67,20 +63,13 @@ def read(path: Path, images: Path | None) -> Export:
         if any(row[column].lower() not in _NO_VALUE for column in numeric):
             if has_classes and not row["class"]:
                 raise ValueError(f"{where}: class is empty, though other rows have one")
-            label = clean(unescape_formula(row.get("class", "")))
+            label = clean(text.unescape_formula(row.get("class", "")))
             annotation = records.deferring_errors(_annotation, where, label, row, point_names, mark)
             sample.annotations.append(annotation)
             if not annotation.error:
                 sample.size = _image_size(row, annotation.box)
         samples.append(sample)
     return Export(records.merge_by_image(samples), point_names=point_names)
-
-
-def _check_names_an_image(row: Row, where: str) -> None:
-    if not row["filename"]:
-        raise ValueError(f"{where}: filename is empty; every row below the header must name its image")
-    if _NOT_A_FILE.fullmatch(row["filename"]):
-        raise ValueError(f"{where}: {row['filename']!r} is a row of totals or a Markdown fence; remove that line")
 
 
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
@@ -141,7 +130,7 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str], path:
 
 def _decimal_mark(numbers: list[str], delimiter: str) -> str:
     """Return the file's one decimal mark, or nothing if it is in doubt."""
-    endings = (re.search(r"([.,])\d+$", number) for number in numbers if not AMBIGUOUS_NUMBER.fullmatch(number))
+    endings = (re.search(r"([.,])\d+$", number) for number in numbers if not text.AMBIGUOUS_NUMBER.fullmatch(number))
     # Semicolons come from places where 1.234 can be a whole number.
     marks = {ending[1] for ending in endings if ending} or (set() if delimiter == ";" else {"."})
     return marks.pop() if len(marks) == 1 else ""

@@ -1,10 +1,14 @@
-"""Text, numbers, flags and XML as people save them. `where` opens each error message."""
+"""Text, numbers, flags, XML and JSON as people save them. `where` opens each error message."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
+
+Record = dict[str, Any]  # a JSON object
 
 IGNORE_FLAGS = ("difficult", "iscrowd", "ignore")
 EXPORT_ADVICE = (
@@ -15,6 +19,7 @@ ORIENTED_ADVICE = "export or convert it as Ultralytics YOLO oriented boxes (YOLO
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "no", "n", "none", "unspecified"], False
 )
+_LIST_KINDS: dict[type, str] = {object: "a list", dict: "a list of objects", list: "a list of lists"}
 _FORMULA_STARTS = tuple("=+-@\t\r")
 AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
@@ -53,6 +58,34 @@ def required_attribute(element: ElementTree.Element, name: str, where: str) -> s
     return value
 
 
+def read_json(path: Path, required: str) -> Record:
+    """Parse a file that holds an object with the key `required`."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path}: not valid UTF-8 JSON ({error})") from None
+    if not isinstance(document, dict) or required not in document:
+        raise ValueError(f'{path}: not COCO, which has "images", or LabelMe, which has "shapes"; {EXPORT_ADVICE}')
+    return document
+
+
+def get_text(record: Record, key: str, where: str) -> str:
+    """Return a name or id as text, since tools write one id as 7, 7.0 and "7"."""
+    value = record.get(key)
+    if isinstance(value, float) and value.is_integer():
+        value = record[key] = int(value)
+    if not isinstance(value, str | int):
+        raise ValueError(f'{where}: "{key}" must be a string or an integer, got {value!r}')
+    return str(value)
+
+
+def get_list(record: Record, key: str, where: str, item_type: type = object) -> list[Any]:
+    values = record.get(key) or []
+    if not isinstance(values, list) or not all(isinstance(value, item_type) for value in values):
+        raise ValueError(f'{where}: "{key}" must be {_LIST_KINDS[item_type]}, got {values!r:.80}')
+    return values
+
+
 def clean(name: str) -> str:
     """Return a name without padding or doubled spaces, its accents in composed form."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", " ").split()))
@@ -70,6 +103,12 @@ def escape_formula(text: str, prefix: str = "'") -> str:
 
 def unescape_formula(cell: str) -> str:
     return cell[1:] if escape_formula(cell[1:]) == cell else cell
+
+
+def with_nested(record: Record, key: str) -> Record:
+    """Return the record's fields, with those of the object at `key` if there is one."""
+    nested = record.get(key)
+    return nested | record if isinstance(nested, dict) else record
 
 
 def is_ignored(fields: Mapping[str, object], where: str) -> bool:

@@ -6,20 +6,11 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fastcf.io.annotations import records
+from fastcf.io.annotations import records, text
 from fastcf.io.annotations.image_paths import ImageFinder, common_folder, split_name
 from fastcf.io.annotations.records import CORNERS, Annotation, Export, Sample
 from fastcf.io.annotations.splits import Subset, subsets_by_folder
-from fastcf.io.annotations.text import (
-    EXPORT_ADVICE,
-    ORIENTED_ADVICE,
-    clean,
-    fold,
-    is_ignored,
-    parse_number,
-    read_lines,
-    read_xml,
-)
+from fastcf.io.annotations.text import clean, fold, parse_number, read_lines
 from fastcf.io.images import IMAGE_SUFFIXES
 
 _PRESENCE_FLAG = re.compile(r"\s+(-1|0|1)$")  # ends each line of a class's own list, such as cat_train.txt
@@ -60,7 +51,7 @@ def read(files: list[Path], images: Path | None) -> Export:
     finder = ImageFinder(folder, images, splits=[folder.name])
     samples = []
     for file in files:
-        root = read_xml(file, "annotation")
+        root = text.read_xml(file, "annotation")
         path = finder.find_for(file, *_image_names(root, file.relative_to(folder)))
         annotations = [
             records.deferring_errors(_annotation, f"{file}, object {n}", clean(element.findtext("name", "")), element)
@@ -92,10 +83,10 @@ def _image_names(root: Element, file: Path) -> list[str]:
 def _annotation(where: str, label: str, element: Element) -> Annotation:
     if element.find("bndbox") is None:
         if element.find("robndbox") is not None:
-            raise ValueError(f"{where}: this is a rotated box from roLabelImg, not Pascal VOC; {ORIENTED_ADVICE}")
-        raise ValueError(f"{where}: it has no <bndbox>, so this is not Pascal VOC; {EXPORT_ADVICE}")
+            raise ValueError(f"{where}: this is a rotated box from roLabelImg, not Pascal VOC; {text.ORIENTED_ADVICE}")
+        raise ValueError(f"{where}: it has no <bndbox>, so this is not Pascal VOC; {text.EXPORT_ADVICE}")
     # Corners are taken as written: labelling tools do not count from 1 as the original challenge did.
     x0, y0, x1, y1 = (parse_number(element.findtext(f"bndbox/{name}"), name, where) for name in CORNERS)
     from_cvat = {each.findtext("name", ""): each.findtext("value", "") for each in element.iterfind("attributes/*")}
     box = records.rotated_bounds((x0, y0, x1, y1), parse_number(from_cvat.get("rotation") or 0, "rotation", where))
-    return Annotation(where, label, box, is_ignored({child.tag: child.text or "" for child in element}, where))
+    return Annotation(where, label, box, text.is_ignored({child.tag: child.text or "" for child in element}, where))

@@ -2,31 +2,25 @@
 
 import os
 import re
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
+from fastcf.io.annotations import yolo_config
 from fastcf.io.annotations.image_paths import ImageFinder, absolute, common_folder, labels_for, split_name
 from fastcf.io.annotations.records import Export
 from fastcf.io.annotations.splits import Subset, split_in, subsets_by_folder
 from fastcf.io.annotations.text import fold, read_lines
-from fastcf.io.annotations.yolo_config import (
-    YAML_SUFFIXES,
-    Config,
-    configs_among,
-    find_config,
-    is_config,
-    is_image_list,
-    read_config,
-)
+from fastcf.io.annotations.yolo_config import Config, find_config, is_config, is_image_list
 from fastcf.io.annotations.yolo_labels import read_labels
 from fastcf.io.images import list_files, list_images
 
 LabelFiles = dict[Path, Path | None]  # by image
 
-SUFFIXES = (".txt", *YAML_SUFFIXES, ".names", ".data", ".labels")
-_NOT_LABELS = re.compile(r"(?i)readme.*|licen[cs]e|notes|requirements|train|val|valid|trainval|test")
-_LABEL_LINE = re.compile(r"\d[\d.]*(\s+[-\d.,eE]+){4}")
+SUFFIXES = (".txt", *yolo_config.YAML_SUFFIXES, ".names", ".data", ".labels")
+_USUAL_LISTS = ("train", "val", "valid", "trainval", "test")
+_NOT_LABELS = re.compile("(?i)readme.*|licen[cs]e|notes|requirements|" + "|".join(_USUAL_LISTS))
+_LABEL_LINE = re.compile(r"(?m)^[ \t]*\d[\d.]*([ \t]+[-\d.,eE]+){4}")
 
 
 def file_subsets(path: Path) -> list[Subset]:
@@ -37,7 +31,7 @@ def file_subsets(path: Path) -> list[Subset]:
         if is_image_list(path):
             return [Subset("yolo", path, split_in(Path(path.name)), partial(_read_list, path, None))]
         return [Subset("yolo", path, None, partial(_read_one, path))]
-    config = read_config(path)
+    config = yolo_config.read_config(path)
     if config is None:
         raise ValueError(f"{path}: found no class names in it; a YAML file needs names or nc, and obj.data needs names")
     if config.splits:
@@ -50,7 +44,7 @@ def file_subsets(path: Path) -> list[Subset]:
 
 def folder_subsets(folder: Path, files: list[Path], needs_boxes: bool) -> list[Subset]:
     """With `needs_boxes`, text files count only if one holds a box, since the folder has another export too."""
-    configs = configs_among([file for file in files if file.suffix.lower() != ".txt"])
+    configs = yolo_config.configs_among([file for file in files if file.suffix.lower() != ".txt"])
     if subsets := [subset for config in configs for subset in _declared_subsets(config)]:
         return subsets
     labels = _label_files(files)
@@ -70,7 +64,7 @@ def _declared_subsets(config: Config) -> list[Subset]:
 
 
 def _undeclared_subsets(folder: Path, labels: list[Path], config: Config | None) -> list[Subset]:
-    usual = [folder / f"{split}.txt" for split in ("train", "val", "valid", "trainval", "test")]
+    usual = [folder / f"{split}.txt" for split in _USUAL_LISTS]
     lists = [path for path in dict.fromkeys(usual + labels) if path.parent == folder and is_image_list(path)]
     labels = [path for path in labels if path not in lists]
     if labels and len(lists) > 1:
@@ -108,22 +102,21 @@ def _read_one(file: Path, images: Path | None) -> Export:
 def _pair_folder(folder: Path, images: Path | None) -> LabelFiles:
     """Every image of a declared folder counts, and a label file without an image does not."""
     if images is None and folder.is_dir() and (found := list_images(folder)):
-        label_finder = _LabelFinder()
-        return {image: label_finder.find(image) for image in found}
+        return dict(zip(found, map(_label_finder(), found), strict=True))
     files = _label_files(list_files(labels_for(folder), [".txt"]))
     return _pair_files(files, images) if files else {}
 
 
 def _pair_listed(path: Path, images: Path | None) -> LabelFiles:
     finder = ImageFinder(path.parent, images)
-    label_finder = _LabelFinder()
+    find_labels = _label_finder()
     label_files = {}
     for where, name in read_lines(path):
         image = finder.find(where, name)
         # An export without its images has the labels where the list says that the images are.
         parts = split_name(name)
         places = [image, *(path.parent.joinpath(*parts[start:]) for start in range(len(parts)))]
-        label_files[image] = next(filter(None, map(label_finder.find, places)), None)
+        label_files[image] = next(filter(None, map(find_labels, places)), None)
     return label_files
 
 
@@ -140,21 +133,15 @@ def _pair_files(files: list[Path], images: Path | None) -> LabelFiles:
     return dict(sorted(label_files.items()))
 
 
-class _LabelFinder:
-    """Finds an image's label file, in labels/ or beside it, in any letter case. Each folder is listed once."""
+def _label_finder() -> Callable[[Path], Path | None]:
+    """Return what finds an image's label file, in labels/ or beside it, in any letter case."""
 
-    def __init__(self) -> None:
-        self._by_folder: dict[Path, dict[str, Path]] = {}
+    @cache
+    def by_stem(folder: Path) -> dict[str, Path]:
+        exact = {file.stem: file for place in (folder, labels_for(folder)) for file in place.glob("*.[Tt][Xx][Tt]")}
+        return {fold(stem): file for stem, file in exact.items()} | exact
 
-    def find(self, image: Path) -> Path | None:
-        if image.parent not in self._by_folder:
-            files = [
-                file for folder in (image.parent, labels_for(image.parent)) for file in folder.glob("*.[Tt][Xx][Tt]")
-            ]
-            exact = {file.stem: file for file in files}
-            self._by_folder[image.parent] = {fold(stem): file for stem, file in exact.items()} | exact
-        by_stem = self._by_folder[image.parent]
-        return by_stem.get(image.stem) or by_stem.get(fold(image.stem))
+    return lambda image: by_stem(image.parent).get(image.stem) or by_stem(image.parent).get(fold(image.stem))
 
 
 def _label_files(files: list[Path]) -> list[Path]:
@@ -163,6 +150,5 @@ def _label_files(files: list[Path]) -> list[Path]:
 
 
 def _has_boxes(path: Path) -> bool:
-    with suppress(ValueError):  # notes in another encoding
-        return any(_LABEL_LINE.match(line) for _, line in read_lines(path))
-    return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:  # it may be any program's text, of any length
+        return _LABEL_LINE.search(file.read(1024)) is not None

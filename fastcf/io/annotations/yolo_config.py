@@ -46,10 +46,13 @@ class Config:
         places = (Path(os.path.normpath((base or self.source.parent) / tail)) for tail in tails)
         return next((place for place in places if os.path.exists(labels_for(place))), None)
 
-    def label_folders(self) -> list[Path]:
-        """Return where the splits' labels lie; for a list of images, that is anywhere below the list."""
-        places = filter(None, (self.locate(entry) for entries in self.splits.values() for entry in entries))
-        return [absolute(place.parent if place.is_file() else labels_for(place)) for place in places]
+    def places(self) -> list[Path]:
+        return [place for entries in self.splits.values() for entry in entries if (place := self.locate(entry))]
+
+    def leads_to(self, folder: Path) -> bool:
+        """Whether a split's labels lie in or around `folder`. Those of a list may be anywhere below the list."""
+        trees = (absolute(place.parent if place.is_file() else labels_for(place)) for place in self.places())
+        return any(folder.is_relative_to(tree) or tree.is_relative_to(folder) for tree in trees)
 
 
 def is_config(path: Path) -> bool:
@@ -70,7 +73,7 @@ def find_config(folder: Path) -> Config | None:
     folder = absolute(folder)
     for level, place in enumerate([folder, *folder.parents[:_FAR_LEVELS]]):
         found = configs_among(sorted(place.glob("[!.]*.y*ml")))
-        found = [config for config in found if _leads_to(config, folder)]
+        found = [config for config in found if config.leads_to(folder)]
         if not found and level <= _NEAR_LEVELS:
             files = [file for file in sorted(place.glob("[!.]*")) if is_config(file) and file.suffix != ".data"]
             found = [config for config in map(read_config, files) if config and not _is_for_other_data(config, folder)]
@@ -88,14 +91,10 @@ def configs_among(files: list[Path]) -> list[Config]:
     return [config for config in configs if config and config.splits]
 
 
-def _leads_to(config: Config, folder: Path) -> bool:
-    return any(folder.is_relative_to(each) or each.is_relative_to(folder) for each in config.label_folders())
-
-
 def _is_for_other_data(config: Config, folder: Path) -> bool:
     """A YAML file's names hold for an undeclared split, such as test/labels, but not for dogs/labels."""
     base = absolute(config.base() or config.source.parent)
-    if not config.label_folders() or folder == base:
+    if not config.places() or folder == base:
         return False
     if not folder.is_relative_to(base):
         return True

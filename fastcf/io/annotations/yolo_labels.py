@@ -39,8 +39,9 @@ def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) 
             if len(values) > 4 and not keypoint_shape[0] and not annotation.error:
                 polygons[where] = values
     # Extras give every line the same length, which traced outlines seldom have.
-    for where, values in polygons.items() if len(set(map(len, polygons.values()))) == 1 else ():
-        if not _is_outline(values):
+    have_one_length = len(set(map(len, polygons.values()))) == 1
+    for where, values in polygons.items():
+        if have_one_length and not _is_outline(values):
             raise ValueError(f"{where}: {_EXTRA_FIELDS}")
     has_points = any(annotation.points for sample in samples for annotation in sample.annotations)
     point_names = list(map(str, range(keypoint_shape[0]))) if has_points else []
