@@ -134,6 +134,15 @@ def test_a_cut_page_is_an_error(path, stack, compression):
         read_image(path)
 
 
+@pytest.mark.parametrize(("tag", "value"), [("ImageWidth", 0), ("PhotometricInterpretation", 5)])
+def test_a_page_without_pixels_is_an_error(path, stack, tag, value):
+    tifffile.imwrite(path, stack[0], compression="zlib")
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags[tag].overwrite(value)
+    with pytest.raises(OSError, match=r"a\.tif: damaged"):
+        read_image(path)
+
+
 def test_a_huge_page_is_refused_from_the_header(path, stack):
     tifffile.imwrite(path, stack[0])
     with tifffile.TiffFile(path, mode="r+") as file:

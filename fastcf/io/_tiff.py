@@ -99,6 +99,8 @@ def _bands(page: Any) -> int:
 
 
 def _frames_in(samples: np.ndarray, page: Any) -> Iterator[Pixels]:
+    if not samples.size or page.samplesperpixel < _COLOUR_SAMPLES[page.photometric]:
+        raise OSError("a page lacks pixels or colours")
     by_depth = np.moveaxis(samples.reshape(page.shaped), 0, -1)  # whether planar or not, samples come last
     for plane in by_depth.reshape(*by_depth.shape[:3], -1):
         for band in np.split(plane, _bands(page), axis=2):
