@@ -381,7 +381,7 @@ def test_a_labelme_mask_covers_both_its_corner_pixels(write):
 @pytest.mark.parametrize(
     "files",
     [
-        {"data.yaml": "names: [cat]\ntrain: images/train\nnight: images/night\nnote: README.txt\nsave: runs"},
+        {"data.yaml": "names: [cat]\ntrain: images/train\nnight: images/night\nnote: README.txt\nsave: runs\nroot: ."},
         {"data.yaml": "names: [cat]\npath: .\ntrain: train.txt\nnight: [night.txt]"},
         {"obj.data": "names = obj.names\ntrain = data/train.txt\nnight = data/night.txt\nbackup = runs/"},
         {"train.txt": "images/train/a.jpg", "night.txt": "images/night/a.jpg"},

@@ -167,7 +167,7 @@ def _names(document: dict[str, Any], path: Path) -> dict[int, str]:
 def _with_splits(config: Config, settings: dict[str, Any]) -> Config:
     """A split is a key with a usual name, or any other that leads to a list of images or to a folder with labels."""
     for key, value in settings.items():
-        if key in ("path", "names", "labels") or value in ("", "null", "~", []):
+        if key in ("path", "names") or value in ("", "null", "~", []):
             continue
         entries = value if isinstance(value, list) else [value]
         is_text = all(isinstance(entry, str) for entry in entries)
@@ -179,7 +179,10 @@ def _with_splits(config: Config, settings: dict[str, Any]) -> Config:
 
 
 def _is_labelled(place: Path | None) -> bool:
-    return place is not None and (is_image_list(place) or labels_for(place) != place or any(place.glob("*.txt")))
+    if place is None or place.is_file():
+        return place is not None and is_image_list(place)
+    images = (file for file in place.glob("*") if file.suffix.lower() in IMAGE_SUFFIXES)
+    return labels_for(place) != place or any(image.with_suffix(".txt").exists() for image in images)
 
 
 def is_image_list(path: Path) -> bool:
