@@ -5,7 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import scenes
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -53,6 +55,20 @@ def test_a_search_over_a_pipeline():
     rows = PATCHES.reshape(40, -1)
     assert search.fit(rows, LABELS).score(rows, LABELS) > 0.9
     assert search.classes_.tolist() == [False, True]
+
+
+def test_a_pipeline_routes_weights_to_score():
+    flipped = LABELS ^ (np.arange(40) < 10)
+    weights = np.arange(40) < 20
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(scenes.classifier())
+        assert pipeline.score(PATCHES, flipped) == 0.75
+        assert pipeline.score(PATCHES, flipped, sample_weight=weights) == 0.5
+        undecided = clone(make_pipeline(PatchClassifier().set_score_request(sample_weight=None))).fit(PATCHES, LABELS)
+        with pytest.raises(UnsetMetadataPassedError):
+            undecided.score(PATCHES, flipped, sample_weight=weights)
+        search = GridSearchCV(make_pipeline(PatchClassifier()), {"patchclassifier__reg": [0.1]}, cv=2)
+        assert search.fit(PATCHES, LABELS).best_score_ > 0.85
 
 
 @pytest.mark.parametrize("base", [Detector, LandmarkLocalizer, PatchClassifier])

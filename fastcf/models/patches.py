@@ -203,6 +203,32 @@ class PatchClassifier(Model):
         weights = None if sample_weight is None else np.asarray(sample_weight)
         return float(np.average(predicted == truth, weights=weights))
 
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether scikit-learn's metadata routing passes weights to `score`, as it does by default.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            As for scikit-learn's own estimators. A clone keeps the choice, but a pickle or a file does not.
+
+        Returns
+        -------
+        self
+        """
+        self._metadata_request = self._weight_request(sample_weight)  # the name under which `clone` copies it
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """Return the metadata that the methods take, as scikit-learn's ``MetadataRequest``."""
+        return vars(self).get("_metadata_request") or self._weight_request(True)
+
+    def _weight_request(self, alias: bool | str | None) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=alias)
+        return request
+
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
 
