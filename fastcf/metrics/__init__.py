@@ -10,11 +10,14 @@ from fastcf.metrics._detection import (
     count_error,
     precision_recall,
 )
+from fastcf.metrics._evaluation import Evaluation, ImageResult, evaluate_detector, evaluate_localizer
 from fastcf.metrics._landmarks import landmark_errors, landmark_rate
 from fastcf.metrics._tracking import SuccessCurve, center_precision, success_auc, success_curve, track_iou
 
 __all__ = [
     "BestF1",
+    "Evaluation",
+    "ImageResult",
     "PrecisionRecall",
     "RocCurve",
     "SuccessCurve",
@@ -24,6 +27,8 @@ __all__ = [
     "center_precision",
     "count_error",
     "detection_rate",
+    "evaluate_detector",
+    "evaluate_localizer",
     "landmark_errors",
     "landmark_rate",
     "precision_recall",

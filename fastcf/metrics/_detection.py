@@ -30,6 +30,13 @@ class PrecisionRecall(NamedTuple):
     recall: _Floats
     thresholds: _Floats
 
+    @property
+    def average_precision(self) -> float:
+        """The mean of the interpolated precision at 101 recalls, as in COCO."""
+        # The appended zero serves the recalls that are never reached.
+        best_from_here = np.maximum.accumulate(np.append(self.precision, 0)[::-1])[::-1]
+        return float(best_from_here[np.searchsorted(self.recall, _RECALL_POINTS)].mean())
+
 
 class BestF1(NamedTuple):
     """The point of a precision-recall curve with the highest F1.
@@ -130,10 +137,7 @@ def average_precision(
     >>> average_precision([([[0, 0, 10, 20]], [0.9])], [[[1, 0, 10, 20]]])
     1.0
     """
-    precision, recall, _ = precision_recall(detections, boxes, ignore, iou)
-    # The appended zero serves the recalls that are never reached.
-    best_from_here = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
-    return float(best_from_here[np.searchsorted(recall, _RECALL_POINTS)].mean())
+    return precision_recall(detections, boxes, ignore, iou).average_precision
 
 
 def best_f1(curve: PrecisionRecall) -> BestF1:

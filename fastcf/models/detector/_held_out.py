@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastcf.geometry import best_first, match_boxes
+from fastcf.metrics import PrecisionRecall
 from fastcf.models.detector._calibration import CALIBRATION, Calibration, Outcomes, calibrate
 from fastcf.models.detector._candidates import Candidates
 from fastcf.models.detector._cascade import clipped
@@ -106,11 +107,11 @@ class Evaluation:
         return float(ranked.weights[: rank + 1].sum() / hits[rank] - 1) if rank < len(hits) else 0
 
     def _average_precision(self, class_index: int) -> float:
-        """The area under the interpolated curve, in which each detection counts as its weight."""
+        """Each detection counts as its weight."""
         ranked = self._outcomes.ranked(class_index)
-        hits = ranked.weights * ranked.hits
-        precision = np.cumsum(hits) / np.cumsum(ranked.weights)
-        return min(float(np.maximum.accumulate(precision[::-1])[::-1] @ hits / self._objects[class_index]), 1.0)
+        hits = np.cumsum(ranked.weights * ranked.hits)
+        recall = np.round(hits / self._objects[class_index], 12)  # sums in another order must still reach 1
+        return PrecisionRecall(hits / np.cumsum(ranked.weights), recall, ranked.scores).average_precision
 
 
 def _lone_calibration(outcomes: Outcomes, discount: float) -> Calibration:
