@@ -32,14 +32,11 @@ class LabelledImage(NamedTuple):
     points: np.ndarray | None = None  # (n, L, 2)
 
 
-def check_new_folder(folder: Path) -> None:
-    """A data set is there to be corrected, so one is never written over anything."""
-    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileExistsError(f"{folder} exists already; a data set needs a new or empty folder")
+_Images = Iterable[LabelledImage]
 
 
 def write_coco_dataset(
-    folder: Path, images: Iterable[LabelledImage], classes: Sequence[str], point_names: Sequence[str] = ()
+    folder: Path, images: _Images, classes: Sequence[str], point_names: Sequence[str] = (), force: bool = False
 ) -> None:
     """Write ``annotations/instances_train.json`` and ``images/train``. Ids count from 1."""
     category_ids = {name: number for number, name in enumerate(classes, 1)}
@@ -49,7 +46,7 @@ def write_coco_dataset(
     ]
     annotation_ids = count(1)
     with (
-        _new_folder(folder, "annotations") as draft,
+        _new_folder(folder, "annotations", force) as draft,
         (draft / "annotations/instances_train.json").open("w", encoding="ascii") as file,
         tempfile.TemporaryFile("w+", encoding="ascii", dir=draft) as annotations,  # on disk, so memory stays flat
     ):
@@ -68,7 +65,7 @@ def write_coco_dataset(
 
 
 def write_yolo_dataset(
-    folder: Path, images: Iterable[LabelledImage], classes: Sequence[str], point_names: Sequence[str] = ()
+    folder: Path, images: _Images, classes: Sequence[str], point_names: Sequence[str] = (), force: bool = False
 ) -> None:
     """Write ``data.yaml``, ``images/train`` and ``labels/train``, as Ultralytics lays them out."""
     yaml = require("yaml")
@@ -77,7 +74,7 @@ def write_yolo_dataset(
     config: dict[str, Any] = {"train": _IMAGES, "val": _IMAGES, "names": dict(enumerate(classes))}
     if point_names:
         config["kpt_shape"] = [len(point_names), 3]
-    with _new_folder(folder, _LABELS) as draft:
+    with _new_folder(folder, _LABELS, force) as draft:
         (draft / "data.yaml").write_text(yaml.safe_dump(config, allow_unicode=True, sort_keys=False), encoding="utf-8")
         for image in images:
             lines = [f"{class_ids[label]} {_yolo_fields(image, index)}\n" for index, label in enumerate(image.labels)]
@@ -129,9 +126,10 @@ def _store(image: LabelledImage, folder: Path) -> Path:
 
 
 @contextmanager
-def _new_folder(folder: Path, subfolder: str) -> Iterator[Path]:
-    """Work beside `folder`, and move the result into place only if the block ends well."""
-    check_new_folder(folder)
+def _new_folder(folder: Path, subfolder: str, force: bool) -> Iterator[Path]:
+    """Work beside `folder`, and move the result into place only if the block ends well. `force` replaces namesakes."""
+    if not force and os.path.lexists(folder) and any(folder.iterdir()):
+        raise FileExistsError(f"{folder} exists already; a data set needs a new or empty folder")
     target = folder.resolve()
     draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
     draft.mkdir()
@@ -139,9 +137,11 @@ def _new_folder(folder: Path, subfolder: str) -> Iterator[Path]:
         for name in (_IMAGES, subfolder):
             (draft / name).mkdir(parents=True)
         yield draft
-        check_new_folder(folder)
-        target.mkdir(exist_ok=True)  # an empty folder may be the working one, so it is filled and not replaced
-        for entry in list(draft.iterdir()):
-            shutil.move(entry, target)
+        for part in [*draft.glob("*/*"), *draft.glob("*.yaml")]:  # the folder itself may be the working one
+            place = target / part.relative_to(draft)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            if force and os.path.lexists(place):
+                shutil.move(place, f"{part}.old")
+            shutil.move(part, place)
     finally:
         shutil.rmtree(draft)
