@@ -51,7 +51,7 @@ _HOMES = {
     "spectral": ["export_wisdom", "import_wisdom", "set_fft_planning"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-_SUBMODULES = ("distributed", "metrics", "plot")
+_SUBMODULES = ("distributed", "io", "metrics", "plot")
 __all__ = sorted(_HOME_OF)
 
 if TYPE_CHECKING:

@@ -14,24 +14,32 @@ from typing import BinaryIO
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write beside `path`, and move the result into place only if the block ends well."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay what it is
-        with open(path, "wb") as file:
+        with naming_errors(path), open(path, "wb") as file:
             yield file
         return
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
     try:
-        with _open_draft(draft, target) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.errno is None or error.filename not in (None, os.fspath(draft)):
-            raise
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None  # name the user's file
+        with naming_errors(path, draft):
+            with _open_draft(draft, target) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+@contextmanager
+def naming_errors(output: str | os.PathLike[str], draft: Path | None = None) -> Iterator[None]:
+    """Make the system's errors name `output`, if they name no file or only its draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, draft and os.fspath(draft)):
+            raise
+        raise type(error)(error.errno, error.strerror, os.fspath(output)) from None
 
 
 @contextmanager
