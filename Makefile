@@ -18,7 +18,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .NOTPARALLEL:
 
 demo: .venvs/demo/ready
-	.venvs/demo/bin/fastcf demo
+	.venvs/demo/bin/fastcf demo --force
 
 test: .venvs/check/ready
 	.venvs/check/bin/ruff check .

@@ -128,6 +128,15 @@ def load(path: str | os.PathLike[str], features: Callable[[np.ndarray], np.ndarr
             raise ValueError(f"{path} is truncated or damaged ({type(error).__name__}: {error})") from None
 
 
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Whether a file's header is one that `save` wrote, for a model or for statistics."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool(_read_header(archive))
+    except (_Refusal, *_DAMAGE):
+        return False
+
+
 class _Refusal(Exception):
     """Why a whole, readable file cannot be loaded."""
 

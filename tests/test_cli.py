@@ -139,6 +139,12 @@ def test_the_points_of_an_object_that_the_detector_misses_are_wrong():
     assert fastcf.read_image("review/0001_1.png")[:30].max() == 0
 
 
+def test_python_gets_the_landmark_figures_of_the_command_from_one_call():
+    printed = json.loads(run("evaluate eyes.npz faces.csv --json").stdout)
+    evaluation = fastcf.metrics.evaluate_localizer(fastcf.load("eyes.npz"), fastcf.read_annotations("faces.csv"))
+    assert evaluation.report | {"failed_photos": 0} == printed
+
+
 def test_landmarks_in_a_whole_image():
     Image.open("images/a/1.png").crop(FACE.tolist()).save("crop.png")
     (row,) = rows(run("predict eyes.npz crop.png").stdout)
@@ -216,6 +222,18 @@ def test_names_are_never_formulas():
     assert [path.name for path in fastcf.read_annotations("found.csv").images] == names
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows allows no such names")
+@pytest.mark.parametrize("mark", ["\r", "\n", "\r\n", ";", "\t", "|", ",", '",', "\x0b", "\x85", "\u2028"], ids=repr)
+def test_a_name_stays_in_its_cell_whatever_the_reader_splits_at(mark):
+    name, label = f"a{mark}=1+1.png", f"b{mark}=2"
+    shutil.copy("images/a/1.png", name)
+    run(f"predict face.npz {shlex.quote(name)} --rename face {shlex.quote(label)} --max-detections 1 -o found.csv")
+    text = Path("found.csv").read_bytes().decode()
+    (row,) = csv.DictReader(io.StringIO(text, newline=""))
+    assert (row["filename"], row["class"]) == (name, label)
+    assert text.partition("\n")[2].startswith('"' + name.replace('"', '""') + '",')
+
+
 def test_statistics_serve_training():
     run("stats background -o stats.npz --cell-size 6")
     run("train faces.csv -o m.npz --background stats.npz --method toeplitz --shape 9 8 --no-mirror")
@@ -258,6 +276,8 @@ def test_info():
         ("evaluate face.npz faces.csv --plot images/a/1.png", "overwrite the input"),
         ("evaluate eyes.npz faces.csv --between nose left_eye", "lack the points nose"),
         ("stats images -o images/a/1.png", "overwrite the input"),
+        ("train faces.csv -o faces.csv --force", "overwrite the input"),
+        ("predict face.npz images -o face.npz --format csv --force", "overwrite the input"),
         ("demo -o demo.txt", "extension"),
     ],
 )
@@ -272,6 +292,7 @@ def test_refusals_are_one_line_and_change_nothing(line, message):
     "line",
     [
         "predict face.npz",
+        "predict face.npz images --start 2",
         "predict eyes.npz images --label face",
         "predict face.npz images --split val",
         "predict eyes.npz images --threshold 0.2",

@@ -17,8 +17,9 @@ from skimage import data
 from test_cli import files, rows, run
 
 import fastcf
-from fastcf.cli._messages import noting_compilation
+from fastcf.cli._console import noting_compilation
 from fastcf.io import read_video, writing_video
+from fastcf.metrics import evaluate_detector
 
 RING, CROSS = "=ring", "cross $a^$"  # a formula to a spreadsheet, and bad mathematics to Matplotlib
 V1 = Path(__file__).parent / "files/v1"
@@ -127,6 +128,13 @@ def test_evaluate_agrees_with_pycocotools_and_with_the_known_mistakes():
     assert at_best["f1"] == pytest.approx(report["best_f1"]) and report["best_f1"] >= report["f1"]
 
 
+def test_python_gets_the_figures_of_the_command_from_one_call():
+    printed = json.loads(run("evaluate m.npz test.json --json").stdout)
+    report, _, images = evaluate_detector(fastcf.load("m.npz"), fastcf.read_annotations("test.json"))
+    assert report | {"failed_photos": 0} == printed
+    assert [(each.image, len(each.false), len(each.missed)) for each in images] == [(2, 2, 1), (1, 1, 0), (0, 0, 0)]
+
+
 def test_an_ignore_region_holds_only_for_its_class():
     document = json.loads(Path("test.json").read_text())
     crowd = {"id": 99, "image_id": 12, "category_id": 7, "bbox": [0, 0, 180, 120], "iscrowd": 1}
@@ -137,8 +145,11 @@ def test_an_ignore_region_holds_only_for_its_class():
 
 
 def test_the_worst_image_is_drawn_first_and_an_old_ranking_goes():
-    run("evaluate m.npz train.json --draw review")
-    run("evaluate m.npz test.json --draw review")
+    Path("review").mkdir()
+    for name in ("0001_10.png", "2024_holiday.png"):
+        shutil.copy("images/1.png", f"review/{name}")
+    run("evaluate m.npz test.json --draw review --force")
+    Path("review/2024_holiday.png").unlink()  # no drawing of these images could have this name, so it is still there
     assert sorted(path.name for path in Path("review").iterdir()) == ["0001_12.png", "0002_11.png", "0003_10.png"]
     hit, miss, false = (0, 224, 160), (255, 224, 0), (255, 80, 200)
     for name, shown in (("0001_12.png", {hit, miss, false}), ("0002_11.png", {hit, false}), ("0003_10.png", {hit})):
@@ -171,34 +182,27 @@ def test_a_data_set_reads_back_with_empty_images_and_equal_names(form):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("predict m.npz images -o train.json", "other than results"),
-        ("predict m.npz images --format yolo -o images", "new or empty folder"),
-        ("predict m.npz images --format coco-dataset -o .", "new or empty folder"),
+        ("predict m.npz images -o train.json", "train.json exists already"),
+        ("predict m.npz images --format yolo -o other", "other exists already"),
+        ("predict m.npz images --format coco-dataset -o . --force", "overwrite the input"),
+        ("predict m.npz images --format yolo -o images --force", "overwrite the input"),
         ("predict m.npz images --format yolo -o set --draw set/marked", "in the data set"),
-        ("predict m.npz images --draw other", "would overwrite"),
+        ("predict m.npz images --draw other", "0.png exists already"),
         ("predict m.npz images --draw out.mp4", "one video or stack"),
         ("predict m.npz images --label dog", "no class 'dog'"),
         ("evaluate m.npz test.json --draw images", "among the images"),
-        ("evaluate m.npz test.json --draw other", "would overwrite"),
-        ("count images/0.png --box 5,5,40,40 --draw images/1.png", "would overwrite"),
+        ("evaluate m.npz test.json --draw other", "2024_10.png exists already"),
+        ("count images/0.png --box 5,5,40,40 --draw images/1.png", "1.png exists already"),
         ("count images/0.png --box 500,5,540,40 -o found.csv", "outside"),
     ],
 )
 def test_refusals_change_nothing(line, message):
     Path("other").mkdir()
-    for name in ("0.png", "2024_holiday.png"):
+    for name in ("0.png", "2024_10.png"):
         shutil.copy("images/1.png", f"other/{name}")
     before = files()
     assert message in run(line, code=1).stderr
     assert files() == before
-
-
-def test_results_and_drawings_replace_their_own_kind():
-    for output in ("found.csv", "found.json"):
-        run(f"predict m.npz images/0.png -o marked/{output} --draw marked")
-        before = files()
-        run(f"predict m.npz images/0.png -o marked/{output} --draw marked")
-        assert files() == before
 
 
 def write_footage(name, frames):
@@ -217,6 +221,11 @@ def test_every_frame_is_searched(name):
     write_footage(name, [scene(10)[0], Image.new("L", (180, 120)), scene(11)[0]])
     run(f"predict m.npz {name} -o found.csv --draw marked.mp4")
     assert [row["frame"] for row in rows(Path("found.csv").read_text())] == list("0000001222222")
+    times = {row["frame"]: float(row["time"]) for row in rows(Path("found.csv").read_text())}
+    assert list(times.values()) == ([0, 0.1, 0.2] if name == "clip.mp4" else [0, 0.04, 0.08])
+    found = json.loads(run(f"predict m.npz {name} --fps 2 --start 0.7 --format coco").stdout)
+    assert [(each["frame"], each["time"]) for each in found] == [(2, 1)] * 6
+    assert {row["frame"] for row in rows(run(f"predict m.npz {name} --end 0.01").stdout)} == {"0"}
     assert [np.ptp(frame, axis=2).max() > 100 for frame in read_video("marked.mp4")] == [True, False, True]
     assert "several frames" in run("train found.csv -o again.npz", code=1).stderr
     run(f"predict m.npz {name} --format yolo -o set --draw marked")
@@ -238,7 +247,7 @@ def test_memory_is_flat_in_a_videos_length(request):
     for length in (20, 20, 120):  # the first run imports
         write_footage("clip.mp4", [scene(10)[0]] * length)
         tracemalloc.start()
-        run("predict m.npz clip.mp4 -o found.csv --draw marked.mp4")
+        run("predict m.npz clip.mp4 -o found.csv --draw marked.mp4 --force")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 20 * 180 * 120 * 3

@@ -1,19 +1,18 @@
-"""Which of a detector's classes to report, and under which names."""
+"""Which classes to report, and under which names."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from fastcf.cli._inputs import classes_in, require_one_class
-from fastcf.io import fold
-
-if TYPE_CHECKING:
-    from fastcf import Dataset
+from fastcf.io import Dataset, fold
 
 UNNAMED = "object"  # the class of boxes that were given none, and of every model of format 1
 
 
+def classes_in(dataset: Dataset) -> list[str]:
+    return sorted({label for labels in dataset.labels for label in labels})
+
+
 def class_names(
-    learned: Sequence[str], labels: Sequence[str], renames: Iterable[tuple[str, str]], dataset: "Dataset | None"
+    learned: Sequence[str], labels: Sequence[str], renames: Iterable[tuple[str, str]], dataset: Dataset | None
 ) -> dict[str, str]:
     """Map the classes that `labels` keep, or all, to their names in results: the annotations' spelling, if any."""
     names = {name: name for name in learned}
@@ -29,10 +28,10 @@ def class_names(
     theirs = [*classes_in(dataset), *dataset.category_ids]
     if set(theirs) == {UNNAMED} and len(names) == 1:
         return dict.fromkeys(names, UNNAMED)
-    return {old: spelling_in(theirs, new) or new for old, new in names.items()}
+    return {old: _spelling_in(theirs, new) or new for old, new in names.items()}
 
 
-def spelling_in(names: Sequence[str], wanted: str) -> str | None:
+def _spelling_in(names: Sequence[str], wanted: str) -> str | None:
     """The name itself, else one that differs only in letter case."""
     if wanted in names:
         return wanted
@@ -47,17 +46,30 @@ def require_shared_class(ours: Sequence[str], theirs: Sequence[str]) -> None:
         )
 
 
+def landmark_classes(dataset: Dataset, labels: Sequence[str]) -> list[str]:
+    """Several classes share a landmark model only if the user names them."""
+    classes = classes_in(dataset)
+    if not labels:
+        _require_one(classes, f"a landmark model is for one kind of object, and there are {len(classes)} classes")
+    return classes
+
+
+def _require_one(classes: Sequence[str], reason: str) -> None:
+    if len(classes) > 1:
+        raise ValueError(f"{reason}, so choose one with --label: {', '.join(classes)}")
+
+
 def _learned_class(label: str, learned: Sequence[str]) -> str:
-    if (name := spelling_in(learned, label)) is None:
+    if (name := _spelling_in(learned, label)) is None:
         raise ValueError(
             f"the model has no class {label!r}; it finds {', '.join(learned)}. --rename OLD NEW renames a class"
         )
     return name
 
 
-def _name_for_unnamed(labels: Sequence[str], dataset: "Dataset | None") -> str:
+def _name_for_unnamed(labels: Sequence[str], dataset: Dataset | None) -> str:
     """A model without class names finds whichever one class the user has in mind."""
     theirs = (classes_in(dataset) or list(dataset.category_ids)) if dataset else []
-    candidates = [spelling_in(theirs, label) or label for label in labels] or theirs
-    require_one_class(candidates, "the model has no class names")
+    candidates = [_spelling_in(theirs, label) or label for label in labels] or theirs
+    _require_one(candidates, "the model has no class names")
     return candidates[0] if candidates else UNNAMED

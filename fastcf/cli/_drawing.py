@@ -1,20 +1,21 @@
 """Boxes and points over images. Pillow draws them, so no extra is needed."""
 
-from collections.abc import Iterable, Mapping
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont, PngImagePlugin
+from PIL import Image, ImageDraw, ImageFont
 
+from fastcf.cli._finders import Found
 from fastcf.io import replacing, stretch_to_range
 
 FOUND_COLOUR = "#ffb000"
 GIVEN_COLOUR = "#00d0ff"
 _GOLDEN_ANGLE = 137.5  # hues this far apart stay distinct, however many there are
 _FIRST_HUE = 41  # that of FOUND_COLOUR
-_SIGNATURE = "Drawn by fastcf"  # in a picture's comment, so that a later run knows what it may replace
+_font = cache(ImageFont.load_default)
 
 
 def as_picture(pixels: np.ndarray) -> Image.Image:
@@ -24,20 +25,32 @@ def as_picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels).convert("RGB")
 
 
-def draw_boxes(
-    picture: Image.Image, boxes: np.ndarray, scores: np.ndarray | None = None, colour: str = FOUND_COLOUR
-) -> None:
-    for index in reversed(range(len(boxes))):  # the best goes on top
-        draw_box(picture, boxes[index], colour, "" if scores is None else f"{scores[index]:.2f}")
+def marked(pixels: np.ndarray, found: Found, classes: Sequence[str]) -> Image.Image:
+    """Each class has its colour, and is named if there are several. Its best box has a caption however small."""
+    picture = as_picture(pixels)
+    _, best_of_class = np.unique(found.labels, return_index=True)
+    for index in reversed(range(len(found.boxes))):  # the best goes on top
+        one = found[index]
+        words = [str(one.labels)] if len(classes) > 1 else []
+        if one.scores is not None:
+            words.append(f"{one.scores:.2f}")
+        if one.angles is not None:
+            words.append(f"{round(float(one.angles))}°")
+        colour = _class_colour(classes.index(str(one.labels)))
+        draw_box(picture, one.boxes, colour, " ".join(words), if_fits=index not in best_of_class)
+    if found.points is not None:
+        draw_points(picture, found.points.reshape(-1, 2))
+    return picture
 
 
-def draw_box(picture: Image.Image, box: np.ndarray, colour: str, caption: str = "") -> None:
+def draw_box(picture: Image.Image, box: np.ndarray, colour: str, caption: str = "", if_fits: bool = False) -> None:
+    """`if_fits` leaves out a caption much wider than its box, which would hide a crowd of small objects."""
     pen = ImageDraw.Draw(picture)
     stroke = _line_width(picture)
     x0, y0, x1, y1 = box.round().tolist()
     pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=stroke)
-    if caption:
-        font = _caption_font(picture)
+    font = _font(8 + 2 * stroke)
+    if caption and not (if_fits and font.getlength(caption) > 1.5 * (x1 - x0)):
         _, _, width, height = font.getbbox(caption)
         left = max(min(x0, picture.width - width - 4), 0)
         top = max(y0 - height - 2, 0)
@@ -45,24 +58,11 @@ def draw_box(picture: Image.Image, box: np.ndarray, colour: str, caption: str = 
         pen.text((left + 2, top), caption, "black", font)
 
 
-def caption_fits(picture: Image.Image, box: np.ndarray, caption: str) -> bool:
-    """Captions much wider than their boxes would hide a crowd of small objects."""
-    return bool(_caption_font(picture).getlength(caption) <= 1.5 * (box[2] - box[0]))
-
-
 def draw_points(picture: Image.Image, points: Iterable[np.ndarray], colour: str = GIVEN_COLOUR) -> None:
     pen = ImageDraw.Draw(picture)
     radius = _line_width(picture) + 1
     for x, y in points:
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill=colour, outline="black")
-
-
-def class_colour(index: int) -> str:
-    """Light enough for black text."""
-    if index == 0:
-        return FOUND_COLOUR
-    red, green, blue, *_ = ImageColor.getrgb(f"hsl({(_FIRST_HUE + index * _GOLDEN_ANGLE) % 360},100%,65%)")
-    return f"#{red:02x}{green:02x}{blue:02x}"
 
 
 def with_legend(picture: Image.Image, colours: Mapping[str, str]) -> Image.Image:
@@ -86,37 +86,15 @@ def picture_format(path: Path) -> str:
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
-    png_text = PngImagePlugin.PngInfo()
-    png_text.add_text("comment", _SIGNATURE)
+    encoded = io.BytesIO()  # given a file, Pillow overlooks a write that the disk cuts short
+    picture.save(encoded, picture_format(path), quality=80, compress_level=1)
     with replacing(path) as file:
-        picture.save(file, picture_format(path), quality=80, compress_level=1, comment=_SIGNATURE, pnginfo=png_text)
+        file.write(encoded.getbuffer())
 
 
-def is_drawing(path: Path) -> bool:
-    """Whether this is a JPEG or PNG file from `save_picture`."""
-    try:
-        with Image.open(path) as picture:
-            return picture.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
-    except (OSError, Image.DecompressionBombError):
-        return False
-
-
-def check_only_drawings(paths: Iterable[Path]) -> None:
-    """Drawings may replace earlier drawings, but not images that happen to have their names."""
-    for path in paths:
-        if path.exists() and not is_drawing(path):
-            raise ValueError(
-                f"--draw would overwrite {path}, which is not marked as a drawing; delete it, or choose another place"
-            )
-
-
-def _caption_font(picture: Image.Image) -> Any:
-    return _font(8 + 2 * _line_width(picture))
-
-
-@cache
-def _font(size: int) -> Any:
-    return ImageFont.load_default(size)
+def _class_colour(index: int) -> str:
+    """Light enough for black text."""
+    return f"hsl({(_FIRST_HUE + index * _GOLDEN_ANGLE) % 360},100%,65%)" if index else FOUND_COLOUR
 
 
 def _line_width(picture: Image.Image) -> int:

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import get_num_threads, progress, stream
-from fastcf.cli._classes import UNNAMED, class_names, require_shared_class
-from fastcf.cli._frames import Frame, frames_of
-from fastcf.cli._inputs import landmark_classes
-from fastcf.cli._messages import Failures
-from fastcf.cli._options import chosen
+from fastcf._runtime import get_num_threads, stream
+from fastcf.cli._classes import UNNAMED, class_names, landmark_classes
+from fastcf.cli._console import Failures, note
+from fastcf.cli._frames import Frame
+from fastcf.cli._inputs import chosen, load_kind, refuse_options
 from fastcf.geometry import check_inside, whole_image
+from fastcf.io import Dataset
+from fastcf.models import Detector, LandmarkLocalizer
 
-if TYPE_CHECKING:
-    from fastcf import Dataset, Detector, LandmarkLocalizer
+_DETECTION_SETTINGS = ("threshold", "renames", "min_size", "max_size", "scale_step", "max_detections")
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,6 @@ class Finder:
     has_angles: bool = False
     point_names: Sequence[str] = ()
 
-    def only(self, classes: Sequence[str]) -> "Finder":
-        require_shared_class(self.classes, classes)
-
-        def find(frame: Frame, pixels: np.ndarray) -> Found:
-            found = self.find(frame, pixels)
-            return found[np.isin(found.labels, classes)]
-
-        return replace(self, find=find, classes=classes)
-
 
 class Result(NamedTuple):
     position: int  # among all the frames, those that failed included
@@ -62,7 +53,23 @@ class Result(NamedTuple):
     found: Found
 
 
-def detecting(detector: "Detector", options: Mapping[str, Any], dataset: "Dataset | None" = None) -> Finder:
+def finder_for(model: Detector | LandmarkLocalizer, dataset: Dataset | None, options: Mapping[str, Any]) -> Finder:
+    """A landmark model takes its boxes from a detector, else from the annotations, else uses the whole image."""
+    if isinstance(model, Detector):
+        refuse_options(["detector", "tolerance", "between"], "is for landmark models, but MODEL is a detector")
+        return detecting(model, options, dataset)
+    if options["detector"]:
+        return _locating(model, detecting(load_kind(options["detector"], "Detector"), options, dataset))
+    refuse_options(["iou", *_DETECTION_SETTINGS], "needs a detector")
+    if dataset:
+        return _locating(model, _annotated(dataset, options["labels"]))
+    refuse_options(["labels"], "needs --annotations or a detector")
+    note("Each whole image is taken as the object's box. For other boxes, give --detector or --annotations.")
+    whole = Finder(lambda frame, pixels: Found(whole_image(pixels.shape), np.array([UNNAMED])), [UNNAMED])
+    return _locating(model, whole)
+
+
+def detecting(detector: Detector, options: Mapping[str, Any], dataset: Dataset | None = None) -> Finder:
     names = class_names(detector.classes_, options.get("labels", ()), options.get("renames", ()), dataset)
     settings = chosen(options, ["threshold", "min_size", "max_size", "scale_step"])
     has_angles = detector.rotations > 1
@@ -78,7 +85,7 @@ def detecting(detector: "Detector", options: Mapping[str, Any], dataset: "Datase
     return Finder(find, list(dict.fromkeys(names.values())), True, has_angles)
 
 
-def annotated(dataset: "Dataset", labels: Sequence[str]) -> Finder:
+def _annotated(dataset: Dataset, labels: Sequence[str]) -> Finder:
     """The annotated boxes, as the objects of a landmark model."""
     classes = landmark_classes(dataset, labels) or list(dataset.category_ids) or [UNNAMED]
     index_of = {path: index for index, path in enumerate(dataset.images)}
@@ -91,11 +98,7 @@ def annotated(dataset: "Dataset", labels: Sequence[str]) -> Finder:
     return Finder(find, classes)
 
 
-def whole_images() -> Finder:
-    return Finder(lambda frame, pixels: Found(whole_image(pixels.shape), np.array([UNNAMED])), [UNNAMED])
-
-
-def locating(localizer: "LandmarkLocalizer", box_finder: Finder) -> Finder:
+def _locating(localizer: LandmarkLocalizer, box_finder: Finder) -> Finder:
     names = list(localizer.point_names or map(str, range(len(localizer.filters_))))
 
     def find(frame: Frame, pixels: np.ndarray) -> Found:
@@ -131,11 +134,3 @@ def find_in_each(finder: Finder, frames: Iterable[Frame], failures: Failures) ->
             failures.report(outcome)
         else:
             yield outcome
-
-
-def find_in_dataset(finder: Finder, dataset: "Dataset", failures: Failures) -> dict[int, Found]:
-    """The objects in each image that could be read, by its index."""
-    results = progress(find_in_each(finder, frames_of(dataset.images), failures), len(dataset), "evaluating")
-    if not (found := {result.position: result.found for result in results}):
-        failures.finish(len(dataset))
-    return found

@@ -1,20 +1,24 @@
 """Images, the pages of stacks and the frames of videos, as one sequence."""
 
-from collections.abc import Collection, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcf.io import is_video, read_frames, read_image, read_video, video_info
+from fastcf.io import DEFAULT_RATE, has_frames, is_video, read_frames, read_image, read_timed_frames, video_info
 
 
 class Frame(NamedTuple):
     """An image is left for a worker thread to decode; a video's frames can only be decoded in turn."""
 
     path: Path
-    number: int | None = None  # from 0; None for an ordinary image
     decoded: np.ndarray | Exception | None = None
+    number: int | None = None  # from 0; None for an ordinary image
+    time: float = 0.0
 
     def read(self) -> np.ndarray:
         if isinstance(self.decoded, Exception):
@@ -25,23 +29,47 @@ class Frame(NamedTuple):
         return str(self.path) if self.number is None else f"{self.path}, frame {self.number}"
 
 
-def frames_of(paths: Iterable[Path], sequences: Collection[Path] = ()) -> Iterator[Frame]:
-    """One frame a file, and every frame of those in `sequences`. A damaged file gives the frames before the damage."""
+class Clip:
+    """A video, or the pages of image files, from `start` to before `end`. `fps` overrides a video's own times."""
+
+    def __init__(self, files: Sequence[Path], start: float, end: float | None, fps: float | None) -> None:
+        self.files, self.start, self.end, self.fps = files, start, end or math.inf, fps
+        if not self.start < self.end:
+            raise ValueError(f"--start must come before --end, got {start} and {end}")
+        self.is_video = is_video(files[0])
+
+    def rate(self) -> float:
+        return self.fps or (video_info(self.files[0]).rate if self.is_video else DEFAULT_RATE)
+
+    def length(self) -> int:
+        """For a progress bar, where 0 stands for unknown."""
+        with suppress(OSError, ValueError):  # reported when the frames are read
+            if self.is_video and (self.start, self.end) == (0, math.inf):
+                return video_info(self.files[0]).frames or 0
+        return len(self.files) if len(self.files) > 1 else 0
+
+    def __iter__(self) -> Iterator[Frame]:
+        path, frame = self.files[0], None
+        if self.is_video:
+            frames = (Frame(path, *each) for each in read_timed_frames(path, self.start, self.end, rate=self.fps))
+        else:
+            pages = enumerate((file, pixels) for file in self.files for pixels in read_frames(file))
+            frames = (Frame(*page, number, round(number / self.rate(), 6)) for number, page in pages)
+        from_start = dropwhile(lambda frame: frame.time < self.start, frames)
+        for frame in takewhile(lambda frame: frame.time < self.end, from_start):
+            yield frame
+        if frame is None:
+            raise ValueError(f"{path}: no frame lies between --start and --end")
+
+
+def clips_among(paths: Iterable[Path], start: float, end: float | None, fps: float | None) -> dict[Path, Clip]:
+    return {path: Clip([path], start, end, fps) for path in paths if is_video(path) or has_frames(path)}
+
+
+def frames_of(paths: Iterable[Path], clips: Mapping[Path, Clip]) -> Iterator[Frame]:
+    """One frame a file, but all those of a clip. An error becomes a frame, so that the other files go on."""
     for path in paths:
-        if path not in sequences:
-            yield Frame(path)
-            continue
         try:
-            for number, pixels in enumerate(read_video(path) if is_video(path) else read_frames(path)):
-                yield Frame(path, number, pixels)
+            yield from clips.get(path, [Frame(path)])
         except (OSError, ValueError) as error:
-            yield Frame(path, None, error)
-
-
-def expected_frames(paths: Collection[Path], sequences: Collection[Path]) -> int:
-    """For a progress bar, where 0 stands for unknown."""
-    try:
-        lengths = [video_info(path).frames if is_video(path) else None for path in sequences]
-    except (OSError, ValueError):  # reported when the frames are read
-        return 0
-    return len(paths) - len(sequences) + sum(filter(None, lengths)) if all(lengths) else 0
+            yield Frame(path, error)

@@ -1,25 +1,24 @@
 """Predictions as CSV, as COCO results or as a data set, written as the images go by."""
 
-import csv
-import io
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastcf.cli._classes import require_shared_class
+from fastcf.cli._console import note
 from fastcf.cli._finders import Finder, Found, Result
-from fastcf.cli._messages import note
-from fastcf.io import LabelledImage, coco_geometry, escape_formula, replacing
+from fastcf.io import Dataset, LabelledImage, coco_geometry, escape_formula, naming_errors, replacing
 
-if TYPE_CHECKING:
-    from fastcf import Dataset
+# Where a reader in any locale may end a cell or a row, or strip the text. Python's writer quotes only for its own.
+_NEEDS_QUOTES = re.compile(r'[",;|]|[^\S ]|^ ')
 
 
 def as_csv(results: Iterable[Result], finder: Finder, has_frames: bool, output: Path | None) -> Iterator[str]:
@@ -32,26 +31,25 @@ def as_csv(results: Iterable[Result], finder: Finder, has_frames: bool, output: 
         columns.append("class")
     if finder.has_angles:
         columns.append("angle")
-    yield _csv_text([["filename", *columns, *(["frame"] if has_frames else [])]])
+    yield _csv_text([["filename", *columns, *(["frame", "time"] if has_frames else [])]])
     for _, frame, _, found in results:
         name = escape_formula(_file_name(frame.path, output), "./")  # still the same path
         rows = _csv_rows(found, "class" in columns) or [("",) * len(columns)]
-        ending = [frame.number or 0] if has_frames else []
+        ending = [frame.number or 0, frame.time] if has_frames else []
         yield _csv_text([name, *row, *ending] for row in rows)
 
 
-def as_coco(
-    results: Iterable[Result], image_ids: Mapping[Path, Any], category_ids: Mapping[str, Any], output: Path | None
-) -> Iterator[str]:
+def as_coco(results: Iterable[Result], finder: Finder, dataset: Dataset | None, output: Path | None) -> Iterator[str]:
     """A JSON list with one object per line. Frames without an id count from 1."""
+    image_ids = dict(zip(dataset.images, dataset.image_ids or count(1), strict=False)) if dataset else {}
+    category_ids = _category_ids(finder.classes, dataset)
     yield "["
     separator = "\n"
     for position, frame, _, found in results:
         image = {"image_id": image_ids.get(frame.path, position + 1), "file_name": _file_name(frame.path, output)}
-        if frame.number is not None:
-            image["frame"] = frame.number
-        if lines := [json.dumps(image | _coco_object(found[index], category_ids)) for index in range(len(found.boxes))]:
-            yield separator + ",\n".join(lines)
+        when = {} if frame.number is None else {"frame": frame.number, "time": frame.time}
+        for index in range(len(found.boxes)):
+            yield separator + json.dumps({**image, **when, **_coco_object(found[index], category_ids)})
             separator = ",\n"
     yield "\n]\n"
 
@@ -64,13 +62,7 @@ def as_labelled_images(results: Iterable[Result]) -> Iterator[LabelledImage]:
         yield LabelledImage(name, source, (width, height), found.boxes, found.labels.tolist(), found.points)
 
 
-def coco_image_ids(dataset: "Dataset | None") -> dict[Path, Any]:
-    if dataset is None:
-        return {}
-    return dict(zip(dataset.images, dataset.image_ids or range(1, len(dataset) + 1), strict=True))
-
-
-def coco_category_ids(classes: Sequence[str], dataset: "Dataset | None") -> dict[str, Any]:
+def _category_ids(classes: Sequence[str], dataset: Dataset | None) -> dict[str, Any]:
     """The annotations' ids. A class that they lack gets an id that they do not use."""
     ids = dict(dataset.category_ids) if dataset else {}
     missing = [name for name in classes if name not in ids]
@@ -82,7 +74,7 @@ def coco_category_ids(classes: Sequence[str], dataset: "Dataset | None") -> dict
 
 
 def write_text(pieces: Iterable[str], output: Path | None) -> None:
-    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+    with naming_errors(output or "stdout"), replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
         for piece in pieces:
             file.write(piece.encode(errors="surrogateescape"))
             file.flush()
@@ -97,9 +89,11 @@ def _file_name(path: Path, output: Path | None) -> str:
 
 
 def _csv_text(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    return "".join(",".join(map(_csv_cell, map(str, row))) + "\n" for row in rows)
+
+
+def _csv_cell(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _csv_rows(found: Found, with_class: bool) -> list[tuple[Any, ...]]:

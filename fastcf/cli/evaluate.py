@@ -1,122 +1,136 @@
 """``fastcf evaluate``."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+import numpy as np
+from PIL import Image
 
+import fastcf
 from fastcf._dependencies import require
-from fastcf.cli._inputs import HELD_OUT_SPLITS, files_behind, load_kind, note_split, read_dataset
-from fastcf.cli._messages import Failures
-from fastcf.cli._options import (
-    DETECTION_SETTINGS,
-    PATH,
-    POSITIVE,
-    annotation_options,
-    detection_options,
-    refuse_options,
-)
-from fastcf.cli._outputs import check_outputs
-from fastcf.cli._report import json_option, print_report, print_table
-
-if TYPE_CHECKING:
-    from fastcf import Dataset
-    from fastcf.cli._detector_scores import Scored
+from fastcf._runtime import map_with_progress, progress
+from fastcf.cli._classes import classes_in, landmark_classes, require_shared_class
+from fastcf.cli._console import Failures, note, print_report, print_table
+from fastcf.cli._drawing import FOUND_COLOUR, as_picture, draw_box, draw_points, save_picture, with_legend
+from fastcf.cli._finders import Found, find_in_each, finder_for
+from fastcf.cli._frames import Frame
+from fastcf.cli._inputs import HELD_OUT_SPLITS, chosen, files_behind, load_kind, read_dataset
+from fastcf.cli._outputs import check_apart, check_outputs, copy_name
+from fastcf.io import Dataset, read_image, replacing
+from fastcf.metrics import Evaluation, ImageResult, evaluate_detector, evaluate_localizer
+from fastcf.models import Detector
 
 _PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
-_CLASS_COLUMNS = {
-    "boxes": "boxes",
-    "found": "found",
-    "ap50": "AP 0.5",
-    "ap75": "AP 0.75",
-    "precision": "precision",
-    "recall": "recall",
-    "count_error": "count error",
-    "best_threshold": "best threshold",
-}
+_CLASS_COLUMNS = ("boxes", "found", "ap50", "ap75", "precision", "recall", "count_error", "best_threshold")
+_HIT_COLOUR, _MISS_COLOUR, _FALSE_COLOUR = "#00e0a0", "#ffe000", "#ff50c8"  # distinct to the colour-blind too
 
 
-@click.command()
-@click.argument("model_path", metavar="MODEL", type=PATH)
-@click.argument("annotations", type=PATH)
-@annotation_options
-@json_option
-@click.option("--plot", type=PATH, help="Draw the curve in this file (needs the plot extra).")
-@click.option("--draw", type=PATH, metavar="FOLDER", help="Draw hits, misses and false boxes here, worst image first.")
-@click.option("--iou", type=click.FloatRange(0, 1, min_open=True), default=0.5, help="Overlap that makes a match.")
-@detection_options
-@click.option("--tolerance", type=POSITIVE, default=0.1, help="Landmarks: largest error, as a fraction of the scale.")
-@click.option(
-    "--between",
-    type=(str, str),
-    metavar="POINT POINT",
-    help="Landmarks: the scale is their distance.  [default: left_eye and right_eye, else the box's side]",
-)
-def evaluate(model_path: Path, annotations: Path, as_json: bool, plot: Path | None, **options: Any) -> None:
-    """Measure a model against annotations.
-
-    A detector gets, for each class, COCO's average precision, the error in its counts and the best threshold.
-    A landmark model runs on the annotated boxes, or on those of --detector, and gets the fraction of points that
-    fall within the tolerance.
-    """
-    from fastcf.cli._review import check_review_folder, draw_reviews
-
+def run(model_path: Path, annotations: Path, plot: Path | None, draw: Path | None, **options: Any) -> None:
     if plot:
         require("matplotlib")
         if plot.suffix.lower() not in _PLOT_SUFFIXES:
             raise click.UsageError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}")
     model = load_kind(model_path, "Detector", "LandmarkLocalizer")
-    failures = Failures()
     dataset = read_dataset(annotations, options, HELD_OUT_SPLITS)
     if not any(map(len, dataset.boxes)):
         raise ValueError(f"{annotations} has no boxes to measure against")
-    check_outputs([plot], [model_path, options["detector"], *files_behind(annotations, dataset)])
-    if options["draw"]:
-        check_review_folder(options["draw"], dataset.images)
-    note_split(dataset)
-    scored = _score(model, dataset, failures, options)
-    _print(scored.report | {"failed_photos": len(failures.messages)}, as_json)
+    if draw:
+        check_apart(draw, [draw], dataset.images, ())
+    earlier = _ranked_copies(draw, dataset.images) if draw else []
+    inputs = [model_path, options["detector"], *files_behind(annotations, dataset)]
+    check_outputs([plot, *earlier], inputs, options["force"], folder=draw)
+
+    failures = Failures()
+    evaluation = _evaluate(model, dataset, failures, options)
+    report: dict[str, Any] = evaluation.report | {"failed_photos": failures.count}
+    by_class = None if options["as_json"] else report.pop("classes", None)
+    print_report(report, options["as_json"])
+    if by_class:
+        click.echo()
+        print_table(by_class, _CLASS_COLUMNS)
+    if draw:
+        draw.mkdir(parents=True, exist_ok=True)
+        for path in set(earlier) - set(_draw_ranking(evaluation, dataset, draw)):  # or two rankings would be mixed
+            path.unlink()
     if plot:
-        _save_plot(scored.plot, plot)
-    if options["draw"]:
-        draw_reviews(scored.reviews, options["draw"])
+        _save_plot(evaluation, plot)
     failures.finish(len(dataset))
 
 
-def _score(model: Any, dataset: "Dataset", failures: Failures, options: dict[str, Any]) -> "Scored":
-    from fastcf.cli._detector_scores import score_detector
-    from fastcf.cli._finders import annotated, detecting, locating
-    from fastcf.cli._landmark_scores import score_landmarks
+def _evaluate(model: Any, dataset: Dataset, failures: Failures, options: dict[str, Any]) -> Evaluation:
+    is_detector = isinstance(model, Detector)
+    finder = finder_for(model, dataset, options | {"threshold": 0} if is_detector else options)
+    annotated = classes_in(dataset) if is_detector else landmark_classes(dataset, options["labels"])
+    require_shared_class(finder.classes, annotated)
 
-    if type(model).__name__ == "Detector":
-        refuse_options(["tolerance", "between", "detector"], "is for landmark models")
-        finder = detecting(model, options | {"threshold": 0}, dataset)
-        return score_detector(finder, dataset, failures, options["iou"], options["threshold"])
-    boxes = annotated(dataset, options["labels"])
-    if options["detector"]:
-        detector = load_kind(options["detector"], "Detector")
-        boxes = detecting(detector, options, dataset).only(boxes.classes)
-    else:
-        refuse_options(["iou", *DETECTION_SETTINGS], "needs a detector")
-    return score_landmarks(locating(model, boxes), model.point_names is not None, dataset, failures, options)
+    def found() -> Iterator[Found | None]:
+        """A generator, so that the metrics check their other arguments first."""
+        results = progress(find_in_each(finder, map(Frame, dataset.images), failures), len(dataset), "evaluating")
+        if not (by_index := {result.position: result.found for result in results}):
+            failures.finish(len(dataset))
+        yield from map(by_index.get, range(len(dataset)))
 
-
-def _print(report: dict[str, Any], as_json: bool) -> None:
-    if as_json or "classes" not in report:
-        print_report(report, as_json)
-        return
-    print_report({name: value for name, value in report.items() if name != "classes"}, as_json)
-    click.echo()
-    print_table(report["classes"], _CLASS_COLUMNS)
+    if not is_detector:
+        of_class = (each and each[np.isin(each.labels, annotated)] for each in found())
+        settings = chosen(options, ["tolerance", "between", "iou"])
+        return evaluate_localizer(of_class, dataset, point_names=model.point_names, **settings)
+    if unknown := [name for name in annotated if name not in finder.classes]:
+        note(f"Left out, since the model was not trained on them: {', '.join(unknown)}.")
+    return evaluate_detector(found(), dataset, classes=finder.classes, **chosen(options, ["iou", "threshold"]))
 
 
-def _save_plot(draw: Callable[[Any], object], path: Path) -> None:
+def _save_plot(evaluation: Evaluation, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from fastcf.io import replacing
-
     figure = Figure(layout="constrained")
-    draw(figure.subplots())
+    report, curves, _ = evaluation
+    if "classes" in report:
+        labelled = {f"{name}: AP {curve.average_precision:.3f}": curve for name, curve in curves.items()}
+        fastcf.plot.precision_recall(labelled, ax=figure.subplots())
+    else:
+        labels = f"Error / {report['scale']}", "Fraction of points"
+        fastcf.plot.curves({"": curves["points"]}, *labels, ax=figure.subplots())
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
+
+
+def _ranked_copies(folder: Path, images: Sequence[Path]) -> list[Path]:
+    """The files whose names a drawing of one of the images could take, at some rank."""
+    names = {copy_name(image.name) for image in images}
+    matches = (re.fullmatch(r"(?s)\d{4,}_(.+)", path.name) for path in sorted(folder.glob("*")))
+    return [folder / match[0] for match in matches if match and match[1] in names]
+
+
+def _draw_ranking(evaluation: Evaluation, dataset: Dataset, folder: Path) -> Iterator[Path]:
+    digits = max(4, len(str(len(evaluation.images))))
+    has_classes = len(evaluation.report.get("classes", ())) > 1
+
+    def draw(rank: int) -> Path:
+        result = evaluation.images[rank]
+        path = folder / f"{rank + 1:0{digits}d}_{copy_name(dataset.images[result.image].name)}"
+        save_picture(_picture(result, dataset, has_classes), path)
+        return path
+
+    return map_with_progress(draw, range(len(evaluation.images)), "drawing")
+
+
+def _picture(result: ImageResult, dataset: Dataset, has_classes: bool) -> Image.Image:
+    index, found, hits, false, missed, _ = result
+    picture = as_picture(read_image(dataset.images[index]))
+    if found.points is not None and dataset.points is not None:
+        points = dataset.points[sum(map(len, dataset.boxes[:index])) :][: len(dataset.boxes[index])].reshape(-1, 2)
+        draw_points(picture, points[np.isfinite(points).all(axis=1)])
+        draw_points(picture, found.points[hits].reshape(-1, 2), FOUND_COLOUR)
+    for row in hits:
+        draw_box(picture, found.boxes[row], _HIT_COLOUR)
+    for row in missed:  # mistakes go on top
+        caption = dataset.labels[index][row] if has_classes else ""
+        draw_box(picture, dataset.boxes[index][row], _MISS_COLOUR, caption, if_fits=True)
+    for row in false:
+        caption = f"{found.labels[row] if has_classes else ''} {found.scores[row]:.2f}".strip()
+        draw_box(picture, found.boxes[row], _FALSE_COLOUR, caption, if_fits=True)
+    legend = {f"{len(hits)} found": _HIT_COLOUR, f"{len(missed)} missed": _MISS_COLOUR}
+    return with_legend(picture, legend | {f"{len(false)} false": _FALSE_COLOUR})

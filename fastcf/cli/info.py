@@ -1,51 +1,30 @@
 """``fastcf info``."""
 
 import platform
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-import click
-
 import fastcf
-from fastcf.cli._options import PATH
-from fastcf.cli._report import json_option, print_report
+from fastcf.cli._console import print_report
 
 _PACKAGES = ("numpy", "scipy", "numba", "pyfftw", "pillow", "matplotlib", "scikit-image", "distributed")
 
 
-@click.command()
-@click.argument("file", type=PATH, required=False)
-@json_option
-def info(file: Path | None, as_json: bool) -> None:
-    """Describe a model or statistics file, or this installation.
-
-    Without FILE it gives the versions, the SIMD variant and the number of threads.
-    """
-    print_report(_contents(fastcf.load(file)) if file else _installation(), as_json)
-
-
-def _installation() -> dict[str, Any]:
-    return {
-        "fastcf": fastcf.__version__,
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "simd": fastcf.simd_variant(),
-        "threads": fastcf.get_num_threads(),
-        "packages": {name: _version(name) for name in _PACKAGES},
-    }
-
-
-def _version(package: str) -> str | None:
-    from importlib.metadata import PackageNotFoundError, version
-
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None
-
-
-def _contents(loaded: Any) -> dict[str, Any]:
-    return {"kind": type(loaded).__name__} | _summary(loaded.__getstate__())
+def run(file: Path | None, as_json: bool) -> None:
+    if file:
+        loaded = fastcf.load(file)
+        report = {"kind": type(loaded).__name__} | _summary(loaded.__getstate__())
+    else:
+        report = {
+            "fastcf": fastcf.__version__,
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            "simd": fastcf.simd_variant(),
+            "threads": fastcf.get_num_threads(),
+            "packages": {name: next((each.version for each in distributions(name=name)), None) for name in _PACKAGES},
+        }
+    print_report(report, as_json)
 
 
 def _summary(state: dict[str, Any]) -> dict[str, Any]:
