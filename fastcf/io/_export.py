@@ -35,6 +35,11 @@ class LabelledImage(NamedTuple):
 _Images = Iterable[LabelledImage]
 
 
+def _check_folder(folder: Path, force: bool) -> None:
+    if not force and os.path.lexists(folder) and any(folder.iterdir()):
+        raise FileExistsError(f"{folder} exists already; a data set needs a new or empty folder")
+
+
 def write_coco_dataset(
     folder: Path, images: _Images, classes: Sequence[str], point_names: Sequence[str] = (), force: bool = False
 ) -> None:
@@ -128,8 +133,7 @@ def _store(image: LabelledImage, folder: Path) -> Path:
 @contextmanager
 def _new_folder(folder: Path, subfolder: str, force: bool) -> Iterator[Path]:
     """Work beside `folder`, and move the result into place only if the block ends well. `force` replaces namesakes."""
-    if not force and os.path.lexists(folder) and any(folder.iterdir()):
-        raise FileExistsError(f"{folder} exists already; a data set needs a new or empty folder")
+    _check_folder(folder, force)
     target = folder.resolve()
     draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
     draft.mkdir()
@@ -137,10 +141,11 @@ def _new_folder(folder: Path, subfolder: str, force: bool) -> Iterator[Path]:
         for name in (_IMAGES, subfolder):
             (draft / name).mkdir(parents=True)
         yield draft
+        _check_folder(folder, force)
         for part in [*draft.glob("*/*"), *draft.glob("*.yaml")]:  # the folder itself may be the working one
             place = target / part.relative_to(draft)
             place.parent.mkdir(parents=True, exist_ok=True)
-            if force and os.path.lexists(place):
+            if os.path.lexists(place):
                 shutil.move(place, f"{part}.old")
             shutil.move(part, place)
     finally:
