@@ -61,7 +61,7 @@ def test_landmarks_in_a_detectors_boxes():
     ("call", "message"),
     [
         (lambda: metrics.evaluate_detector(FOUND[:1], DATASET), "each of the 2 images, got 1"),
-        (lambda: metrics.evaluate_detector(FOUND, DATASET, classes=["bird"]), "no image has a box of bird"),
+        (lambda: metrics.evaluate_detector(FOUND, DATASET, classes=["bird"]), "no box of the classes"),
         (lambda: metrics.evaluate_detector(FOUND, DATASET, iou=0), "iou"),
         (lambda: metrics.evaluate_localizer([None, None], DATASET, iou=0), "iou"),
         (lambda: metrics.evaluate_localizer([SimpleNamespace(points=POINTS)] * 2, DATASET), "needs the points nose"),

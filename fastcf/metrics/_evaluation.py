@@ -89,6 +89,8 @@ def evaluate_detector(
     threshold = number("threshold", threshold)
     annotated = sorted({label for labels in dataset.labels for label in labels})
     classes = list(getattr(detector, "classes_", annotated) if classes is None else classes)
+    if not set(classes) & set(annotated):
+        raise ValueError(f"the data set has no box of the classes {classes}; it has {annotated}")
     found = detector
     if hasattr(detector, "detect"):
         found = map_with_progress(lambda image: detector.detect(image, threshold=0), dataset.images, "evaluating")
@@ -111,7 +113,7 @@ def evaluate_detector(
 
     measured = {name: _columns(each) for name, each in cases.items() if any(len(case.truth) for case in each)}
     if not measured:
-        raise ValueError(f"no image has a box of {', '.join(classes)} to measure against")
+        raise ValueError(f"no image with results has a box of {', '.join(classes)} to measure against")
     overlaps = {"average_precision": iou, "ap50": 0.5, "ap75": 0.75}
     by_class: dict[str, dict[str, Any]] = {
         name: {
