@@ -4,15 +4,17 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from fastcf._dependencies import require
 from fastcf._runtime import ceil_div, progress, serial, whole_number
 from fastcf.features import Extractor, Features
 from fastcf.models import Images, OnError, gather, is_path, not_empty, statistics_extractor
 from fastcf.solvers import StationaryStats
 
-if TYPE_CHECKING:
-    from distributed import Client, Future
+require("distributed")
+
+from distributed import Client, Future  # noqa: E402
 
 __all__ = ["stationary_stats"]
 
@@ -29,7 +31,7 @@ class _Part(NamedTuple):
 
 
 def stationary_stats(
-    client: "Client",
+    client: Client,
     paths: Iterable[StrPath],
     max_shape: tuple[int, int],
     features: Features = "fhog",
@@ -87,11 +89,11 @@ def _absolute(paths: Iterable[StrPath]) -> list[str]:
     return [os.path.abspath(file) for file in files]
 
 
-def _tasks_in_flight(client: "Client") -> int:
+def _tasks_in_flight(client: Client) -> int:
     return _TASKS_A_THREAD * max(1, sum(client.nthreads().values()))
 
 
-def _finished(client: "Client", tasks: Iterable[Callable[[], _Part]]) -> Iterator["Future"]:
+def _finished(client: Client, tasks: Iterable[Callable[[], _Part]]) -> Iterator[Future]:
     """Yield each task's future in order once it is done, submitting only a few ahead so that memory stays bounded."""
     ahead: deque[Future] = deque()
     for task in tasks:
@@ -102,13 +104,13 @@ def _finished(client: "Client", tasks: Iterable[Callable[[], _Part]]) -> Iterato
         yield _awaited(ahead.popleft())
 
 
-def _awaited(future: "Future") -> "Future":
+def _awaited(future: Future) -> Future:
     if error := future.exception():  # it waits, and leaves the result on the worker
         raise error
     return future
 
 
-def _merged_as_tree(client: "Client", parts: Iterable["Future"]) -> "Future":
+def _merged_as_tree(client: Client, parts: Iterable[Future]) -> Future:
     """Merge as a binary counter carries, so that n parts never leave more than log2(n) + 1 sums waiting."""
     waiting: list[Future] = []
 

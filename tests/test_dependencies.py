@@ -49,6 +49,11 @@ def test_whatever_needs_more_names_the_package(expression, package, tmp_path):
     assert message.endswith(f": pip install {package}")
 
 
+def test_clusters_name_the_package(tmp_path):
+    code = LEAN.format(blocked=["distributed"], expression="fastcf.distributed")
+    assert run_python(code, FILES, tmp_path) == "fastcf needs distributed for Dask clusters: pip install distributed"
+
+
 def test_a_broken_package_keeps_its_own_error(tmp_path, monkeypatch):
     (tmp_path / "av.py").write_text("import a_part_of_av\n")
     monkeypatch.syspath_prepend(tmp_path)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+import fastcf  # its names load on first use, so a hint may name a solver without importing Numba
 from fastcf._runtime import map_with_progress
 from fastcf.features import CELL_SIZE, Extractor, Features, as_extractor
 from fastcf.models._inputs import Image, Images
-
-if TYPE_CHECKING:
-    from fastcf.solvers import StationaryStats
 
 OnError = Callable[[Exception], object]
 
@@ -27,7 +24,7 @@ def background_stats(
     cell_size: int | None = None,
     *,
     on_error: OnError | None = None,
-) -> StationaryStats:
+) -> fastcf.StationaryStats:
     """Gather the statistics of the channels of each image, at its own size and unmirrored.
 
     Parameters
@@ -57,7 +54,7 @@ def statistics_extractor(features: Features, cell_size: int | None) -> Extractor
     return as_extractor(features, CELL_SIZE) if cell_size is None and extractor.is_fhog else extractor
 
 
-def not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
+def not_empty(stats: fastcf.StationaryStats, cell_size: int) -> fastcf.StationaryStats:
     """Return `stats`, unless every image was passed over."""
     if not stats.count:
         least = _FEWEST_CELLS * cell_size
@@ -67,7 +64,7 @@ def not_empty(stats: StationaryStats, cell_size: int) -> StationaryStats:
 
 def gather(
     images: Images, extractor: Extractor, max_shape: tuple[int, int], on_error: OnError | None
-) -> StationaryStats:
+) -> fastcf.StationaryStats:
     """Sum the statistics of `images` in this process. The result may be empty."""
     from fastcf.solvers import StationaryStats  # imports Numba
 

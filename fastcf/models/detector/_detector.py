@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+import fastcf  # its names load on first use, so a hint may name a solver without importing Numba
 from fastcf._runtime import number, one_of, plane_shape, same_features, whole_number
 from fastcf.features import Features, Pyramid, TransientPyramid, as_extractor
 from fastcf.geometry import as_boxes, check_inside
@@ -25,9 +26,6 @@ from fastcf.models.detector._refiner import Refiner
 from fastcf.models.detector._state import Learned, check_layout, from_plain, from_version_1, to_plain
 from fastcf.models.detector._template import Template, resized
 from fastcf.models.detector._window import MAX_SIDE
-
-if TYPE_CHECKING:
-    from fastcf.solvers import StationaryStats
 
 
 def _of_first_template(field: str) -> Any:
@@ -160,7 +158,7 @@ class Detector(Model):
         self,
         images: Iterable[Image],
         boxes: Iterable[ArrayLike | None],
-        background: Iterable[Image] | StationaryStats | None = None,
+        background: Iterable[Image] | fastcf.StationaryStats | None = None,
         ignore: Iterable[ArrayLike | None] | None = None,
         labels: Iterable[Iterable[str] | None] | None = None,
     ) -> Self:
@@ -271,7 +269,7 @@ class Detector(Model):
         """How the weights are learned. Override this to try another learner in the same pipeline."""
         return METHODS_BY_NAME[one_of("method", self.method, METHODS)]
 
-    def _options(self, stats: StationaryStats | None) -> Options:
+    def _options(self, stats: fastcf.StationaryStats | None) -> Options:
         return Options(
             method=self._method(),
             extractor=extractor_for(self.features, self.cell_size, stats),
