@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 MAX_PIXELS = 178_956_970  # Pillow's own hard limit
 MAX_BYTES = 2**33  # for any one array that fastcf sizes from its arguments
 MAX_VALUE = 1e12  # sums of squares of anything smaller fit in float32
+_MOST_SHOWN = 80  # characters of a refused value
 
 
 def check_memory(what: str, size: float) -> None:
@@ -19,9 +20,19 @@ def check_memory(what: str, size: float) -> None:
         raise ValueError(f"{what} would need {min(size, 1e30) / 2**30:,.1f} GiB; the limit is {MAX_BYTES >> 30} GiB")
 
 
+def _shown(value: Any) -> str:
+    if len(text := repr(value)) <= _MOST_SHOWN:
+        return text
+    return f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else f"{text[:_MOST_SHOWN]}..."
+
+
+def _unwrapped(value: Any) -> Any:
+    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+
+
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
-        raise TypeError(f"{name} must be a whole number, got {value!r}")
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(_unwrapped(value), Integral)):
+        raise TypeError(f"{name} must be a whole number, got {_shown(value)}")
     if not least <= int(value) <= most:
         wanted = f"at least {least}" if most == math.inf else f"from {least} to {most}"
         raise ValueError(f"{name} must be {wanted}, got {value}")
@@ -30,8 +41,8 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, above: bool = False) -> float:
     """A finite real from `least` to `most`; with `above`, `least` itself is refused."""
-    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
-        raise TypeError(f"{name} must be a number, got {value!r}")
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(_unwrapped(value), Real)):
+        raise TypeError(f"{name} must be a number, got {_shown(value)}")
     if not (math.isfinite(value) and least <= float(value) <= most) or (above and value == least):
         wanted = f"above {least}" if above else f"at least {least}"
         if most < math.inf:
@@ -41,20 +52,20 @@ def number(name: str, value: Any, least: float = 0, most: float = math.inf, *, a
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
-        raise TypeError(f"{name} must be True or False, got {value!r}")
+    if not isinstance(_unwrapped(value), Integral | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {_shown(value)}")
     return bool(value)
 
 
 def plane_shape(name: str, value: Any, most: float = math.inf) -> tuple[int, int]:
-    if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
-        raise ValueError(f"{name} must be (rows, columns), got {value!r}")
+    if isinstance(value, str) or not hasattr(_unwrapped(value), "__len__") or len(value) != 2:
+        raise ValueError(f"{name} must be (rows, columns), got {_shown(value)}")
     return whole_number(f"{name}[0]", value[0], most=most), whole_number(f"{name}[1]", value[1], most=most)
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {_shown(value)}")
     return value
 
 
