@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numpy as np
@@ -90,7 +91,8 @@ def test_threads_equal_serial(rng):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("a", np.eye(3)),
+        ("a", np.ones(3)),
+        ("b", np.ones(3)),
         ("a", np.ones((5, 3, 4))),
         ("a", spoiled(IDENTITIES)),
         ("a", spoiled(IDENTITIES, np.inf)),
@@ -138,3 +140,43 @@ def test_bad_factors_and_sides_are_explained():
         fastcf.factor_hermitian(spoiled(IDENTITIES))
     with pytest.raises(ValueError, match=r"b\.T"):
         fastcf.factor_hermitian(IDENTITIES).solve(np.ones((3, 5)))
+
+
+@pytest.mark.parametrize("leading", [(), (1,), (3, 3), (2, 1, 9)])
+@pytest.mark.parametrize("sides", [(), (1,), (3,)])
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_any_leading_axes(rng, leading, sides, dtype):
+    a = random_matrices(rng, math.prod(leading), 3, dtype).reshape(*leading, 3, 3)
+    b = random_values(rng, (*leading, 3, *sides), dtype)
+    expected = np.linalg.solve(a + 0.3 * np.eye(3), b.reshape(*leading, 3, -1)).reshape(b.shape)
+    factors = fastcf.factor_hermitian(np.asfortranarray(a), 0.3)
+    assert_close(fastcf.solve_hermitian(np.asfortranarray(a), b, 0.3), expected)
+    assert_close(factors.solve(b), expected)
+    assert f"({math.prod(leading)} systems of 3x3" in repr(factors)
+
+
+@pytest.mark.parametrize("leading", [(), (2, 3)])
+def test_a_hard_system_is_found_among_any_leading_axes(leading):
+    a, b = np.tile(np.eye(2, dtype=np.float32), (*leading, 1, 1)), np.tile(np.float32([1, 2]), (*leading, 1))
+    last = a[(-1,) * len(leading)]
+    last[:] = 1
+    expected = np.linalg.solve(a + 1e-6 * np.eye(2), b[..., None])[..., 0]
+    for solve in (fastcf.solve_hermitian, lambda a, b, reg: fastcf.factor_hermitian(a, reg).solve(b)):
+        assert_close(solve(a, b, 1e-6), expected, 1e-5)
+        with pytest.raises(np.linalg.LinAlgError, match=f"1 of {math.prod(leading)} systems"):
+            solve(a, b, 0)
+        with pytest.raises(ValueError, match="a must be finite"):
+            solve(a * np.nan, b, 1)
+
+
+def test_leading_axes_in_another_order_are_explained():
+    with pytest.raises(ValueError, match=r"a\.transpose\(2, 3, 0, 1\)"):
+        fastcf.factor_hermitian(np.ones((3, 3, 4, 5)))
+    with pytest.raises(ValueError, match=r"b must start with the shape \(2, 5, 3\)"):
+        fastcf.solve_hermitian([IDENTITIES] * 2, np.ones((5, 2, 3)))
+
+
+@pytest.mark.parametrize("leading", [(10**8,), (10**4, 10**4)])
+def test_the_size_is_checked_before_anything_is_copied(leading):
+    with pytest.raises(ValueError, match="the limit is 8 GiB"):
+        fastcf.factor_hermitian(np.broadcast_to(np.eye(300, dtype=np.float32), (*leading, 300, 300)))

@@ -27,17 +27,18 @@ from fastcf.spectral import BLOCK
 
 _CACHED_BYTES = 16 << 10  # of factors that are used at once
 _LEAST_FLOAT32_PIVOT = 2e-3  # a pivot ratio below this has lost about three of float32's seven digits
+_MATRICES = dict.fromkeys(range(2, 65), "(..., K, K)")  # NumPy allows 64 axes
 
 
 def solve_hermitian(a: ArrayLike, b: ArrayLike, reg: float = 0.0) -> np.ndarray:
-    """Solve ``(a[d] + reg I) x[d] = b[d]`` for every d, by Cholesky factorisation.
+    """Solve ``(a[d] + reg I) x[d] = b[d]`` for every index d of the leading axes, by Cholesky factorisation.
 
     Parameters
     ----------
-    a : array, (D, K, K)
-        Positive definite matrices, complex or real. Only the lower triangle is read.
-    b : array, (D, K) or (D, K, R)
-        Right-hand sides; all R share one factorisation.
+    a : array, (..., K, K)
+        Positive definite matrices, complex or real, or a single one. Only the lower triangle is read.
+    b : array, (..., K) or (..., K, R)
+        Right-hand sides, with the leading axes of `a`; all R share one factorisation.
     reg : float
         Added to each diagonal.
 
@@ -67,11 +68,11 @@ def solve_hermitian(a: ArrayLike, b: ArrayLike, reg: float = 0.0) -> np.ndarray:
 
 
 def factor_hermitian(a: ArrayLike, reg: float = 0.0) -> HermitianFactors:
-    """Factor ``a[d] + reg I`` for every d, to solve with later.
+    """Factor ``a[d] + reg I`` for every index d of the leading axes, to solve with later.
 
     Parameters
     ----------
-    a : array, (D, K, K)
+    a : array, (..., K, K)
         As for `solve_hermitian`. It is copied.
     reg : float
 
@@ -92,21 +93,21 @@ class HermitianFactors:
     """The Cholesky factors that `factor_hermitian` returns."""
 
     def __init__(self, a: np.ndarray, reg: float) -> None:
-        self._a = a.copy()
-        self._reg = reg
         self._factors, ratios = _factor(a, reg, precision(a))
         if self._factors.dtype == np.float32 and not ratios.min() > _LEAST_FLOAT32_PIVOT:
             self._factors, ratios = _factor(a, reg, np.float64)
         _check_definite(a, ratios)
+        self._a = a.copy()  # only now, since factoring checks the size
+        self._reg = reg
 
     def solve(self, b: ArrayLike) -> np.ndarray:
-        """Return the solutions for right-hand sides `b`, (D, K) or (D, K, R), in an array of that shape."""
+        """Return the solutions for right-hand sides `b`, (..., K) or (..., K, R), in an array of that shape."""
         b = _as_rhs(b, self._a.shape)
         real = precision(self._a, b)
         factors = self._factors if real is np.float32 else self._float64_factors
-        rhs = _as_reals(b, factors.dtype.type)
+        rhs = _as_reals(b, self._a.shape, factors.dtype.type)
         x = np.empty_like(rhs)
-        _factor_and_solve(self._a.shape, None, factors, (rhs, x))
+        _factor_and_solve(rhs.shape[:2], None, factors, (rhs, x))
         with np.errstate(over="ignore"):
             return _as_result(x.astype(real, copy=False), self._a, b)
 
@@ -115,29 +116,33 @@ class HermitianFactors:
         return self._factors if self._factors.dtype == np.float64 else _factor(self._a, self._reg, np.float64)[0]
 
     def __repr__(self) -> str:
-        systems, channels, _ = self._a.shape
+        systems, channels = math.prod(self._a.shape[:-2]), self._a.shape[-1]
         return f"HermitianFactors({systems} systems of {channels}x{channels}, {self._a.dtype}, reg={self._reg:g})"
 
 
 def _as_matrices(a: ArrayLike) -> np.ndarray:
-    a = numeric("a", a, {3: "(D, K, K)"}, complex_ok=True)
-    if a.shape[1] != a.shape[2]:
-        advice = "; if the systems are along the last axis, pass a.transpose(2, 0, 1)" if len(a) == a.shape[1] else ""
-        raise ValueError(f"a must hold square matrices, (D, K, K), got {a.shape}{advice}")
+    a = numeric("a", a, _MATRICES, complex_ok=True)
+    if a.shape[-2] != a.shape[-1]:
+        order = (*range(2, a.ndim), 0, 1)
+        advice = f"; if the matrices' axes come first, pass a.transpose{order}" if len(a) == a.shape[1] else ""
+        raise ValueError(f"a must hold square matrices, (..., K, K), got {a.shape}{advice}")
     return a
 
 
 def _as_rhs(b: ArrayLike, a_shape: tuple[int, ...]) -> np.ndarray:
-    b = numeric("b", b, {2: "(D, K)", 3: "(D, K, R)"}, complex_ok=True)
-    if b.shape[:2] != a_shape[:2]:
-        advice = "; if its axes are in another order, pass b.T" if b.T.shape[:2] == a_shape[:2] else ""
-        raise ValueError(f"b must start with the shape {a_shape[:2]} to match a, got {b.shape}{advice}")
+    start = a_shape[:-1]
+    b = numeric("b", b, {len(start): "(..., K)", len(a_shape): "(..., K, R), led by the axes of a"}, complex_ok=True)
+    if b.shape[: len(start)] != start:
+        advice = "; if its axes are in another order, pass b.T" if b.T.shape[: len(start)] == start else ""
+        raise ValueError(f"b must start with the shape {start} to match a, got {b.shape}{advice}")
     return b
 
 
-def _as_reals(array: np.ndarray, real: type) -> np.ndarray:
-    """(D, K, 2 * columns): each entry's real and imaginary part."""
-    return frozen(array, np.result_type(real, np.complex64)).reshape(*array.shape[:2], -1).view(real)
+def _as_reals(array: np.ndarray, a_shape: tuple[int, ...], real: type) -> np.ndarray:
+    """(systems, K, 2 * columns): each entry's real and imaginary part."""
+    return (
+        frozen(array, np.result_type(real, np.complex64)).reshape(math.prod(a_shape[:-2]), a_shape[-1], -1).view(real)
+    )
 
 
 def _as_result(x: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -147,31 +152,32 @@ def _as_result(x: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _check_definite(a: np.ndarray, ratios: np.ndarray) -> None:
     check_finite("a", np.tril(a[np.isnan(ratios)]))
-    check_pivots(ratios, a.shape[1], "a + reg I")
+    check_pivots(ratios.ravel(), a.shape[-1], "a + reg I")
 
 
 def _factor(a: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarray]:
     """The factors, and each system's smallest pivot ratio."""
-    shape = (ceil_div(len(a), BLOCK), triangle_size(a.shape[1]), 2, BLOCK)
+    count, channels = math.prod(a.shape[:-2]), a.shape[-1]
+    shape = (ceil_div(count, BLOCK), triangle_size(channels), 2, BLOCK)
     check_memory("the factors", 8 * math.prod(shape))
     factors, ratios = aligned(shape, real), aligned((shape[0] * BLOCK,), real)
-    _factor_and_solve(a.shape, (_as_reals(a, real), reg, ratios), factors, None)
-    return factors, ratios[: len(a)]
+    _factor_and_solve((count, channels), (_as_reals(a, a.shape, real), reg, ratios), factors, None)
+    return factors, ratios[:count].reshape(a.shape[:-2])
 
 
 def _solve(a: np.ndarray, b: np.ndarray, reg: float, real: type) -> tuple[np.ndarray, np.ndarray]:
-    """The solutions as `_as_reals` lays them out, and each system's smallest pivot ratio."""
-    rhs = _as_reals(b, real)
+    """The solutions, (..., K, 2 * columns), and each system's smallest pivot ratio."""
+    rhs = _as_reals(b, a.shape, real)
     x = np.empty_like(rhs)
-    ratios: np.ndarray = np.empty(len(a) + BLOCK, real)
-    _factor_and_solve(a.shape, (_as_reals(a, real), reg, ratios), None, (rhs, x))
-    return x, ratios[: len(a)]
+    ratios: np.ndarray = np.empty(len(x) + BLOCK, real)
+    _factor_and_solve(x.shape[:2], (_as_reals(a, a.shape, real), reg, ratios), None, (rhs, x))
+    return x.reshape(*a.shape[:-1], -1), ratios[: len(x)].reshape(a.shape[:-2])
 
 
 @compiled
 def _factor_and_solve(job: Job, shape: tuple[int, ...], to_factor: Data, kept: Data, to_solve: Data) -> None:
     """Either step may be None. Factors that are not `kept` never leave the cache."""
-    count, channels, _ = shape
+    count, channels = shape
     dtype = (to_factor or to_solve)[0].dtype
     step = ceil_div(_CACHED_BYTES, triangle_size(channels) * ENTRY * dtype.itemsize)
     with job.shared(ceil_div(count, BLOCK), 0.3 * count * channels**2, step) as blocks:
