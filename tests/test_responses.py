@@ -27,6 +27,14 @@ def test_gaussian_response_defaults():
     assert response[3, 12] == pytest.approx(np.exp(-0.5))
 
 
+@pytest.mark.parametrize("pair", [tuple, list, np.array])
+def test_gaussian_response_has_a_sigma_for_x_and_one_for_y(pair):
+    y, x = np.indices((9, 15))
+    expected = np.exp(-((x - 7) ** 2) / (2 * 3**2) - (y - 4) ** 2 / (2 * 1.5**2))
+    responses = fastcf.gaussian_response((9, 15), [(7, 4), (9, 4)], pair([3, 1.5]), np.float64)
+    assert_close(responses, [expected, np.roll(expected, 2, axis=1)])
+
+
 def test_gaussian_responses_of_many_centres(rng):
     centers = rng.uniform(0, 9, (4, 3, 2))
     expected = [[fastcf.gaussian_response((9, 14), center) for center in row] for row in centers]
@@ -42,6 +50,9 @@ def test_gaussian_responses_of_many_centres(rng):
         ("center", (1, np.nan)),
         ("sigma", 0),
         ("sigma", np.nan),
+        ("sigma", (2, 0)),
+        ("sigma", (2,)),
+        ("sigma", (1, 2, 3)),
     ],
 )
 def test_gaussian_response_names_bad_arguments(name, value):

@@ -15,7 +15,7 @@ def _float_type(dtype: DTypeLike) -> np.dtype:
 
 
 def gaussian_response(
-    shape: tuple[int, int], center: ArrayLike, sigma: float = 2.0, dtype: DTypeLike = np.float32
+    shape: tuple[int, int], center: ArrayLike, sigma: ArrayLike = 2.0, dtype: DTypeLike = np.float32
 ) -> np.ndarray:
     """Return a Gaussian of height 1. It wraps around the edges, so a peak at the origin is whole.
 
@@ -23,8 +23,8 @@ def gaussian_response(
     ----------
     shape : (H, W)
     center : (x, y), or array (..., 2)
-    sigma : float
-        Standard deviation in pixels.
+    sigma : float, or (x, y)
+        Standard deviation in pixels, for both axes or for each.
     dtype : float type
 
     Returns
@@ -33,19 +33,22 @@ def gaussian_response(
     """
     rows, columns = plane_shape("shape", shape)
     centers = numeric("center", center, dict.fromkeys(range(1, 8), "(..., 2)"))
-    sigma = number("sigma", sigma, above=True)
+    sigmas = [number("sigma", each, above=True) for each in (sigma if np.iterable(sigma) else (sigma, sigma))]
     dtype = _float_type(dtype)
+    if len(sigmas) != 2:
+        raise ValueError(f"sigma must be a number or (x, y), got a sequence of {len(sigmas)}")
     if centers.shape[-1] != 2:
         raise ValueError(f"center must be (x, y) or of shape (..., 2), got shape {centers.shape}")
     check_finite("center", centers)
     check_memory("the responses", centers.size // 2 * rows * columns * dtype.itemsize)
 
-    def profile(size: int, peak: np.ndarray) -> np.ndarray:
-        distance = (np.arange(size) - peak[..., None] + size / 2) % size - size / 2
-        values = np.exp(-0.5 * (distance / sigma) ** 2)
-        return np.where(values > 1e-15, values, 0).astype(dtype)  # products must not be slow denormals
+    def profile(size: int, coordinate: int) -> np.ndarray:
+        distance = (np.arange(size) - centers[..., coordinate, None] + size / 2) % size - size / 2
+        values = np.exp(-0.5 * (distance / sigmas[coordinate]) ** 2)
+        values[values <= 1e-15] = 0  # products must not be slow denormals
+        return values.astype(dtype)
 
-    return profile(rows, centers[..., 1])[..., :, None] * profile(columns, centers[..., 0])[..., None, :]
+    return profile(rows, 1)[..., :, None] * profile(columns, 0)[..., None, :]
 
 
 def cosine_window(shape: tuple[int, int], dtype: DTypeLike = np.float32, taper: float = 1.0) -> np.ndarray:
