@@ -164,6 +164,8 @@ def test_threads_equal_serial(rng):
         (spoiled(np.ones((3, 6, 7))), ValueError),
         (spoiled(np.ones((3, 300, 400), np.float32), -np.inf), ValueError),
         (np.ones((2, 6, 7)), ValueError),
+        (np.ones((3, 2, 6, 7)), ValueError),
+        (np.array([np.ones((3, 6, 7)), spoiled(np.ones((3, 6, 7)))]), ValueError),
         (np.ones((6, 7)), ValueError),
         (np.ones((3, 6, 7), complex), TypeError),
     ],
@@ -222,3 +224,23 @@ def test_long_lags_of_a_signal_take_no_more_memory_than_they_need(rng):
     maps = [rng.normal(size=(48, 1, 30))]
     g = stats_of(maps, (1, 4000)).covariance()
     assert_close(g[..., 3970:4029], naive.stationary_covariance(maps, (1, 30)))
+
+
+def test_a_batch_counts_as_its_maps(rng, maps):
+    batch = rng.normal(np.arange(3)[:, None, None, None], size=(3, 3, 5, 8))
+    assert_describes(stats_of([batch, *maps, batch[:1, :, ::2]]), [*batch, *maps, batch[0, :, ::2]])
+
+
+def test_a_batch_of_fhog(rng):
+    batch = fastcf.fhog(rng.random((4, 40, 56, 3)))
+    assert_describes(stats_of([batch]), list(batch), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_a_long_batch_refused_at_its_end_changes_nothing(rng, maps, earlier):
+    batch = rng.normal(size=(1100, 3, 2, 2))  # enough that some are summed on the way
+    batch[-1, 0, 0, 0] = np.nan
+    stats = stats_of(maps[:earlier])
+    with pytest.raises(ValueError, match="finite"):
+        stats.update(batch)
+    assert_describes(stats.update(maps[3]), [*maps[:earlier], maps[3]])

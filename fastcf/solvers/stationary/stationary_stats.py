@@ -51,6 +51,24 @@ class _State(NamedTuple):
     waiting_bytes: int = 0
     waiting_shapes: tuple[Shape, ...] = ()  # not yet in `pairs`
 
+    def plus_map(self, x: np.ndarray, max_shape: Shape) -> _State:
+        shifted = np.empty((len(x) + 1, *x.shape[1:]), x.dtype)
+        if not _copy_shifted(x.size.bit_length(), self.shift, Varying(x), Varying(shifted)):
+            check_values("channels", x)
+        state = _State(
+            self.cells + x.size // len(x),
+            np.float64 if x.dtype == np.float64 else self.dtype,
+            self.shift,
+            self.lags,
+            self.pairs,
+            (*self.waiting, *cut_into_pieces(shifted, max_shape)),
+            self.waiting_bytes + shifted.nbytes,
+            (*self.waiting_shapes, x.shape[1:]),
+        )
+        if state.waiting_bytes > _MOST_WAITING_BYTES or len(state.waiting) > _MOST_WAITING_PIECES:
+            return state.summed(max_shape, keep=0.7)  # rare sizes wait for more of their kind
+        return state
+
     def summed(self, max_shape: Shape, keep: float = 0) -> _State:
         """The same statistics, with at most the fraction `keep` of the pieces and of their bytes still waiting."""
         if not self.waiting:
@@ -107,29 +125,16 @@ class StationaryStats(Statistics):
         return self._state.cells if self._state else 0
 
     def update(self, channels: ArrayLike) -> Self:
-        """Add one (K, H, W) map of any size."""
-        x = numeric("channels", channels, {3: "(K, H, W)"})
-        x = np.ascontiguousarray(x, precision(x))
+        """Add one (K, H, W) map of any size, or a batch (N, K, H, W) such as `fhog` gives."""
+        x = numeric("channels", channels, {3: "(K, H, W)", 4: "(N, K, H, W)"})
         with self._lock:
-            state = self._state or self._first_state(x)
-            if len(x) != len(state.shift):
+            state = self._state
+            if state and x.shape[-3] != len(state.shift):
                 advice = transpose_advice("channels", x.shape, (len(state.shift), None, None))
                 raise ValueError(f"these statistics have {len(state.shift)} channels, but got shape {x.shape}{advice}")
-            shifted = np.empty((len(x) + 1, *x.shape[1:]), x.dtype)
-            if not _copy_shifted(x.size.bit_length(), state.shift, Varying(x), Varying(shifted)):
-                check_values("channels", x)
-            state = _State(
-                state.cells + x.size // len(x),
-                np.float64 if x.dtype == np.float64 else state.dtype,
-                state.shift,
-                state.lags,
-                state.pairs,
-                (*state.waiting, *cut_into_pieces(shifted, self.max_shape)),
-                state.waiting_bytes + shifted.nbytes,
-                (*state.waiting_shapes, x.shape[1:]),
-            )
-            if state.waiting_bytes > _MOST_WAITING_BYTES or len(state.waiting) > _MOST_WAITING_PIECES:
-                state = state.summed(self.max_shape, keep=0.7)  # rare sizes wait for more of their kind
+            for each in x if x.ndim == 4 else [x]:
+                each = np.ascontiguousarray(each, precision(x))
+                state = (state or self._first_state(each)).plus_map(each, self.max_shape)
             self._state = state
         return self
 
