@@ -105,6 +105,9 @@ def test_layout_and_threads_are_irrelevant(rng, tmp_path, angle):
     [
         ({"image": np.zeros((8, 9), int)}, "np.uint8"),
         ({"image": np.zeros((3, 8, 9))}, "transpose"),
+        ({"image": np.zeros((8, 9, 0))}, "non-empty"),
+        ({"image": spoiled(np.zeros((8, 9, 5)))}, "image must be finite"),
+        ({"image": np.zeros((8, 9, 3000)), "shape": (1000, 1000)}, "GiB"),
         ({"image": np.ma.masked_all((8, 9))}, "mask"),
         ({"image": spoiled(np.zeros((8, 9)))}, "image must be finite"),
         ({"image": spoiled(np.zeros((8, 9)), np.inf), "angle": 5}, "image must be finite"),
@@ -123,3 +126,17 @@ def test_layout_and_threads_are_irrelevant(rng, tmp_path, angle):
 def test_crop_refuses(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         crop(**{"image": np.zeros((8, 9)), "box": (0, 0, 9, 8), "shape": (4, 5), **change})
+
+
+@pytest.mark.parametrize("bands", [2, 5, 31])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float64])
+def test_any_number_of_bands(simd, rng, bands, dtype):
+    cube = (rng.random((19, 23, bands)) * WHITES[dtype]).astype(dtype)
+    planes = cube.transpose(2, 0, 1)
+    boxes = [(-2.5, 3, 20, 17.25), (4, 5, 16, 14)]
+    upright = np.dstack([naive_images.crop(plane, boxes[0], (3, 4)) for plane in planes])
+    turned = np.dstack([naive_images.turned_crop(plane, boxes[1], (3, 4), 25) for plane in planes])
+    assert_close(crop(cube, boxes[0], (3, 4)), upright, 1e-5)
+    assert_close(crop(cube, boxes[:1], (3, 4)), [upright], 1e-5)
+    assert_close(crop(cube, boxes, (3, 4), [0, 25]), [upright, turned], 1e-5)
+    assert crop(cube, np.empty((0, 4)), (3, 4)).shape == (0, 3, 4, bands)

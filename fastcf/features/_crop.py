@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastcf._runtime import check_memory, plane_shape, run_ranges
 from fastcf.features._dispatch import warp_kernels
-from fastcf.features._images import MAX_SIDE_PIXELS, image_view, is_readable, pixel_array, to_readable
+from fastcf.features._images import MAX_SIDE_PIXELS, has_other_bands, image_view, is_readable, pixel_array, to_readable
 from fastcf.geometry import MOST_SIDE, as_boxes, as_floats
 
 _MIN_LATTICE = 4  # cells a side that `sample_affine` needs
@@ -26,8 +26,9 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
 
     Parameters
     ----------
-    image : array, (H, W) or (H, W, 1|3|4)
-        Unsigned integers span their type's range; floats nominally span 0 to 1. Alpha is dropped.
+    image : array, (H, W) or (H, W, bands)
+        Unsigned integers span their type's range; floats nominally span 0 to 1. Four bands are RGBA, and alpha
+        is dropped. A shape with 1, 3 or 4 first and not last is refused, as an image whose colours come first.
     box : (x0, y0, x1, y1), or array (n, 4)
         On pixel edges. It may be fractional, and lie partly or wholly outside the image.
     shape : (rows, columns)
@@ -37,8 +38,8 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
 
     Returns
     -------
-    float32 array, (rows, columns) or (rows, columns, 1|3)
-        White is 1. It has a colour axis if `image` has one, and n boxes add a first axis of length n.
+    float32 array, (rows, columns) or (rows, columns, bands)
+        White is 1. It has an axis of bands if `image` has one, and n boxes add a first axis of length n.
 
     Examples
     --------
@@ -46,7 +47,7 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
     [[0.5, 1.0]]
     """
     array = pixel_array(image, "image")
-    pixels = image_view(array, "image")
+    pixels = array if has_other_bands(array) else image_view(array, "image")
     boxes = as_boxes(box, "box", limit=MOST_SIDE)
     is_single = len(boxes) == 1 and len(box) == 4  # type: ignore[arg-type]  # a bare box, not a list of one
     rows, columns = plane_shape("shape", shape, most=MAX_SIDE_PIXELS)
@@ -62,7 +63,10 @@ def crop(image: ArrayLike, box: ArrayLike, shape: tuple[int, int], angle: ArrayL
         for n in range(start, stop):
             _fill_turned(pixels, boxes[n], angles[n], crops[n])
 
-    if len(boxes):
+    if colours not in (1, 3):  # the kernels read only grey and RGB
+        for band in range(colours):
+            crops[..., band] = crop(pixels[..., band], boxes, (rows, columns), angles)
+    elif len(boxes):
         run_ranges(fill, len(boxes), _NANOSECONDS_A_VALUE * crops.size)
     result = crops[..., 0] if array.ndim == 2 else crops
     return result[0] if is_single else result

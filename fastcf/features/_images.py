@@ -51,6 +51,11 @@ def image_view(array: np.ndarray, name: str, *, batch_ok: bool = False) -> np.nd
     return view[..., :3] if colours == 4 else view
 
 
+def has_other_bands(array: np.ndarray) -> bool:
+    """Whether it is (H, W, bands), and neither its last axis nor its first could be that of an image's colours."""
+    return array.ndim == 3 and array.size > 0 and array.shape[2] not in _COLOURS and len(array) not in _COLOURS
+
+
 def is_readable(pixels: np.ndarray) -> bool:
     return pixels.dtype.char in "BHfd" and pixels.dtype.isnative and pixels.flags.aligned
 
