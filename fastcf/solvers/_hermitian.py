@@ -123,8 +123,7 @@ class HermitianFactors:
 def _as_matrices(a: ArrayLike) -> np.ndarray:
     a = numeric("a", a, _MATRICES, complex_ok=True)
     if a.shape[-2] != a.shape[-1]:
-        order = (*range(2, a.ndim), 0, 1)
-        advice = f"; if the matrices' axes come first, pass a.transpose{order}" if len(a) == a.shape[1] else ""
+        advice = f"; if K comes first, pass a.transpose{(*range(2, a.ndim), 0, 1)}" if len(a) == a.shape[1] else ""
         raise ValueError(f"a must hold square matrices, (..., K, K), got {a.shape}{advice}")
     return a
 

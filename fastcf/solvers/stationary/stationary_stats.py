@@ -66,7 +66,7 @@ class _State(NamedTuple):
             (*self.waiting_shapes, x.shape[1:]),
         )
         if state.waiting_bytes > _MOST_WAITING_BYTES or len(state.waiting) > _MOST_WAITING_PIECES:
-            return state.summed(max_shape, keep=0.7)  # rare sizes wait for more of their kind
+            state = state.summed(max_shape, keep=0.7)  # rare sizes wait for more of their kind
         return state
 
     def summed(self, max_shape: Shape, keep: float = 0) -> _State:
@@ -128,8 +128,7 @@ class StationaryStats(Statistics):
         """Add one (K, H, W) map of any size, or a batch (N, K, H, W) such as `fhog` gives."""
         x = numeric("channels", channels, {3: "(K, H, W)", 4: "(N, K, H, W)"})
         with self._lock:
-            state = self._state
-            if state and x.shape[-3] != len(state.shift):
+            if (state := self._state) and x.shape[-3] != len(state.shift):
                 advice = transpose_advice("channels", x.shape, (len(state.shift), None, None))
                 raise ValueError(f"these statistics have {len(state.shift)} channels, but got shape {x.shape}{advice}")
             for each in x if x.ndim == 4 else [x]:
