@@ -1,6 +1,7 @@
 """Memory and start-up time, each measured in a process of its own."""
 
 import ctypes
+import json
 import multiprocessing
 import os
 import subprocess
@@ -10,13 +11,15 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 import fastcf
 
-from . import inputs
+from . import baselines, inputs
+from .answers import naive, require, require_close, require_found
 from .model_cases import trained_detector
 from .timing import seconds
 
@@ -64,25 +67,73 @@ def toeplitz_solve(side: int) -> Job:
     return partial(fastcf.solve_toeplitz, g, b, rtol=1e-4)
 
 
-_SOLVE = "import fastcf, numpy as np; x = np.random.rand(8, 3, 32, 24).astype('f'); "
+class Start(NamedTuple):
+    """A program, and a check of what it prints."""
+
+    code: str
+    verify: Callable[[str], None]
+
+
+def _samples() -> np.ndarray:
+    return np.random.default_rng(0).random((8, 3, 32, 24), "f")
+
+
+def _verify_version(printed: str) -> None:
+    require(printed.strip() == fastcf.__version__, f"the new process has the version {printed}")
+
+
+def _verify_help(printed: str) -> None:
+    require({"Usage:", "train", "predict"} <= set(printed.split()), f"the help reads {printed}")
+
+
+def _verify_boxes(printed: str) -> None:
+    require_found(json.loads(printed), inputs.image_with_faces(640, 480)[1])
+
+
+def _verify_mccf(printed: str) -> None:
+    x = _samples()
+    require_close(json.loads(printed), naive().mccf_by_frequency(x, x[:, 0], 0.01), 1e-3, "the naive filter")
+
+
+def _verify_toeplitz(printed: str) -> None:
+    x = _samples()
+    g = naive().stationary_covariance(x[:1], (8, 4))
+    require_close(json.loads(printed), baselines.dense_cholesky(g, x[1, :, :8, :4], 0.01), 1e-3, "a dense solve")
+
+
+_SOLVE = "import fastcf, numpy as np; x = np.random.default_rng(0).random((8, 3, 32, 24), 'f'); "
 STARTS = {
-    "import fastcf": "import fastcf",
-    "fastcf --help": "from fastcf.cli import main; main(['--help'])",
-    "load and detect": "import fastcf; fastcf.load('model.npz').detect('image.jpg')",
-    "solve_mccf": _SOLVE + "fastcf.solve_mccf(x, x[:, 0])",
-    "statistics and solve_toeplitz": _SOLVE
-    + "g = fastcf.StationaryStats((8, 4)).update(x[0]).covariance(); fastcf.solve_toeplitz(g, x[1, :, :8, :4])",
+    "import fastcf": Start("import fastcf; print(fastcf.__version__)", _verify_version),
+    "fastcf --help": Start("from fastcf.cli import main; main(['--help'])", _verify_help),
+    "load and detect": Start(
+        "import fastcf; print(fastcf.load('model.npz').detect('image.jpg').boxes.tolist())", _verify_boxes
+    ),
+    "solve_mccf": Start(_SOLVE + "print(fastcf.solve_mccf(x, x[:, 0], 0.01).tolist())", _verify_mccf),
+    "statistics and solve_toeplitz": Start(
+        _SOLVE + "g = fastcf.StationaryStats((8, 4)).update(x[0]).covariance(); "
+        "print(fastcf.solve_toeplitz(g, x[1, :, :8, :4], 0.01).x.tolist())",
+        _verify_toeplitz,
+    ),
 }
 
 
 def start_up(job: str, compiling: bool = False, repeats: int = 5) -> float:
     """Median seconds for a new process to do the job, with Numba's cache empty or filled."""
+    code, verify = STARTS[job]
+    printed = []
     with tempfile.TemporaryDirectory() as folder:
-        if "model.npz" in STARTS[job]:
+        if "model.npz" in code:
             fastcf.save(trained_detector(), Path(folder, "model.npz"))
-            Image.fromarray(inputs.real_image(640, 480)).save(Path(folder, "image.jpg"))
-        run = partial(subprocess.run, [sys.executable, "-c", STARTS[job]], cwd=folder, check=True, capture_output=True)
-        if compiling:
-            return seconds(partial(run, env=os.environ | {"NUMBA_CACHE_DIR": folder}))
-        run()  # fills the cache
-        return float(np.median([seconds(run) for _ in range(repeats)]))
+            Image.fromarray(inputs.image_with_faces(640, 480)[0]).save(Path(folder, "image.jpg"))
+        environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if compiling else {})
+
+        def run() -> None:
+            printed.append(
+                subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment, text=True)
+            )
+
+        first = seconds(run)  # fills the cache
+        result = first if compiling else float(np.median([seconds(run) for _ in range(repeats)]))
+    for each in set(printed):
+        verify(each)
+    return result

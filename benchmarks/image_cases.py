@@ -9,6 +9,7 @@ from scipy import ndimage
 import fastcf
 
 from . import baselines, inputs
+from .answers import naive, require_close
 from .timing import Case
 
 
@@ -22,7 +23,13 @@ def patches(count, side):
 def fhog_batch(count, side, cell_size):
     batch, image = patches(count, side)
     peer = partial(fastcf.fhog, image, cell_size)
-    return Case(partial(fastcf.fhog, batch, cell_size), {"the same pixels as one image": peer}, tolerance=None)
+
+    def verify(channels):
+        some = np.linspace(0, count - 1, 20, dtype=int)
+        expected = [naive().fhog(patch, cell_size) for patch in batch[some]]
+        require_close(channels[some], expected, 1e-2, "the naive FHOG")
+
+    return Case(partial(fastcf.fhog, batch, cell_size), {"the same pixels as one image": peer}, None, verify)
 
 
 def dense_hog_batch(count, side):

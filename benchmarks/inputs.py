@@ -92,6 +92,15 @@ def scenes(
     return images, boxes
 
 
+def image_with_faces(width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """A `real_image` with a scene in its last corner, and the boxes of the two faces, which no even seed has."""
+    image = real_image(width, height)
+    (scene,), (boxes,) = scenes(1, seed=1)
+    top, left = height - scene.shape[0], width - scene.shape[1]
+    image[top:, left:] = scene
+    return image, boxes + np.tile([left, top], 2)
+
+
 def landmark_samples(count: int, seed: int = 0) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """The astronaut's face at random positions and sizes, with five points and a loose box."""
     rng = np.random.default_rng(seed)
@@ -108,9 +117,9 @@ def landmark_samples(count: int, seed: int = 0) -> tuple[list[np.ndarray], np.nd
     return images, np.array(points), np.array(boxes)
 
 
-def patches(count: int) -> tuple[np.ndarray, np.ndarray]:
+def patches(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """36x18 patches: noisy faces, and parts of an image."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     labels = np.arange(count) % 2
     faces = [Image.fromarray(np.uint8(255 * face)).resize((18, 36)) for face in skimage.data.lfw_subset()[:100]]
     parts = np.lib.stride_tricks.sliding_window_view(skimage.data.camera()[::2, ::2], (36, 18))

@@ -7,15 +7,29 @@ import numpy as np
 import fastcf
 
 from . import baselines, inputs
+from .answers import naive, require, require_close
 from .timing import Case
 
 REG = 0.01
+_STRIP_CELLS = 6
+
+
+def _verify_fhog(image, cell_size, channels):
+    """The oracle is slow, so it gets the bottom strip and the right one, which cross every column and row."""
+    cells = [int(side / cell_size + 0.5) for side in image.shape[:2]]
+    require(channels.shape == (31, cells[0] - 2, cells[1] - 2), f"fastcf's FHOG has the shape {channels.shape}")
+    first_row, first_column = (max(count - _STRIP_CELLS, 0) for count in cells)
+    for row, column in ((first_row, 0), (0, first_column)):
+        expected = naive().fhog(image[row * cell_size :, column * cell_size :], cell_size)
+        uncut = np.s_[:, min(row, 1) :, min(column, 1) :]  # cells beside a cut lack the votes from beyond it
+        require_close(channels[:, row:, column:][uncut], expected[uncut], 2e-2, "the naive FHOG")
 
 
 def fhog(width, height, cell_size=8, convert=np.asarray):
     image = convert(inputs.real_image(width, height))
     peer = partial(baselines.opencv_hog, image, cell_size)
-    return Case(partial(fastcf.fhog, image, cell_size), {"OpenCV HOG": peer}, tolerance=None)
+    verify = partial(_verify_fhog, image, cell_size)
+    return Case(partial(fastcf.fhog, image, cell_size), {"OpenCV HOG": peer}, None, verify)
 
 
 def dense_hog(width, height, cell_size=6, convert=lambda image: image[..., 1].copy()):

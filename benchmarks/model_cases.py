@@ -2,9 +2,12 @@
 
 from functools import cache, partial
 
+import numpy as np
+
 import fastcf
 
 from . import baselines, inputs, peers
+from .answers import require, require_close, require_found
 from .timing import Case
 
 DLIB_WINDOW = 48 * 120
@@ -15,10 +18,15 @@ def trained_detector():
     return fastcf.Detector().fit(*inputs.scenes(8))
 
 
+def _verify_detector(detector):
+    image, boxes = inputs.image_with_faces(640, 480)
+    require_found(detector.detect(image, min_size=96).boxes, boxes)
+
+
 def fit_detector(count, refine="auto"):
     images, boxes = inputs.scenes(count)
     peer = partial(peers.train_dlib, images, boxes, DLIB_WINDOW, 110, threads=1)
-    return Case(partial(fastcf.Detector(refine=refine).fit, images, boxes), {"dlib": peer}, tolerance=None)
+    return Case(partial(fastcf.Detector(refine=refine).fit, images, boxes), {"dlib": peer}, None, _verify_detector)
 
 
 def detect(width, height, peer):
@@ -31,14 +39,29 @@ def detect(width, height, peer):
     else:
         smallest = 96
         other = partial(peers.opencv_people().detectMultiScale, image, 0, (8, 8), (0, 0), 1.2)
-    ours = partial(trained_detector().detect, image, min_size=smallest, scale_step=1.2)
-    return Case(ours, {peer: other}, tolerance=None)
+    search = partial(trained_detector().detect, min_size=smallest, scale_step=1.2)
+
+    def verify(found):
+        """The timed image shows none of the objects, so all that is found there must score below real ones."""
+        with_faces, boxes = inputs.image_with_faces(width, height)
+        real = search(with_faces)
+        require_found(real.boxes, boxes)
+        require((found.scores < real.scores[len(boxes) - 1]).all(), "fastcf is sure of an object where there is none")
+
+    return Case(partial(search, image), {peer: other}, None, verify)
+
+
+def _verify_localizer(localizer):
+    images, points, boxes = inputs.landmark_samples(5, seed=1)
+    found = [localizer.predict(image, box).points for image, box in zip(images, boxes, strict=True)]
+    error = np.linalg.norm(found - points, axis=-1).mean()
+    require(error < 0.5, f"fastcf's points are {error:.2f} pixels off on new faces")
 
 
 def fit_landmarks(count):
     samples = inputs.landmark_samples(count)
     peer = partial(peers.train_dlib_landmarks, *samples, threads=1)
-    return Case(partial(fastcf.LandmarkLocalizer().fit, *samples), {"dlib": peer}, tolerance=None)
+    return Case(partial(fastcf.LandmarkLocalizer().fit, *samples), {"dlib": peer}, None, _verify_localizer)
 
 
 def predict_landmarks():
@@ -49,19 +72,37 @@ def predict_landmarks():
     return Case(lambda: model.predict(images[0], boxes[0]).points, peers_by_name)
 
 
+def _verify_scores(scores, labels):
+    ordered = np.mean(scores[labels == 1, None] > scores[labels == 0])
+    require(ordered > 0.98, f"fastcf scores a face above another patch in only {ordered:.0%} of pairs")
+
+
+def _verify_classifier(classifier):
+    patches, labels = inputs.patches(200, seed=1)
+    accuracy = np.mean(classifier.predict(patches) == labels)
+    require(accuracy > 0.9, f"fastcf classifies only {accuracy:.0%} of new patches rightly")
+
+
 def fit_patches(count):
     patches, labels = inputs.patches(count)
     peer = partial(peers.train_patch_svm, patches, labels)
-    return Case(partial(fastcf.PatchClassifier().fit, patches, labels), {"liblinear": peer}, tolerance=None)
+    return Case(partial(fastcf.PatchClassifier().fit, patches, labels), {"liblinear": peer}, None, _verify_classifier)
 
 
 def classify_patches(count):
     patches, labels = inputs.patches(count)
-    return Case(partial(fastcf.PatchClassifier().fit(patches, labels).decision_function, patches))
+    ours = partial(fastcf.PatchClassifier().fit(patches, labels).decision_function, patches)
+    return Case(ours, verify=partial(_verify_scores, labels=labels))
 
 
 def background_stats(count):
-    return Case(partial(fastcf.background_stats, [inputs.varied_image(index) for index in range(count)]))
+    images = [inputs.varied_image(index) for index in range(count)]
+
+    def verify(stats):
+        maps = [fastcf.fhog(image, stats.features["cell_size"]) for image in images]
+        require_close(stats.covariance(), baselines.stationary_covariance(maps, stats.max_shape), 1e-3, "NumPy")
+
+    return Case(partial(fastcf.background_stats, images), verify=verify)
 
 
 CASES = {

@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 
 import fastcf
 
+from .answers import require_close
+
 Contestant = Callable[[], Any]
 
 _LEAST_TURNS = 3
@@ -21,19 +23,29 @@ _MOST_TURNS = 15
 
 @dataclass
 class Case:
-    """One job, done by fastcf and by each peer. With a `tolerance`, they must agree to that fraction of the norm."""
+    """One job, done by fastcf and by each peer, and how to know that fastcf's answer is right.
+
+    With a `tolerance`, the peers must agree with fastcf to that fraction of the norm. Where there is no peer, or
+    none that gives the same answer, `verify` takes fastcf's answer and raises `WrongAnswer` unless it is right.
+    """
 
     ours: Contestant
     peers: dict[str, Contestant] = field(default_factory=dict)
     tolerance: float | None = 1e-3
+    verify: Callable[[Any], None] | None = None
 
-    def check(self) -> None:
-        expected = self.ours()
-        for name, peer in self.peers.items():
-            result = peer()
-            if self.tolerance is not None:
-                error = np.linalg.norm(np.ravel(result) - np.ravel(expected)) / np.linalg.norm(np.ravel(expected))
-                assert error <= self.tolerance, f"{name} differs from fastcf by {error:.1e}"
+    def __post_init__(self) -> None:
+        if self.verify is None and (self.tolerance is None or not self.peers):
+            raise ValueError("a Case must check its answer: give it a peer and a tolerance, or a function as `verify`")
+
+    def check(self, every_peer: bool = True) -> None:
+        """Raise `WrongAnswer` unless fastcf is right. The first peer is enough to show that."""
+        answer = self.ours()
+        if self.verify:
+            self.verify(answer)
+        if self.tolerance is not None:
+            for name in list(self.peers)[: None if every_peer else 1]:
+                require_close(answer, self.peers[name](), self.tolerance, name)
 
 
 @contextmanager
@@ -81,9 +93,12 @@ def medians(functions: Sequence[Contestant], budget: float = 1.0) -> list[float]
 
 
 def standings(case: Case, thread_count: int = 1, budget: float = 1.0) -> tuple[float, dict[str, float]]:
-    """Our seconds, and each peer's. Checking the answers is also the warm-up."""
+    """Our seconds, and each peer's. Checking the answers is also the warm-up, for the peers that take part in it."""
     with threads(thread_count):
         case.check()
+        if case.tolerance is None:
+            for peer in case.peers.values():
+                peer()
         ours, *others = medians([case.ours, *case.peers.values()], budget)
     return ours, dict(zip(case.peers, others, strict=True))
 

@@ -19,6 +19,7 @@ import fastcf
 from fastcf import metrics
 
 from . import inputs
+from .answers import require, require_found
 from .timing import Case, threads
 
 # Each of these starts a tracker, and returns a function from a frame to (box, found).
@@ -78,14 +79,25 @@ def as_input(name, frame):
 def one_frame(width, height, peer):
     """A face of 80x100 pixels, in an image that sways."""
     image = inputs.real_image(width + 12, height + 12)
-    frames = [image[shift : shift + height, shift : shift + width].copy() for shift in (0, 3, 6, 9, 6, 3)]
+    shifts = (0, 3, 6, 9, 6, 3)
+    frames = [image[shift : shift + height, shift : shift + width].copy() for shift in shifts]
+    face = (180, 70, 260, 170)  # in the last frame
 
     @cache
     def running(name):
         own = [as_input(name, frame) for frame in frames]
-        return map(TRACKERS[name](own[-1], (180, 70, 260, 170)), itertools.cycle(own))
+        return zip(itertools.cycle(shifts), map(TRACKERS[name](own[-1], face), itertools.cycle(own)))
 
-    return Case(lambda: next(running("fastcf")), {peer: lambda: next(running(peer))}, tolerance=None)
+    def verify(answer):
+        """The box must stay on the face through a whole sway, and sway with it."""
+        errors = []
+        for shift, (box, found) in [answer, *itertools.islice(running("fastcf"), len(shifts))]:
+            truth = np.add(face, shifts[-1] - shift)
+            require_found(box if found else [], truth[None])
+            errors.append(box - truth)
+        require(np.ptp(errors, axis=0).max() < max(shifts) / 2, "fastcf's box does not move with the face")
+
+    return Case(lambda: next(running("fastcf")), {peer: lambda: next(running(peer))}, None, verify)
 
 
 CASES = {
