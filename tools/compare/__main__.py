@@ -1,10 +1,11 @@
-"""Compare the working tree with a commit. The exit code is 1 if a benchmark got worse or failed."""
+"""Compare the working tree with a commit. The exit code is 1 if a benchmark got worse, failed or was wrong."""
 
 import argparse
 import math
 import sys
 from collections import Counter
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from asv.config import Config
@@ -12,12 +13,10 @@ from asv.util import human_value
 
 from . import commits
 from .runner import Job, Side, find_jobs
-from .verdicts import FAILED, IMPROVEMENTS, MISSING, REGRESSIONS, Measurements, verdict
+from .verdicts import FAILED, FAILURES, MISSING, NOISY, WRONG, Measurements, is_final, ratio_range, verdict
 
 ROOT = Path(__file__).resolve().parents[2]
-LEAST_ROUNDS = 2  # the first may include compiling
-MOST_ROUNDS = 4  # a difference must last this long to be believed
-ROW = "{:<8} {:>10} {:>10} {:>7}  {}"
+ROW = "{:<17} {:>9} {:>9} {:>6} {:>10}  {}"
 
 
 def compare(job: Job, base: Side, working: Side, factor: float) -> str:
@@ -26,12 +25,12 @@ def compare(job: Job, base: Side, working: Side, factor: float) -> str:
     after = Measurements()
     # The working tree goes first, so that the base can borrow what Numba compiles for it.
     turns = [(working, after), (base, before)]
-    for rounds in range(1, MOST_ROUNDS + 1):
+    for rounds in count(1):
         for side, record in turns:
             side.measure(job, record)
         turns.reverse()
         outcome = verdict(before, after, job.unit, factor)
-        if rounds >= LEAST_ROUNDS and outcome not in IMPROVEMENTS + REGRESSIONS:
+        if is_final(outcome, rounds, job.unit):
             break
     print_row(job, outcome, before, after)
     return outcome
@@ -40,11 +39,18 @@ def compare(job: Job, base: Side, working: Side, factor: float) -> str:
 def print_row(job: Job, outcome: str, before: Measurements, after: Measurements) -> None:
     ratio = after.best / before.best if before.best else math.nan
     values = [format_value(side.best, job.unit) for side in (before, after)]
-    print(ROW.format(outcome, *values, "" if math.isnan(ratio) else f"{ratio:.2f}", job.name))
+    noise = "-".join(f"{end:.2f}" for end in ratio_range(before, after, job.unit) or ())
+    print(ROW.format(outcome, *values, "" if math.isnan(ratio) else f"{ratio:.2f}", noise, job.name))
     if outcome == FAILED:
         print(after.error)
+    elif outcome == WRONG:
+        print_reason("working", after.error)
     elif outcome == MISSING and before.error:
-        print(ROW.format("", "", "", "", f"  base: {before.error.splitlines()[-1]}"))
+        print_reason("base", before.error)
+
+
+def print_reason(side: str, error: str) -> None:
+    print(ROW.format("", "", "", "", "", f"  {side}: {error.splitlines()[-1]}"))
 
 
 def format_value(value: float, unit: str) -> str:
@@ -74,10 +80,12 @@ def main() -> int:
     working = Side(config, lambda: ROOT)
 
     print(f"The working tree against {arguments.base} ({commit[:8]}). Less is better.\n")
-    print(ROW.format("", "base", "working", "ratio", "benchmark"))
+    print(ROW.format("", "base", "working", "ratio", "range", "benchmark"))
     outcomes = Counter(compare(job, base, working, arguments.factor) for job in jobs)
-    print("\n" + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
-    return int(any(outcomes[outcome] for outcome in (FAILED, *REGRESSIONS)))
+    print("\n" + ", ".join(f"{total} {outcome}" for outcome, total in outcomes.most_common()))
+    if outcomes[NOISY]:
+        print("A ratio too noisy to tell may lie anywhere in its range. Try again when the machine is quieter.")
+    return int(any(outcomes[outcome] for outcome in FAILURES))
 
 
 if __name__ == "__main__":

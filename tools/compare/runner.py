@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,7 +70,7 @@ class Side:
         if outcome.errcode:
             record.error = outcome.stderr
         elif samples := outcome.samples[job.index]:
-            record.values.append(statistics.median(samples))
+            record.values.append(min(samples))  # on a busy machine, far steadier than the median
         else:
             record.values.append(math.nan if value is None else value)
 
