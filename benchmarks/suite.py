@@ -174,7 +174,9 @@ class Files:
         self.table = Path(self.folder.name, "a.csv")
         self.model = Path(self.folder.name, "a.npz")
         Image.fromarray(inputs.real_image(size, size * 3 // 4)).save(self.image)
-        self.table.write_text("filename,xmin,ymin,xmax,ymax\n" + "a.jpg,1,2,30,40\n" * size)
+        self.boxes = [(row // 2, 1 + row % 2, row // 2 + 30, 40) for row in range(size)]  # a repeated box is skipped
+        rows = ["filename,xmin,ymin,xmax,ymax", *(",".join(["a.jpg", *map(str, box)]) for box in self.boxes)]
+        self.table.write_text("\n".join(rows))
         self.stats = fastcf.StationaryStats((2 + size // 200,) * 2).update(inputs.feature_maps(1)[0])
         fastcf.save(self.stats, self.model)
         self.overwritten = Path(self.folder.name, "b.npz")
@@ -190,8 +192,8 @@ class Files:
         with Image.open(self.image) as image:
             require(np.array_equal(pixels, image), "Pillow reads other pixels than fastcf")
 
-    def _check_boxes(self, dataset: "fastcf.Dataset", size: int) -> None:
-        require_close(np.concatenate(dataset.boxes), [[1, 2, 30, 40]] * size, 0, "the table")
+    def _check_boxes(self, dataset: "fastcf.Dataset") -> None:
+        require_close(np.concatenate(dataset.boxes), self.boxes, 0, "the table")
 
     def _check_statistics(self, stats: "fastcf.StationaryStats") -> None:
         require_close(stats.covariance(), self.stats.covariance(), 0, "what was saved")
@@ -200,7 +202,7 @@ class Files:
         self.check = partial(self._check_image, fastcf.read_image(self.image))
 
     def time_read_annotations(self, size: int) -> None:
-        self.check = partial(self._check_boxes, fastcf.read_annotations(self.table), size)
+        self.check = partial(self._check_boxes, fastcf.read_annotations(self.table))
 
     def time_save(self, size: int) -> None:
         fastcf.save(self.stats, self.overwritten)
