@@ -4,6 +4,20 @@ import numpy as np
 from scipy import fft, linalg
 
 
+def in_chunks(function, *arrays):
+    """The call, on a few problems at a time so that they stay in cache."""
+    step = max((1 << 17) // arrays[0][0].size, 1)
+    first = function(*(each[:1] for each in arrays))
+
+    def call():
+        out = np.empty((len(arrays[0]), *first.shape[1:]), first.dtype)
+        for start in range(0, len(out), step):
+            out[start : start + step] = function(*(each[start : start + step] for each in arrays))
+        return out
+
+    return call
+
+
 def _power(spectra, axis):
     """Summed over an axis, without a temporary array."""
     parts = np.moveaxis(spectra.view(spectra.real.dtype), axis, 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 import fastcf
 
-from . import batch_baselines, inputs
+from . import batch_baselines, filter_baselines, inputs
 from .timing import Case
 
 REG = 0.01
@@ -41,6 +41,15 @@ def dcf_frame(channels, side):
     return _frames(fastcf.RunningFilter(REG, 0.025), x, y, batch_baselines.Dcf(x, y, REG, 0.025).frame)
 
 
+def mosse_frame(side, decay=0.875):
+    (sample, search), (y, _) = inputs.samples(2, 1, side, side)
+    online, target = fastcf.RunningFilter(REG * (1 - decay), 1 - decay), fastcf.Spectra(y)
+    by_hand = partial(filter_baselines.Mosse(y, REG, decay).frame, sample[0], search[0])
+    for _ in range(_SETTLING_FRAMES):
+        by_hand()
+    return Case(lambda: online.update(sample, target).correlate(search), {"scipy.fft": by_hand})
+
+
 def admm_frame(channels, side, taps, inertia):
     x, y = _patch_and_target(channels, side)
     support = np.pad(np.ones((taps, taps), bool), (0, side - taps))
@@ -63,7 +72,7 @@ def displacements(count, side):
         responses = fastcf.correlate(second, first, "circular", paired=True)
         return fastcf.find_peaks(responses, max_peaks=1, circular=True).points
 
-    return Case(ours, {"scipy.fft": partial(batch_baselines.displacements, first, second)})
+    return Case(ours, {"scipy.fft": batch_baselines.in_chunks(batch_baselines.displacements, first, second)})
 
 
 def matched_pairs(count, side, template_side):
@@ -79,7 +88,7 @@ def matched_pairs(count, side, template_side):
 def filters(*shape):
     x, y = inputs.noise(*shape), fastcf.gaussian_response(shape[3:], (0, 0))
     peer = batch_baselines.one_sample_filters if shape[1] == 1 else batch_baselines.filters
-    return Case(partial(fastcf.solve_mccf, x, y, 1.0), {"NumPy": partial(peer, x, y, 1.0)})
+    return Case(partial(fastcf.solve_mccf, x, y, 1.0), {"NumPy": batch_baselines.in_chunks(partial(peer, y=y, reg=1.0), x)})
 
 
 def _exemplars(count, m, n):
@@ -102,7 +111,8 @@ def right_hand_sides(*sizes):
 
 # call -> work -> how to build the case. The smallest comes first.
 CASES = {
-    "RunningFilter": {"DCF frame, 31x48x48": partial(dcf_frame, 31, 48)},
+    "RunningFilter": {f"MOSSE frame, {side}x{side}": partial(mosse_frame, side) for side in (64, 128)}
+    | {"DCF frame, 31x48x48": partial(dcf_frame, 31, 48)},
     "ConstrainedFilter": {
         "BACF frame, 31x48x48": partial(admm_frame, 31, 48, 12, 0.0),
         "STRCF frame, 31x48x48": partial(admm_frame, 31, 48, 24, 100.0),

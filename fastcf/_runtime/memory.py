@@ -36,12 +36,17 @@ class cached_property(Generic[Value]):
         return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
 
 
+def contiguous(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """The array itself, or a copy that is within the size limit."""
+    flags, dtype = array.flags, array.dtype if dtype is None else np.dtype(dtype)
+    if flags.c_contiguous and flags.aligned and dtype == array.dtype:
+        return array
+    check_memory("a copy of this array", array.size * dtype.itemsize)
+    return array.astype(dtype, order="C")
+
+
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A contiguous read-only view, or copy."""
-    dtype = array.dtype if dtype is None else np.dtype(dtype)
-    if not array.flags.c_contiguous or dtype != array.dtype:
-        check_memory("a copy of this array", array.size * dtype.itemsize)
-    array = np.ascontiguousarray(array, dtype)
-    view = array.view() if array.flags.aligned else array.copy()
+    view = contiguous(array, dtype).view()
     view.setflags(write=False)
     return view

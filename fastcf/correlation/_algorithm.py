@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import SimdModule, check_memory, frozen
+from fastcf._runtime import SimdModule, check_memory, contiguous
 
 correlate_kernels = SimdModule("fastcf.correlation._correlate")
 
@@ -34,7 +34,7 @@ class Algorithm(ABC):
 
     def prepare(self, bank: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """The filters in the form that `run` takes."""
-        return frozen(bank, dtype)
+        return contiguous(bank, dtype)
 
     def prepare_time(self, sizes: Sizes) -> float:
         """Roughly, in nanoseconds."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcf._runtime import ceil_div, frozen, round_up
+from fastcf._runtime import ceil_div, contiguous, round_up
 from fastcf._runtime.jobs import Job, Operand, Varying, compiled, planner
 from fastcf.correlation._algorithm import Algorithm, Sizes, correlate_kernels, padded
 
@@ -23,7 +23,7 @@ class Direct(Algorithm):
         return sizes.samples * vectors * (_VECTOR_STEP * steps + 0.5 * sizes.filters)
 
     def run(self, sizes: Sizes, x: np.ndarray, prepared: np.ndarray, out: np.ndarray) -> bool:
-        x = frozen(padded(x, sizes), out.dtype)
+        x = contiguous(padded(x, sizes), out.dtype)
         tiled, plan, pieces = self._plan(sizes)
         if tiled == sizes:
             return _slide(*plan, Varying(x), Varying(prepared), Varying(out), pieces)
@@ -89,7 +89,7 @@ class Windows(Algorithm):
         positions = sizes.rows * sizes.columns
         shape = (sizes.rows, sizes.columns, *prepared.shape[1:])
         with np.errstate(all="ignore"):  # the caller reports values that are not finite
-            for sample, responses in zip(frozen(padded(x, sizes), out.dtype), out, strict=True):
+            for sample, responses in zip(contiguous(padded(x, sizes), out.dtype), out, strict=True):
                 windows = np.ndarray(shape, out.dtype, sample, strides=sample.strides[1:] + sample.strides)
                 columns = windows.reshape(positions, -1).T
                 np.matmul(prepared.reshape(sizes.filters, -1), columns, out=responses.reshape(-1, positions))

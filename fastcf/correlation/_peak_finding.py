@@ -14,7 +14,7 @@ from fastcf._runtime import (
     check_finite,
     finite_result,
     flag,
-    frozen,
+    contiguous,
     number,
     numeric,
     one_of,
@@ -31,6 +31,7 @@ else:
 
 _ROUNDING_NOISE = 16  # machine epsilons; correlating constants through FFTs leaves about 3
 _NOT_FINITE = "response must be finite, but holds NaN or infinity; mask pixels with -inf"
+_LOWEST = {4: float(np.finfo(np.float32).min), 8: float(np.finfo(np.float64).min)}  # by item size
 _FITS = ("parabola", "gaussian")
 _STACK_LAYOUTS = dict.fromkeys(range(2, 9), "(..., H, W)")
 
@@ -101,23 +102,23 @@ def find_peaks(
     [[1.5, 1.0]]
     """
     stack = _as_stack(numeric("response", response, _STACK_LAYOUTS))
-    least = -math.inf if threshold is None or threshold == -np.inf else number("threshold", threshold, -math.inf)
-    least = max(least, float(np.finfo(stack.dtype).min))
+    least = _LOWEST[stack.itemsize]
+    if threshold is not None and threshold != -np.inf:
+        least = max(number("threshold", threshold, -math.inf), least)
     most = None if max_peaks is None else whole_number("max_peaks", max_peaks, least=0)
     circular, is_gaussian = flag("circular", circular), one_of("fit", fit, _FITS) == "gaussian"
-    area = stack[0].size
 
-    def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    def search(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         some = stack[start:stop]
         positions = _highest(some, least) if most == 1 else _best_peaks(some, least, most, circular)
-        points = np.empty((len(positions), 2))
-        peak_kernels.locate_peaks(some, positions, circular, is_gaussian, points)
-        return positions + start * area, points
+        points, values = np.empty((len(positions), 2)), some.take(positions)
+        peak_kernels.locate_peaks(some, positions, start, circular, is_gaussian, points)
+        return points, values, positions  # which have become the planes
 
-    parts = run_ranges(search, len(stack), 0.1 * stack.size)
-    positions, points = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    peaks = Peaks(points, stack.take(positions))
-    peaks.planes = positions // area
+    parts = run_ranges(search, len(stack), 0.2 * stack.size)
+    points, values, planes = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    peaks = Peaks(points, values)
+    peaks.planes = planes
     return peaks
 
 
@@ -199,4 +200,4 @@ def describe_peaks(
 
 
 def _as_stack(responses: np.ndarray) -> np.ndarray:
-    return frozen(responses, precision(responses)).reshape(-1, *responses.shape[-2:])
+    return contiguous(responses, precision(responses)).reshape(-1, *responses.shape[-2:])

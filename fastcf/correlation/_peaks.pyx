@@ -127,7 +127,7 @@ cdef inline bint all_below_infinity(const real* values, index count) noexcept no
     cdef int32_t invalid = 0
     cdef index i
     for i in range(count):
-        invalid |= not values[i] < INFINITY
+        invalid |= values[i] - <real> INFINITY != -<real> INFINITY
     return not invalid
 
 
@@ -151,7 +151,7 @@ def list_peaks(
     2x2 block of each plane. The count is -1 if a value is NaN or +inf.
     """
     cdef Scratch scratch = Scratch()
-    cdef index height = stack.shape[1], width = stack.shape[2], count = 0, first, last, plane, y, k
+    cdef index height = stack.shape[1], width = stack.shape[2], count = 0, found, first, last, plane, y, k
     cdef int32_t* columns = <int32_t*> scratch.take(width)
     cdef double* best = <double*> scratch.take(2 * most + 2)  # a heap, whose root is what a peak must reach
     cdef const real[:, ::1] response
@@ -161,7 +161,8 @@ def list_peaks(
             for k in range(most + 1):
                 best[k] = least
             for y in range(height):
-                for k in range(min(peaks_in_row(response, y, <real> best[0], circular, columns), len(values) - count)):
+                found = peaks_in_row(response, y, <real> best[0], circular, columns)
+                for k in range(min(found, values.shape[0] - count)):
                     positions[count] = (plane * height + y) * width + columns[k]
                     values[count] = response[y, columns[k]]
                     if most and values[count] > best[0]:
@@ -170,25 +171,28 @@ def list_peaks(
                 if not all_below_infinity(&response[y, 0], width):
                     with gil:
                         return -1
-            last, count = count, first
-            for k in range(first, last):
+            last, count = count, first if most else count
+            for k in range(count, last):
                 positions[count], values[count] = positions[k], values[k]
                 count += values[k] >= <real> best[0]
     return count
 
 
 def locate_peaks(
-    const real[:, :, ::1] stack, const index[::1] positions, bint circular, bint gaussian, double[:, ::1] points
+    const real[:, :, ::1] stack, index[::1] positions, index first, bint circular, bint gaussian, double[:, ::1] points
 ):
-    """Write the (x, y) of the peak at each flat position, to a fraction of a pixel."""
-    cdef index height = stack.shape[1], width = stack.shape[2], row, k
+    """Write the (x, y) at each flat position, and replace that by `first` plus its plane. Planes come in order."""
+    cdef index height = stack.shape[1], width = stack.shape[2], plane = 0, row, k
     with nogil:
         for k in range(positions.shape[0]):
             row = positions[k] // width
+            while row >= (plane + 1) * height:
+                plane += 1
             locate(
-                &stack[row // height, 0, 0], height, width, row % height, positions[k] % width, circular, gaussian,
-                &points[k, 0],
+                &stack[plane, 0, 0], height, width, row - plane * height, positions[k] - row * width, circular,
+                gaussian, &points[k, 0],
             )
+            positions[k] = first + plane
 
 
 def local_maxima(const float[:, ::1] response, double least, index start, index stop, double[:, ::1] out):

@@ -120,32 +120,35 @@ def conjugate_gradients(
     Given an `inverse` that is exact but for rounding, an iteration adds its product with the residual instead.
     The caller silences NumPy's warnings, and reports a result that is not finite.
     """
-    b, norms = _unit_rows(b)  # so that residuals are relative, and their squares never underflow
+    b, norms = unit_rows(b)  # so that residuals are relative, and their squares never underflow
     goal = max(stopping.rtol, float(np.finfo(b.dtype).eps) / 8)
     maxiter = min(stopping.maxiter, _MOST_ITERATIONS)
     residuals = np.empty(1 << max(maxiter, _DEFAULT_MAXITER).bit_length())  # few sizes, so few plans
     x, r, progress = np.zeros_like(b), b.copy(), np.zeros(2)
     scales = _channel_scales(b, variances, reg)
     state = _State(b, x, r, np.zeros_like(b), np.maximum(scales, _TINY), goal, residuals, progress)
+    previous_error = error = np.inf
     if x0 is not None:
         # A blank channel's solution is 0, and from any other start no residual would be small enough for it.
         np.divide(x0.reshape(b.shape), norms, out=x, where=scales[:, :, None] > 0)
         is_finite = _iterate(system, state, 0.0)
         hopeless = ~(is_finite & (_channel_norms(r).max(axis=1) < _WORST_START))
         x[hopeless], r[hopeless] = 0, b[hopeless]
+        error = np.inf if hopeless.any() else float(progress[ERROR])
     # The recurrence drifts from the true residual, so start again from that for as long as it helps.
-    previous_error = np.inf
-    while True:
+    while error > goal:
         if inverse is not None:
             x += inverse(r)
             progress[ITERATIONS] += previous_error < np.inf  # the first is the solve itself
         if not _iterate(system, state, 0.0 if inverse else float(maxiter)):
             raise np.linalg.LinAlgError("the system is not positive definite, or overflows; raise reg or rescale")
-        count, error = int(progress[ITERATIONS]), float(progress[ERROR])
-        if count >= maxiter or not goal < error < _LEAST_PROGRESS * previous_error:
-            x *= norms
-            return SolveResult(x, count, residuals[1 : count + 1].copy(), error <= stopping.rtol)
+        error = float(progress[ERROR])
+        if progress[ITERATIONS] >= maxiter or not error < _LEAST_PROGRESS * previous_error:
+            break
         previous_error = error
+    x *= norms
+    count = int(progress[ITERATIONS])
+    return SolveResult(x, count, residuals[1 : count + 1].copy(), error <= stopping.rtol)
 
 
 @compiled
@@ -180,6 +183,12 @@ def _iterate(job: Job, system: System, state: _State, maxiter: Operand) -> None:
     measure_residuals(True)
 
 
+def resumed(earlier: ArrayLike, result: SolveResult) -> SolveResult:
+    """With the `earlier` residuals, of the iterations that gave it its start."""
+    residuals = np.append(earlier, result.residuals)
+    return SolveResult(result.x, len(residuals), residuals, result.converged)
+
+
 def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: int) -> None:
     if result.converged or not stopping.rtol:  # which can only be meant as a fixed budget
         return
@@ -196,7 +205,7 @@ def _channel_norms(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("rki,rki->rk", rows, rows, dtype=np.float64))  # BLAS would start threads of its own
 
 
-def _unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A C-ordered copy with each row scaled to a norm of 1, and the norms."""
     peaks = np.abs(rows).max(axis=(1, 2), keepdims=True)
     unit = np.divide(rows, np.where(peaks > 0, peaks, 1), order="C")

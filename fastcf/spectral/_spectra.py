@@ -87,8 +87,6 @@ def rearranged(planes: Planes, change: Callable[[np.ndarray], np.ndarray]) -> Pl
 
 def reshaped(planes: Planes, *leading: int) -> Planes:
     """With these axes before the last two."""
-    if isinstance(planes, Transformed):
-        return Transformed(planes.blocks, leading + planes.shape[-2:], planes.numbers)
     return planes.reshape(leading + planes.shape[-2:])
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf._runtime import check_values, frozen, overflow
+from fastcf._runtime import check_values, contiguous, overflow
 from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.spectral._fftw import steps
 from fastcf.spectral._half_fft2 import impulse_spectra
@@ -49,13 +49,16 @@ class Transformed(NamedTuple):
     def dtype(self) -> np.dtype:
         return self.blocks.dtype
 
+    def reshape(self, shape: tuple[int, ...]) -> "Transformed":
+        return Transformed(self.blocks, shape, self.numbers)
+
 
 Planes = Any  # an array of two or more axes, or `Transformed`
 
 
 def readable(planes: Planes, dtype: Any) -> Planes:
     """The planes if `fft` can convert them to `dtype` on its way, and otherwise a copy."""
-    return planes if planes.dtype in _CONVERTED or planes.dtype == dtype else frozen(planes, dtype)
+    return planes if planes.dtype in _CONVERTED or planes.dtype == dtype else contiguous(planes, dtype)
 
 
 def check_planes(dtype: Any, **planes: Planes) -> None:

@@ -7,7 +7,6 @@ from fastcf.solvers._kernels.blocks import (
     get,
     get_as,
     plus_conjugate_product,
-    plus_product,
     put,
     row_start,
     scaled,
@@ -35,11 +34,13 @@ def _multiply(a: Array, channels: int, x: Array, original: Array) -> None:
                     own = get(x, out + i * ENTRY)
                     put(original, i * ENTRY, own)
                     total = scaled(own, load(a, row + i * ENTRY))
+                    turned = (splat(x, 0), splat(x, 0))  # a second sum halves the chain of dependent steps
                     for k in range(0, i * ENTRY, ENTRY):
-                        entry = get(a, row + k)
-                        total = plus_product(total, entry, get(original, k))
+                        entry, value = get(a, row + k), get(original, k)
+                        total = total[0] + entry[0] * value[0], total[1] + entry[0] * value[1]
+                        turned = turned[0] + entry[1] * value[1], turned[1] + entry[1] * value[0]
                         put(x, out + k, plus_conjugate_product(get(x, out + k), own, entry))
-                    put(x, out + i * ENTRY, total)
+                    put(x, out + i * ENTRY, (total[0] - turned[0], total[1] + turned[1]))
 
 
 def scale(job: Job, x: Operand, scales: Data, out: Operand, sign: Data = 1.0) -> None:

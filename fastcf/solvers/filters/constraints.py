@@ -202,9 +202,7 @@ class _ConstrainedSystem:
 
     def _resume(self, b: np.ndarray, earlier: SolveResult, stopping: Stopping) -> SolveResult:
         remaining = Stopping(stopping.rtol, stopping.maxiter - earlier.iterations)
-        later = self._iterate(b, earlier.x, remaining, np.float64)
-        residuals = np.append(earlier.residuals, later.residuals)
-        return SolveResult(later.x, len(residuals), residuals, later.converged)
+        return _cg.resumed(earlier.residuals, self._iterate(b, earlier.x, remaining, np.float64))
 
     def _iterate(self, b: np.ndarray, start: np.ndarray | None, stopping: Stopping, dtype: type) -> SolveResult:
         channel_scales, cell_scales = self._preconditioner_scales(dtype)

@@ -70,16 +70,16 @@ def as_samples(x: Any, y: Any, weights: ArrayLike | None, *, single_ok: bool = T
     y = as_planes("y", y, _TARGET_LAYOUTS[x.ndim])
     problem, x_axes, y_axes, ones = _problem(x.shape, y.shape)
     dtype = precision(x, y)
-    x, y = spectral.reshaped(x, *x_axes), spectral.reshaped(y, *y_axes)
+    x, y = readable(x.reshape(x_axes), dtype), y.reshape(y_axes)
     if y_axes[0] > 1 and isinstance(y, np.ndarray) and y.strides[0] == 0:
         y = y[:1]
     weights = ones if weights is None else as_weights(weights, x_axes[:1])
-    return problem, Samples(readable(x, dtype), readable(y, dtype), weights, dtype)
+    return problem, Samples(x, readable(y, dtype), weights, dtype)
 
 
 @lru_cache(64)
-def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, Shape, Shape, np.ndarray]:
-    """From the arrays' shapes: the problem, the first two axes of x and of y, and the default weights."""
+def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, tuple, tuple, np.ndarray]:
+    """From the arrays' shapes: the problem, the shapes of x and y with four axes, and the default weights."""
     count = x[0] if len(x) == 4 else 1
     has_samples = len(x) == 4 and len(y) > 2
     if y[-2:] != x[-2:]:
@@ -92,7 +92,7 @@ def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, Shape, Sh
         )
     bank = len(y) == len(x)
     problem = Problem(x[-3], (x[-2], x[-1]), y[-3] if bank else 1, bank)
-    return problem, (count, x[-3]), (count if has_samples else 1, problem.targets), frozen(np.ones(count))
+    return problem, (count, *x[-3:]), (count if has_samples else 1, problem.targets, *y[-2:]), frozen(np.ones(count))
 
 
 def as_weights(value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

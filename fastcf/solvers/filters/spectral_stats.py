@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastcf import spectral
 from fastcf._runtime import aligned, check_memory, number, precision, transpose_advice
+from fastcf._runtime.jobs import Data, Job, Operand, compiled
 from fastcf.solvers._cg import SolveResult
 from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._statistics import Statistics
@@ -36,7 +37,7 @@ class _State(NamedTuple):
     total_weight: float = 0
     sums: Blocks | None = None
     decay: float = 1.0
-    waiting: tuple[Samples, ...] = ()
+    waiting: tuple[tuple[Blocks, np.ndarray], ...] = ()  # the spectra of x and then of y, and the weights
     waiting_count: int = 0
 
     @property
@@ -50,12 +51,15 @@ class _State(NamedTuple):
         return self.sums is None and self.problem is not None and self.waiting_count < self.problem.channels
 
     def waiting_samples(self) -> Samples:
-        if len(self.waiting) == 1:
-            return self.waiting[0]
-        x, y, weights, _ = zip(*self.waiting, strict=True)
-        return Samples(
-            _joined(x, self.waiting_count), _joined(y, self.waiting_count), np.hstack(weights), precision(*x)
-        )
+        assert self.problem is not None
+        channels, shape, targets, _ = self.problem
+        spectra, weights = zip(*self.waiting, strict=True)
+        blocks = np.concatenate(spectra, axis=1)
+        lengths = np.outer(list(map(len, weights)), (channels, targets)).ravel()
+        is_y = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+        x = Transformed(blocks, (self.waiting_count, channels, *shape), np.flatnonzero(~is_y))
+        y = Transformed(blocks, (self.waiting_count, targets, *shape), np.flatnonzero(is_y))
+        return Samples(x, y, np.concatenate(weights), blocks.dtype.type)
 
     def plus(self, problem: Problem, samples: Samples) -> _State:
         """With these samples in the sums, or waiting."""
@@ -69,9 +73,10 @@ class _State(NamedTuple):
             sums = sum_samples(problem, samples, sums, decay)
             return _State(problem, dtype, total_weight, sums, 1.0, waiting, waiting_count)
         check_memory("keeping these samples", 8 * (waiting_count + count) * math.prod(samples.x.shape[1:]))
-        x = spectral.transform("x", samples.x, samples.dtype)
-        y = spectral.transform("y", spectral.broadcast(samples.y, count, problem.targets), samples.dtype)
-        waiting = (*waiting, Samples(x, y, samples.weights, samples.dtype))
+        spectra = spectral.new_spectra(problem.shape, count * (problem.channels + problem.targets), samples.dtype)
+        if not _transform_both(samples.x, spectral.broadcast(samples.y, count, problem.targets), spectra):
+            samples.check_values()
+        waiting = (*waiting, (spectra, samples.weights))
         state = _State(problem, dtype, total_weight, sums, decay, waiting, waiting_count + count)
         if fewer_than_channels or state.waiting_count < min(problem.batch, _MOST_WAITING):
             return state
@@ -132,7 +137,7 @@ class SpectralStats(Statistics):
         factor = number("factor", factor, most=1)
         with self._lock:
             problem, dtype, total_weight, sums, decay, waiting, waiting_count = self._state
-            waiting = waiting and tuple([each._replace(weights=each.weights * factor) for each in waiting])
+            waiting = waiting and tuple([(spectra, weights * factor) for spectra, weights in waiting])
             self._state = _State(problem, dtype, total_weight * factor, sums, decay * factor, waiting, waiting_count)
         return self
 
@@ -272,5 +277,8 @@ def _check_matches(held: Problem | None, given: Problem) -> None:
         raise ValueError(f"these statistics hold {held}, but x and y are {given}")
 
 
-def _joined(stacks: tuple[Transformed, ...], count: int) -> Transformed:
-    return Transformed(np.concatenate([stack.blocks for stack in stacks], axis=1), (count, *stacks[0].shape[1:]))
+@compiled
+def _transform_both(job: Job, x: Data, y: Data, spectra: Operand) -> None:
+    x_tiles, y_tiles = (spectral.samples_of(planes, spectra.dtype) for planes in (x, y))
+    spectral.fft(job, x_tiles, x_tiles.size, spectra[:, : len(x_tiles.numbers)])
+    spectral.fft(job, y_tiles, y_tiles.size, spectra[:, len(x_tiles.numbers) :])

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastcf._runtime import (
     MAX_VALUE,
     cached_property,
+    ceil_div,
     check_finite,
     check_memory,
     check_values,
@@ -19,12 +20,15 @@ from fastcf._runtime import (
     numeric,
     one_of,
     precision,
+    run_each,
     single_threaded_blas,
     transpose_advice,
 )
 from fastcf._runtime.jobs import Data, Job, Operand
 from fastcf.solvers import _cg
-from fastcf.solvers._cg import SolveResult
+from fastcf.solvers._cg import SolveResult, Stopping
+from fastcf.solvers._block_cg import block_start
+from fastcf.solvers._dense import DenseFactor
 from fastcf.solvers._kernels.blocks import diagonal_planes
 from fastcf.solvers._kernels.cg_steps import combine
 from fastcf.solvers._kernels.low_rank import add_gram_product
@@ -35,7 +39,8 @@ from fastcf.spectral import Shape, fast_shape, frequency_count, transform_time
 
 METHODS = ("auto", "pcg", "cg", "cholesky")
 _THREADED_DENSE_SIZE = 12_500
-_USUAL_ITERATIONS = 25
+_USUAL_ITERATIONS = 20
+_LEAST_BLOCK, _MOST_BLOCK = 6, 32  # right-hand sides that share their directions
 _MOST_UNASKED_BYTES = 512 << 20  # of a dense factor
 
 
@@ -152,15 +157,34 @@ class ToeplitzSystem:
         """OpenBLAS crashes when it shares the symmetric product of a very large matrix among threads."""
         return single_threaded_blas() if self.size > _THREADED_DENSE_SIZE else nullcontext()
 
-    def _solve(self, rhs: np.ndarray, method: str, start: np.ndarray | None, stopping: _cg.Stopping) -> SolveResult:
-        if method == "auto" and start is None and stopping.rtol and self._is_dense_quicker(len(rhs)):
-            with suppress(np.linalg.LinAlgError):  # rounding can defeat the factor where it only slows iteration
-                if (result := self._solve(rhs, "cholesky", None, stopping)).converged:
-                    return result
+    def _solve(self, rhs: np.ndarray, method: str, start: np.ndarray | None, stopping: Stopping) -> SolveResult:
+        if method == "auto" and start is None and stopping.rtol and stopping.maxiter:
+            # Rounding can defeat either of these where it only slows the plain iteration.
+            with suppress(np.linalg.LinAlgError, ValueError):
+                if self._is_dense_quicker(len(rhs)):
+                    if (result := self._solve(rhs, "cholesky", None, stopping)).converged:
+                        return result
+                elif len(rhs) >= _LEAST_BLOCK:
+                    return self._solve_in_blocks(rhs, stopping)
         steps = self._steps._replace(preconditioner=self._nearest_circulant if method in ("auto", "pcg") else None)
-        inverse = self._apply_dense_inverse if method == "cholesky" else None
+        inverse = self._dense_factor.solve if method == "cholesky" else None
         start = None if inverse else start
         return _cg.conjugate_gradients(steps, rhs, start, stopping, self._variances, self.reg, inverse)
+
+    def _solve_in_blocks(self, rhs: np.ndarray, stopping: Stopping) -> SolveResult:
+        def solve(block: np.ndarray) -> SolveResult:
+            with np.errstate(all="ignore"):
+                start, residuals = block_start(self.multiply, self.precondition, block, stopping)
+                remaining = Stopping(stopping.rtol, stopping.maxiter - len(residuals))
+                return _cg.resumed(residuals, self._solve(block, "pcg", start, remaining))
+
+        _ = self._steps, self._nearest_circulant  # before threads would each make them
+        with single_threaded_blas():
+            results = run_each(solve, np.array_split(rhs, ceil_div(len(rhs), _MOST_BLOCK)), 100.0 * rhs.size)
+        count = max(each.iterations for each in results)
+        residuals = np.max([np.pad(each.residuals, (0, count - each.iterations), "edge") for each in results], axis=0)
+        x = np.concatenate([each.x for each in results])
+        return SolveResult(x, count, residuals, all(each.converged for each in results))
 
     def _is_dense_quicker(self, count: int) -> bool:
         """By rough nanoseconds in float32."""
@@ -174,20 +198,9 @@ class ToeplitzSystem:
         return is_affordable and factoring + size**2 * (0.2 + 0.015 * count) < iterating
 
     @cached_property
-    def _dense_factor(self) -> tuple[np.ndarray, bool]:
-        from scipy.linalg import cho_factor
-
-        try:
-            with self._safe_blas():
-                return cho_factor(self.toarray().T, lower=True, overwrite_a=True, check_finite=False)
-        except np.linalg.LinAlgError:
-            raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
-
-    def _apply_dense_inverse(self, vectors: np.ndarray) -> np.ndarray:
-        from scipy.linalg import cho_solve
-
-        columns = cho_solve(self._dense_factor, vectors.reshape(-1, self.size).T, check_finite=False)
-        return columns.T.reshape(vectors.shape)
+    def _dense_factor(self) -> DenseFactor:
+        with self._safe_blas():
+            return DenseFactor(self.toarray())
 
 
 def _checked_energies(u: np.ndarray) -> np.ndarray:

@@ -1,0 +1,43 @@
+"""Conjugate gradients in which the right-hand sides share their directions, and so need about half the iterations."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastcf.solvers._cg import Stopping, unit_rows
+
+Product = Callable[[np.ndarray], np.ndarray]
+
+_DEPENDENT = 100  # machine epsilons; an eigenvalue of the directions' unit Gram matrix below this is rounding
+_PATIENCE = 10  # iterations without a better residual
+
+
+def block_start(
+    multiply: Product, precondition: Product, b: np.ndarray, stopping: Stopping
+) -> tuple[np.ndarray, list[float]]:
+    """Solutions for the rows of `b`, for `conjugate_gradients` to check and finish, and each iteration's residual."""
+    unit, norms = unit_rows(b)
+    r = unit.reshape(len(b), -1)
+    x = np.zeros_like(r)
+    p = q = inverse = None
+    residuals = [1.0]
+    while residuals[-1] > stopping.rtol and len(residuals) <= min(stopping.maxiter, np.argmin(residuals) + _PATIENCE):
+        z = precondition(r.reshape(b.shape)).reshape(r.shape)
+        if inverse is not None:
+            z -= z @ q.T @ inverse @ p
+        p, q = z, multiply(z.reshape(b.shape)).reshape(r.shape)
+        inverse = _pseudo_inverse(p @ q.T)
+        steps = r @ p.T @ inverse
+        x += steps @ p
+        r -= steps @ q
+        residuals.append(float(np.sqrt(np.einsum("ri,ri->r", r, r).max())))
+    return x.reshape(b.shape) * norms, residuals[1:]
+
+
+def _pseudo_inverse(gram: np.ndarray) -> np.ndarray:
+    """Repeated or solved right-hand sides make directions dependent, so those are left out."""
+    lengths = np.sqrt(np.maximum(gram.diagonal(), np.finfo(gram.dtype).tiny), dtype=np.float64)
+    values, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
+    kept = values > _DEPENDENT * np.finfo(gram.dtype).eps
+    roots = vectors[:, kept] / np.sqrt(values[kept]) / lengths[:, None]
+    return (roots @ roots.T).astype(gram.dtype)
