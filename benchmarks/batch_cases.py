@@ -88,7 +88,9 @@ def matched_pairs(count, side, template_side):
 def filters(*shape):
     x, y = inputs.noise(*shape), fastcf.gaussian_response(shape[3:], (0, 0))
     peer = batch_baselines.one_sample_filters if shape[1] == 1 else batch_baselines.filters
-    return Case(partial(fastcf.solve_mccf, x, y, 1.0), {"NumPy": batch_baselines.in_chunks(partial(peer, y=y, reg=1.0), x)})
+    return Case(
+        partial(fastcf.solve_mccf, x, y, 1.0), {"NumPy": batch_baselines.in_chunks(partial(peer, y=y, reg=1.0), x)}
+    )
 
 
 def _exemplars(count, m, n):

@@ -403,3 +403,29 @@ def test_the_operator_multiplies_complex_vectors(rng):
     operator = fastcf.ToeplitzOperator(random_covariance(rng, 2, 3, 4), (3, 4), 0.5)
     vectors = rng.normal(size=(24, 3)) + 1j * rng.normal(size=(24, 3))
     assert_close(operator @ vectors, operator.toarray() @ vectors)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["distinct", "repeated", "nearly repeated", "blank and faint", "several blocks"])
+def test_a_block_shares_its_directions(rng, set_threads, dtype, kind):
+    set_threads(2)
+    stats = fastcf.StationaryStats((12, 9))
+    for channels in image_channels():
+        stats.update(channels.astype(dtype))
+    g, b = stats.covariance(), rng.normal(size=(70 if kind == "several blocks" else 20, 31, 12, 9)).astype(dtype)
+    if "repeated" in kind:
+        b[10:] = b[:10] + (1e-4 * b[10:] if "nearly" in kind else 0)
+    if kind == "blank and faint":
+        b[3], b[4] = 0, 1e-20 * b[4]
+    result, alone = (fastcf.solve_toeplitz(g, b, method=method) for method in ("auto", "pcg"))
+    assert result.converged and result.iterations == len(result.residuals)
+    assert 0 < result.iterations < alone.iterations
+    residuals = (
+        naive.toeplitz_matrix(g, (12, 9)) @ result.x.reshape(len(b), -1).T + (0.01 * result.x - b).reshape(len(b), -1).T
+    )
+    rtol = 1e-5 if dtype is np.float32 else 1e-6
+    assert (
+        np.linalg.norm(residuals, axis=0) <= 1.1 * rtol * np.linalg.norm(b.reshape(len(b), -1).astype(float), axis=1)
+    ).all()
+    with pytest.warns(fastcf.ConvergenceWarning):
+        assert fastcf.solve_toeplitz(g, b, maxiter=3).iterations == 3

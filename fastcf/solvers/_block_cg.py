@@ -18,18 +18,18 @@ def block_start(
     """Solutions for the rows of `b`, for `conjugate_gradients` to check and finish, and each iteration's residual."""
     unit, norms = unit_rows(b)
     r = unit.reshape(len(b), -1)
-    x = np.zeros_like(r)
+    x, change = np.zeros_like(r), np.empty_like(r)
     p = q = inverse = None
     residuals = [1.0]
     while residuals[-1] > stopping.rtol and len(residuals) <= min(stopping.maxiter, np.argmin(residuals) + _PATIENCE):
         z = precondition(r.reshape(b.shape)).reshape(r.shape)
         if inverse is not None:
-            z -= z @ q.T @ inverse @ p
+            z -= np.matmul(z @ q.T @ inverse, p, out=change)
         p, q = z, multiply(z.reshape(b.shape)).reshape(r.shape)
         inverse = _pseudo_inverse(p @ q.T)
         steps = r @ p.T @ inverse
-        x += steps @ p
-        r -= steps @ q
+        x += np.matmul(steps, p, out=change)
+        r -= np.matmul(steps, q, out=change)
         residuals.append(float(np.sqrt(np.einsum("ri,ri->r", r, r).max())))
     return x.reshape(b.shape) * norms, residuals[1:]
 

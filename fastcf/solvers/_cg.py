@@ -11,13 +11,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcf._runtime import check_finite, number, numeric, whole_number
+from fastcf._runtime import ceil_div, check_finite, number, numeric, whole_number
 from fastcf._runtime.jobs import Data, Job, Operand, compiled
 from fastcf.solvers._kernels.cg_steps import ERROR, ITERATIONS, choose_steps, choose_turns, combine, measure, take_dots
-from fastcf.spectral import Shape, fft, inverse_fft, scratch_spectra, whole
+from fastcf.spectral import Shape, fft, inverse_fft, scratch_spectra, transform_time, whole
 
 _DEFAULT_MAXITER = 2000
 _MOST_ITERATIONS = 1 << 23  # each has a residual to keep
+_ROWS_AT_ONCE = 8  # enough to spread the cost of reading a matrix, and few enough to stay in cache
 _TINY = np.finfo(np.float64).tiny
 _CHANNEL_SLACK = 4  # with it, channels of like scales converge when the whole residual does
 _WORST_START = 1e3  # a start with a larger relative residual costs more digits than it can save steps
@@ -97,13 +98,19 @@ def as_start(x0: ArrayLike | None, shape: tuple[int, ...], what: str) -> np.ndar
     return start
 
 
-def round_trip(job: Job, size: Shape, shape: Shape, operate: Callable[..., None], x: Operand, out: Operand) -> None:
+def round_trip(
+    job: Job, channels: int, size: Shape, shape: Shape, operate: Callable[..., None], x: Operand, out: Operand
+) -> None:
     """Pad flat planes of `size` to `shape`, and let ``operate(job, spectra)`` change their spectra in place."""
-    with job.scope():
-        spectra = scratch_spectra(job, shape, len(x), x.dtype)
-        fft(job, whole(x.view((len(x), *size))), shape, spectra)
+    rows = len(x) // channels
+    pieces = ceil_div(rows, _ROWS_AT_ONCE)
+    planes = channels * ceil_div(rows, pieces)
+    # With too few pieces to go round, threads share each step of a piece instead.
+    with job.shared(x, 2 * len(x) * transform_time(shape) if pieces > 7 else 0, planes) as part:
+        spectra = scratch_spectra(job, shape, planes, x.dtype)
+        fft(job, whole(x.view((len(x), *size))).part(part), shape, spectra)
         operate(job, spectra)
-        inverse_fft(job, spectra, shape, whole(out.view((len(x), *size))))
+        inverse_fft(job, spectra, shape, whole(out.view((len(x), *size))).part(part))
 
 
 def conjugate_gradients(
@@ -124,9 +131,9 @@ def conjugate_gradients(
     goal = max(stopping.rtol, float(np.finfo(b.dtype).eps) / 8)
     maxiter = min(stopping.maxiter, _MOST_ITERATIONS)
     residuals = np.empty(1 << max(maxiter, _DEFAULT_MAXITER).bit_length())  # few sizes, so few plans
-    x, r, progress = np.zeros_like(b), b.copy(), np.zeros(2)
+    x, r, progress = np.zeros(b.shape, b.dtype), b.copy(), np.zeros(2)
     scales = _channel_scales(b, variances, reg)
-    state = _State(b, x, r, np.zeros_like(b), np.maximum(scales, _TINY), goal, residuals, progress)
+    state = _State(b, x, r, np.zeros(b.shape, b.dtype), np.maximum(scales, _TINY), goal, residuals, progress)
     previous_error = error = np.inf
     if x0 is not None:
         # A blank channel's solution is 0, and from any other start no residual would be small enough for it.

@@ -12,11 +12,11 @@ from fastcf._runtime import check_values, contiguous, overflow
 from fastcf._runtime.jobs import Data, Job, Operand, Part, compiled, numbers
 from fastcf.spectral._fftw import steps
 from fastcf.spectral._half_fft2 import impulse_spectra
-from fastcf.spectral._layout import Blocks, Shape, new_spectra, scratch_spectra
+from fastcf.spectral._layout import Blocks, Packing, Shape, new_spectra, scratch_spectra
 from fastcf.spectral._transform import fft_of, inverse_fft_to
 
 LIMITS: dict[type, float] = {np.float32: 1e30, np.float64: 1e100}  # of values, so that their sums stay finite
-_MOST_MATRIX_CELLS = 36  # of planes that are quicker to transform by one product
+_MOST_MATRIX_CELLS = 36  # of planes that are quicker to transform by one product; half, if columns pair up
 _CONVERTED = set(map(np.dtype, (np.float32, np.uint8, np.uint16)))
 
 
@@ -109,7 +109,8 @@ def fft(job: Job, tiles: Tiles, shape: Shape, spectra: Operand) -> None:
         return
     kernel = steps.kernel("load" if len(tiles.stack.shape) == 4 else "load_listed", spectra.dtype)
     limit = float(np.finfo(spectra.dtype).max) if tiles.limit is None else tiles.limit
-    if math.prod(shape) <= _MOST_MATRIX_CELLS and tiles.stack.shape[2:] == shape and tiles.grid is _WHOLE:
+    is_tiny = math.prod(shape) * Packing.of(shape).width <= _MOST_MATRIX_CELLS
+    if is_tiny and tiles.stack.shape[2:] == shape and tiles.grid is _WHOLE:
         with job.shared(tiles.numbers, 0.03 * spectra.size * math.prod(shape)) as part:
             operands = (tiles.stack, tiles.numbers[part], _table(_WHOLE), impulse_spectra(shape, spectra.dtype))
             job.call(steps.kernel("multiply_planes", spectra.dtype), *operands, spectra[:, part], limit)

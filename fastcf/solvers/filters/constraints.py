@@ -239,13 +239,13 @@ class _Steps(NamedTuple):
     scales: Data
 
     def multiply(self, job: Job, x: Operand, out: Operand) -> None:
-        _cg.round_trip(job, self.size, self.shape, self.operator.multiply, x, out)
+        _cg.round_trip(job, self.operator.channels, self.size, self.shape, self.operator.multiply, x, out)
         weigh(job, out, self.mask, out)
         weigh(job, out, self.diagonal, x, is_added=True)
 
     def precondition(self, job: Job, x: Operand, out: Operand) -> None:
         weigh(job, out, self.scales, x)
-        _cg.round_trip(job, self.size, self.shape, self.operator.solve, out, out)
+        _cg.round_trip(job, self.operator.channels, self.size, self.shape, self.operator.solve, out, out)
         weigh(job, out, self.scales, out)
 
 

@@ -31,7 +31,7 @@ class FactoredCirculant(NamedTuple):
         return cls(channels, shape, cholesky.factors_of(triangle, channels, reg, triangle, what, count))
 
     def solve(self, job: Job, b: Operand, x: Operand) -> None:
-        round_trip(job, self.shape, self.shape, self._substitute, b, x)
+        round_trip(job, self.channels, self.shape, self.shape, self._substitute, b, x)
 
     def _substitute(self, job: Job, spectra: Operand) -> None:
         cholesky.substitute(job, self.factors, self.channels, spectra)

@@ -26,8 +26,8 @@ from fastcf._runtime import (
 )
 from fastcf._runtime.jobs import Data, Job, Operand
 from fastcf.solvers import _cg
-from fastcf.solvers._cg import SolveResult, Stopping
 from fastcf.solvers._block_cg import block_start
+from fastcf.solvers._cg import SolveResult, Stopping
 from fastcf.solvers._dense import DenseFactor
 from fastcf.solvers._kernels.blocks import diagonal_planes
 from fastcf.solvers._kernels.cg_steps import combine
@@ -39,8 +39,8 @@ from fastcf.spectral import Shape, fast_shape, frequency_count, transform_time
 
 METHODS = ("auto", "pcg", "cg", "cholesky")
 _THREADED_DENSE_SIZE = 12_500
-_USUAL_ITERATIONS = 20
-_LEAST_BLOCK, _MOST_BLOCK = 6, 32  # right-hand sides that share their directions
+_USUAL_ITERATIONS = 22
+_LEAST_BLOCK, _MOST_BLOCK = 8, 64  # right-hand sides that share their directions
 _MOST_UNASKED_BYTES = 512 << 20  # of a dense factor
 
 
@@ -55,7 +55,7 @@ class _Steps(NamedTuple):
     preconditioner: FactoredCirculant | None = None
 
     def multiply(self, job: Job, x: Operand, out: Operand) -> None:
-        _cg.round_trip(job, self.shape, self.embedding, self._multiply_spectra, x, out)
+        _cg.round_trip(job, self.channels, self.shape, self.embedding, self._multiply_spectra, x, out)
         if self.u is not None:
             add_gram_product(job, self.u, x, out)
 
