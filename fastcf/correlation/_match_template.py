@@ -85,7 +85,8 @@ def _unit_norm(templates: np.ndarray) -> np.ndarray:
 def _coefficients(pixels: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
     # Sums of whole numbers are exact; others gain a rounding error with each row.
     rounding = math.ulp(1) * (4 if pixels.dtype.kind == "u" else weights.shape[2] + 8)
-    low, high = float(pixels.min()), float(pixels.max())
+    # A window of bytes that is not flat is never too faint for their whole range, so they need no pass of their own.
+    low, high = (0, 255) if pixels.itemsize == 1 else (float(pixels.min()), float(pixels.max()))
     offset = low if high <= 2 * low else 0  # within a factor of two, subtraction is exact
     peak = max(high - offset, offset - low)
     if dtype is np.float32 and _FLOAT32_PEAKS[0] < peak < _FLOAT32_PEAKS[1]:

@@ -1,21 +1,31 @@
 """A dense Cholesky factor whose solves are matrix products, which are a quarter faster than LAPACK's substitution."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
 from fastcf._runtime import run_ranges, single_threaded_blas
 
 _PANEL = 128
+_MOST_THREADED_SIZE = 12_500
+
+
+def safe_blas(size: int) -> AbstractContextManager:
+    """OpenBLAS crashes when it shares the symmetric product of a very large matrix among threads."""
+    return single_threaded_blas() if size > _MOST_THREADED_SIZE else nullcontext()
 
 
 class DenseFactor:
     def __init__(self, matrix: np.ndarray) -> None:
         """It takes the symmetric `matrix` for its own."""
-        from scipy.linalg import get_lapack_funcs  # slow to import
+        from scipy import linalg  # slow to import
 
-        factor, invert = get_lapack_funcs(("potrf", "trtri"), (matrix,))
-        lower, failure = factor(matrix.T, lower=True, clean=False, overwrite_a=True)
-        if failure:
-            raise np.linalg.LinAlgError("the system is not positive definite; raise reg")
+        try:
+            with safe_blas(len(matrix)):
+                lower, _ = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
+        invert = linalg.get_lapack_funcs("trtri", (lower,))
         self._lower = lower
         self._panels = [slice(first, first + _PANEL) for first in range(0, len(lower), _PANEL)]
         self._inverses = [invert(np.tril(lower[panel, panel]), lower=True)[0] for panel in self._panels]

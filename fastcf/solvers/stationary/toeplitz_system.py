@@ -1,6 +1,6 @@
 """The system S + U'U + reg I of one window size: products, the preconditioner and solves."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from fastcf._runtime.jobs import Data, Job, Operand
 from fastcf.solvers import _cg
 from fastcf.solvers._block_cg import block_start
 from fastcf.solvers._cg import SolveResult, Stopping
-from fastcf.solvers._dense import DenseFactor
+from fastcf.solvers._dense import DenseFactor, safe_blas
 from fastcf.solvers._kernels.blocks import diagonal_planes
 from fastcf.solvers._kernels.cg_steps import combine
 from fastcf.solvers._kernels.low_rank import add_gram_product
@@ -38,7 +38,6 @@ from fastcf.solvers.stationary.covariance import as_toeplitz, check_symmetric, w
 from fastcf.spectral import Shape, fast_shape, frequency_count, transform_time
 
 METHODS = ("auto", "pcg", "cg", "cholesky")
-_THREADED_DENSE_SIZE = 12_500
 _USUAL_ITERATIONS = 22
 _LEAST_BLOCK, _MOST_BLOCK = 8, 64  # right-hand sides that share their directions
 _MOST_UNASKED_BYTES = 512 << 20  # of a dense factor
@@ -132,7 +131,7 @@ class ToeplitzSystem:
         matrix = windows[:, :, ::-1, ::-1].transpose(0, 2, 3, 1, 4, 5).copy().reshape(self.size, self.size)
         if self._u is not None:
             u = self._u.reshape(-1, self.size)
-            with self._safe_blas():
+            with safe_blas(self.size):
                 matrix += u.T @ u
         matrix.flat[:: self.size + 1] += self.reg
         return matrix
@@ -152,10 +151,6 @@ class ToeplitzSystem:
         x = finite_result(result.x, b=rhs)
         _cg.warn_unless_converged(result, stopping, stacklevel=3)
         return replace(result, x=x.reshape(np.shape(b)))
-
-    def _safe_blas(self) -> AbstractContextManager:
-        """OpenBLAS crashes when it shares the symmetric product of a very large matrix among threads."""
-        return single_threaded_blas() if self.size > _THREADED_DENSE_SIZE else nullcontext()
 
     def _solve(self, rhs: np.ndarray, method: str, start: np.ndarray | None, stopping: Stopping) -> SolveResult:
         if method == "auto" and start is None and stopping.rtol and stopping.maxiter:
@@ -199,8 +194,7 @@ class ToeplitzSystem:
 
     @cached_property
     def _dense_factor(self) -> DenseFactor:
-        with self._safe_blas():
-            return DenseFactor(self.toarray())
+        return DenseFactor(self.toarray())
 
 
 def _checked_energies(u: np.ndarray) -> np.ndarray:
