@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from . import correlation_cases, filter_cases, kernel_cases as cases
+from . import batch_cases, correlation_cases, filter_cases, kernel_cases as cases
 from .timing import race
 
 CHANNELS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 32, 33, 47, 48, 63, 64)
@@ -63,6 +63,30 @@ SWEEPS = {
     "SpectralStats, singly": {
         f"{k}x{h}x{w}": partial(filter_cases.spectral_stats, 300, k, h, w)
         for k, h, w in ((1, 16, 8), (5, 36, 18), (31, 16, 8), (1, 64, 64), (9, 128, 128))
+    },
+    "solve_mccf, support": {
+        f"{n}x{k}x{h}x{w}, {side}": partial(filter_cases.solve_with_support, n, k, h, w, side=side)
+        for n, k, h, w, side in ((1, 13, 40, 56, 10), (1, 42, 50, 50, 20), (1, 3, 96, 72, 30), (30, 9, 36, 44, 15))
+    },
+    "solve_mccf of a batch": {
+        "x".join(map(str, shape)): partial(batch_cases.filters, *shape)
+        for shape in ((777, 1, 1, 24, 40), (3001, 1, 3, 15, 15), (61, 1, 9, 60, 44), (333, 5, 2, 20, 12))
+    },
+    "SpectralStats, MOSSE": {f"{n}x{n}": partial(filter_cases.mosse_frame, n) for n in (32, 50, 80, 100, 200)},
+    "RunningFilter": {f"1x{n}x{n}": partial(batch_cases.mosse_frame, n) for n in (32, 50, 80, 100, 200)}
+    | {f"{k}x{n}x{n}": partial(batch_cases.dcf_frame, k, n) for k, n in ((9, 37), (18, 64), (42, 50), (256, 14))},
+    "ConstrainedFilter": {
+        f"{k}x{n}x{n}, {taps}": partial(batch_cases.admm_frame, k, n, taps, 100.0)
+        for k, n, taps in ((1, 64, 20), (9, 37, 11), (18, 64, 16), (42, 50, 10), (256, 14, 6))
+    },
+    "correlate in pairs": {
+        f"{count}x{n}x{n}": partial(batch_cases.displacements, count, n)
+        for count, n in ((5000, 16), (2000, 24), (1500, 33), (700, 48), (500, 64), (60, 128))
+    },
+    "match_template": {
+        f"{w}x{h}, {side}": partial(correlation_cases.match_template, w, h, side)
+        for w, h in ((400, 300), (801, 601), (1280, 720))
+        for side in (11, 25, 40, 75)
     },
     "StationaryStats": {
         f"K={k}": partial(cases.stationary_stats, 40, (16, 8), _with_channels(k)) for k in CHANNELS[::2]

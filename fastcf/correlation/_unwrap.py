@@ -26,7 +26,7 @@ def unwrap_filter(h: ArrayLike, center: tuple[int, int]) -> np.ndarray:
     h = numeric("h", h, {3: "(K, H, W)", 4: "(R, K, H, W)"})
     point = numeric("center", center, {1: "(x, y)"})
     if point.shape != (2,) or not all(float(value).is_integer() for value in point):
-        raise ValueError(f"center must be (x, y) in whole pixels, got {center!r}")
+        raise ValueError(f"center must be (x, y) in whole pixels, got {center!r:.80}")
     check_finite("h", h)
     x, y = point.astype(int)
     return np.roll(h, (y, x), axis=(-2, -1))

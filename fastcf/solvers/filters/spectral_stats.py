@@ -150,7 +150,7 @@ class SpectralStats(Statistics):
         valid = chosen.ndim == 1 and chosen.dtype.kind in "iu" and chosen.size and np.isin(chosen, available).all()
         if problem is None or state.sums is None or not valid:
             raise ValueError(
-                f"targets must be indices into a bank of targets that these statistics hold, got {targets!r}"
+                f"targets must be indices into a bank of targets that these statistics hold, got {targets!r:.80}"
             )
         triangle = triangle_size(problem.channels)
         cross = triangle + chosen.astype(np.intp)[:, None] * problem.channels + np.arange(problem.channels)
