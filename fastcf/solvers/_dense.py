@@ -1,4 +1,4 @@
-"""A dense Cholesky factor whose solves are matrix products, which are a quarter faster than LAPACK's substitution."""
+"""A dense Cholesky factor whose solves are matrix products, which are a fifth faster than LAPACK's substitution."""
 
 from contextlib import AbstractContextManager, nullcontext
 

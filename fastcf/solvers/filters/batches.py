@@ -62,17 +62,18 @@ def solve_batch(batch: Batch, reg: Reg | None, solve_one: Callable[[int], np.nda
     y = by_target(y) if is_dual else y
     planes = samples * (channels + targets) + targets * channels + (0 if is_dual else 2 * triangle_size(channels))
     problem_bytes = 2 * planes * spectral.frequency_count(shape) * filters.itemsize
-    are_small = samples <= batch.problem.batch and reg is not None and reg.least > 0
+    can_join = samples <= batch.problem.batch and reg is not None and reg.least > 0
 
     def solve_together(span: slice, group: int) -> bool:
-        if not are_small or (weights[span] != weights[span.start]).any() or not weights[span.start].all():
+        if not can_join or (weights[span] != weights[span.start]).any() or not weights[span.start].all():
             return False
         xs, ys = (rearranged(each, lambda planes: planes[span].reshape(-1, *planes.shape[2:])) for each in (x, y))
-        samples = Samples(xs, ys, weights[span.start], dtype)
+        stacked = Samples(xs, ys, weights[span.start], dtype)
         out = filters[span].reshape(-1, channels, *shape)
-        return _solve_groups(batch.problem, samples, is_dual, group, reg, LEAST_PIVOT[dtype], out)
+        return _solve_groups(batch.problem, stacked, is_dual, group, reg, LEAST_PIVOT[dtype], out)
 
     def solve(start: int, stop: int) -> None:
+        """A job takes only whole groups. One that it refuses is halved, until the problem at fault is alone."""
         group = spectral.problems_at_once(stop - start, problem_bytes)
         spare = (stop - start) % group
         if not spare and solve_together(slice(start, stop), group):

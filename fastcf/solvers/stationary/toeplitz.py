@@ -32,7 +32,7 @@ def solve_toeplitz(
     method : {"auto", "pcg", "cg", "cholesky"}
         Conjugate gradients with or without the nearest circulant as preconditioner, or a dense solve,
         which is checked against `rtol` too and refined if it falls short. ``"auto"`` takes the first or the last,
-        by their estimated times.
+        by their estimated times, and lets many right-hand sides share their iterations.
     rtol : float, optional
         Stop at ``norm(r) <= rtol * norm(b)``, once faint channels have converged too.
         The default is 1e-5 in float32 and 1e-6 in float64.
