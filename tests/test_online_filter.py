@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import naive
 import numpy as np
@@ -151,6 +152,16 @@ def test_copies_and_pickles_go_their_own_way(make, rng):
     for each in copies:
         np.testing.assert_array_equal(each.filter(), make().update(*first).filter())
         np.testing.assert_array_equal(each.update(*second).filter(), online.filter())
+
+
+def test_updates_from_several_threads_all_count(rng):
+    ((x, y),) = samples_of(rng, 1, (8, 32, 32))
+    shared, alone = (RunningFilter(rate=0.001).update(x, 0 * y) for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: shared.update(x, y), range(300)))
+    for _ in range(300):
+        alone.update(x, y)
+    assert_close(shared.filter(), alone.filter())
 
 
 def test_float64_anywhere_gives_float64(make, rng):

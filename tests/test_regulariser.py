@@ -56,6 +56,48 @@ def test_centred_samples_without_reg_are_singular(rng, solve, dtype, shape, axes
         solve(x, rng.random(shape[2:]).astype(dtype), 0)
 
 
+@pytest.mark.parametrize("solve", SOLVERS.values(), ids=SOLVERS)
+def test_a_mean_that_was_subtracted_in_float32_is_zero_in_float64_too(rng, solve):
+    x = rng.random((3, 1, 16, 12), np.float32)
+    x -= x.mean(axis=(2, 3), keepdims=True)
+    for samples in (x, x.astype(float)):
+        with pytest.raises(np.linalg.LinAlgError, match="have a mean of 0; raise reg"):
+            solve(samples, rng.random((16, 12)), 0)
+
+
+def test_one_centred_channel_without_any_weight_is_singular(rng):
+    x, y = rng.normal(size=(4, 2, 6, 5)), rng.normal(size=(6, 5))
+    x -= x.mean(axis=(2, 3), keepdims=True)
+    penalty = np.stack([np.ones((6, 5)), np.zeros((6, 5))])
+    with pytest.raises(np.linalg.LinAlgError, match="raise reg"):
+        solve_mccf(x, y, 0, penalty=penalty)
+    with pytest.raises(np.linalg.LinAlgError, match="raise reg"):
+        ConstrainedFilter(penalty[0], 0, penalty).update(x[0], y, steps=50)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_more_steps_than_a_singular_system_needs_do_no_harm(seed, dtype):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(1, 3, 6, 5)).astype(dtype), rng.normal(size=(6, 5)).astype(dtype)
+    support = np.arange(6)[:, None] > np.zeros(5)
+    least = naive.mccf(x, y, 1e-9, support=support)
+    for h in (
+        solve_mccf(x, y, 0, support=support, rtol=0, maxiter=150),
+        solve_mccf(x, y, 0, support=support),
+        ConstrainedFilter(support, 0).update(x[0], y, 200).filter(),
+    ):
+        assert_close(naive.correlate(x[0], h, "circular"), y, 1e-4)
+        assert np.linalg.norm(h) < 2 * np.linalg.norm(least)
+
+
+def test_a_warning_names_the_caller(rng):
+    x, y = rng.normal(size=(3, 1, 2, 6, 5)), rng.normal(size=(6, 5))
+    with pytest.warns(fastcf.ConvergenceWarning) as caught:
+        solve_mccf(x, y, support=y > 0, maxiter=1)
+    assert [each.filename for each in caught] == [__file__] * 3
+
+
 def test_a_channel_that_is_a_rounded_sum_of_others_is_singular(rng):
     x = rng.normal(size=(9, 3, 8, 6)).astype(np.float32)
     x[:, 2] = x[:, 0] + x[:, 1]
@@ -123,7 +165,7 @@ def test_extreme_data_gives_finite_values_or_our_own_error(rng, dtype, exponents
     support, g = np.pad(np.ones((3, 4), bool), 1), random_covariance(rng, 3, 5, 6)
     calls = SOLVERS | {
         "support": lambda x, y, reg: solve_mccf(x, y, reg, support=support, x0=x[0]),
-        "penalty": lambda x, y, reg: solve_mccf(x, y, [reg, 1, 1e300], penalty=1e11 * support),
+        "penalty": lambda x, y, reg: solve_mccf(x, y, [reg, 0, 1e8 * reg], penalty=1e11 * support),
         "ADMM": lambda x, y, reg: ConstrainedFilter(support, reg).update(x[0], y, 12).correlate(x),
         "Toeplitz": lambda x, y, reg: fastcf.solve_toeplitz((g * np.abs(y).max()).astype(dtype), x, reg).x,
         "PCG": lambda x, y, reg: fastcf.solve_toeplitz((g * np.abs(y).max()).astype(dtype), x, reg, "pcg").x,

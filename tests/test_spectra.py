@@ -20,7 +20,7 @@ def test_rfft2_is_numpys(simd, rng, shape, dtype):
     assert_close(spectra.rfft2(), np.fft.rfft2(x), TOLERANCE[dtype])
 
 
-@pytest.mark.parametrize("key", [1, -1, np.s_[::-2], np.s_[:, 1], [2, 0], None, np.s_[..., 0], np.s_[1, 1]])
+@pytest.mark.parametrize("key", [1, -1, np.s_[::-2], np.s_[:, 1], [2, 0], None, np.s_[1, 1]])
 def test_indexing_picks_planes(rng, key):
     x = rng.normal(size=(4, 3, 5, 6))
     assert_close(Spectra(x)[key].rfft2(), np.fft.rfft2(x)[*np.index_exp[key], :, :])
@@ -69,7 +69,8 @@ def test_they_are_correlated_circularly(rng, shape):
         (lambda x: Spectra(spoiled(x)), ValueError, "x must be finite"),
         (lambda x: Spectra(1j * x), TypeError, "real numbers"),
         (lambda x: Spectra(x[0, 0]), ValueError, r"pass x\[None\]"),
-        (lambda x: Spectra(x)[0, 0], IndexError, "too many indices"),
+        (lambda x: Spectra(x)[0, 0], IndexError, "before the last two"),
+        (lambda x: Spectra(x)[..., 0], IndexError, "before the last two"),
         (lambda x: fastcf.solve_mccf(Spectra(x), x[0]), ValueError, r"pass x\[None\]"),
         (lambda x: fastcf.correlate(Spectra(x), x), ValueError, "only mode='circular'"),
         (lambda x: fastcf.correlate(x, Spectra(x[:, 1:]), "circular"), ValueError, "at the size of x"),
@@ -79,3 +80,10 @@ def test_they_are_correlated_circularly(rng, shape):
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(np.ones((2, 4, 6)))
+
+
+def test_a_part_pickles_alone(rng):
+    x = rng.normal(size=(50, 8, 6))
+    saved = pickle.dumps(Spectra(x)[7])
+    assert len(saved) < 2000
+    assert_close(pickle.loads(saved).rfft2(), np.fft.rfft2(x[7]))

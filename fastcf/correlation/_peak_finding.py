@@ -128,7 +128,7 @@ def _highest(stack: np.ndarray, least: float) -> np.ndarray:
     values = stack.take(positions)
     if not values.max() < np.inf:
         raise ValueError(_NOT_FINITE)
-    return positions[values >= least]
+    return positions[values.astype(np.float64) >= least]
 
 
 def _best_peaks(stack: np.ndarray, least: float, most: int | None, circular: bool) -> np.ndarray:

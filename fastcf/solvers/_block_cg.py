@@ -19,9 +19,12 @@ def block_start(
     unit, norms = unit_rows(b)
     r = unit.reshape(len(b), -1)
     x, change = np.zeros_like(r), np.empty_like(r)
-    p = q = inverse = None
+    p = q = r
+    inverse = None
     residuals = [1.0]
-    while residuals[-1] > stopping.rtol and len(residuals) <= min(stopping.maxiter, np.argmin(residuals) + _PATIENCE):
+    for _ in range(stopping.maxiter):
+        if not (residuals[-1] > stopping.rtol and min(residuals) in residuals[-_PATIENCE:]):
+            break
         z = precondition(r.reshape(b.shape)).reshape(r.shape)
         if inverse is not None:
             z -= np.matmul(z @ q.T @ inverse, p, out=change)

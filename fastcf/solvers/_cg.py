@@ -6,6 +6,9 @@ Vectors are C-contiguous (R, K, cells): R right-hand sides of K channels. In a j
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -164,13 +167,14 @@ def _iterate(job: Job, system: System, state: _State, maxiter: Operand) -> None:
     rows, channels, cells = state.b.shape
     b, x, r, p = (each.view((rows * channels, cells)) for each in state[:4])
     z, q = (job.scratch(b.shape, b.dtype) for _ in range(2))
-    errors, rho = (job.scratch((rows,), np.float64) for _ in range(2))
+    errors, least_errors, rho = (job.scratch((rows,), np.float64) for _ in range(3))
+    epsilon = float(np.finfo(b.dtype).eps)
     dots, coefficients = (job.scratch((rows, channels), np.float64) for _ in range(2))
     scalars = (dots, errors, state.goal, rho, state.progress)
 
     def measure_residuals(is_fresh: bool) -> None:
         take_dots(job, r, r, dots)
-        job.call(measure, *scalars, state.channel_scales, state.residuals, maxiter, is_fresh)
+        job.call(measure, *scalars, state.channel_scales, state.residuals, maxiter, least_errors, epsilon, is_fresh)
 
     with job.scope():  # `measure` stops this block if there is nothing to do
         measure_residuals(True)
@@ -196,7 +200,7 @@ def resumed(earlier: ArrayLike, result: SolveResult) -> SolveResult:
     return SolveResult(result.x, len(residuals), residuals, result.converged)
 
 
-def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: int) -> None:
+def warn_unless_converged(result: SolveResult, stopping: Stopping) -> None:
     if result.converged or not stopping.rtol:  # which can only be meant as a fixed budget
         return
     if result.iterations >= stopping.maxiter:
@@ -205,7 +209,9 @@ def warn_unless_converged(result: SolveResult, stopping: Stopping, stacklevel: i
         advice = f"{result.x.dtype} can do no better; raise rtol or reg"
     residual = f", at a residual of {result.residuals[-1]:.2g}" if result.iterations else ""
     message = f"the solve had not converged after {result.iterations} iterations{residual}; {advice}"
-    warnings.warn(message, ConvergenceWarning, stacklevel + 1)
+    modules = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(currentframe()))
+    depth = len(list(takewhile(lambda package: package.startswith("fastcf.solvers"), modules)))
+    warnings.warn(message, ConvergenceWarning, stacklevel=depth + 1)
 
 
 def _channel_norms(rows: np.ndarray) -> np.ndarray:

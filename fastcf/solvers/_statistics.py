@@ -1,4 +1,4 @@
-"""What the two kinds of streaming statistics share: locking, merging and pickling."""
+"""What streaming statistics share: locking, merging and pickling."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -7,27 +7,39 @@ from weakref import WeakSet
 
 from fastcf._runtime import after_fork
 
-_living: "WeakSet[Statistics]" = WeakSet()
+_living: "WeakSet[Locking]" = WeakSet()
 
 
 def _renew_locks() -> None:
-    for statistics in _living:
-        statistics._lock = threading.RLock()
+    for each in _living:
+        each._lock = threading.RLock()
 
 
 after_fork(_renew_locks)
 
 
-class Statistics(ABC):
+class Locking:
+    """Has a lock, of which a copy or a forked child gets a new one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _living.add(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Locking.__init__(self)
+        vars(self).update(state)
+
+
+class Statistics(Locking, ABC):
     """Running sums.
 
     A subclass keeps all that changes in one immutable value, and replaces it in one assignment. So an error,
     Ctrl-C or a fork at any moment finds the statistics as they were before a call, or as they are after it.
+    Reading adds up the waiting samples, so even readers take the lock.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()  # reading adds up the waiting samples, so even readers take turns
-        _living.add(self)
 
     @abstractmethod
     def __getstate__(self) -> dict[str, Any]: ...

@@ -48,19 +48,25 @@ class Spectra:
 
     def rfft2(self) -> np.ndarray:
         """Return what `numpy.fft.rfft2` gives for the planes."""
-        values = to_rfft2(transform("x", self._planes, self.dtype.type).blocks, (self.shape[-2], self.shape[-1]))
+        values = to_rfft2(Spectra(self)._planes.blocks, (self.shape[-2], self.shape[-1]))
         return values.reshape(*self.shape[:-1], -1).astype(np.result_type(self.dtype, np.complex64))
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Spectra:
+        keys = np.index_exp[key]
+        if any(each is ... for each in keys) or sum(each is not None for each in keys) > len(self.shape) - 2:
+            raise IndexError(f"Spectra of shape {self.shape} take indices only for the axes before the last two")
         part = Spectra.__new__(Spectra)
-        part._planes = rearranged(self._planes, lambda planes: planes[*np.index_exp[key], :, :])
+        part._planes = rearranged(self._planes, lambda planes: planes[*keys, :, :])
         return part
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(Spectra(self))  # without the planes that it was picked from
+
     def __array__(self, *arguments: Any, **keywords: Any) -> np.ndarray:
-        raise TypeError("Spectra cannot stand in for an array here; pass the planes that they were made from")
+        raise TypeError("Spectra cannot be made an array or stacked; pass the planes that they were made from")
 
     def __repr__(self) -> str:
         return f"Spectra({self.dtype}{list(self.shape)})"

@@ -10,6 +10,8 @@ from fastcf.solvers._kernels.compiler import inlined, kernel
 from fastcf.solvers._kernels.vector import Array, dot, load_within, pitch, splat, store_within, width
 
 ITERATIONS, ERROR = range(2)  # the items of `progress`
+_NEAR_ROUNDING = 100  # machine epsilons of residual
+_REBOUND_POWER = -0.2  # of epsilon: the error grows with the square of a rebound, and so stays small
 _VALUE_TIME = 0.5  # nanoseconds, with that of fetching it from another core
 
 
@@ -87,7 +89,7 @@ def choose_steps(dots: Array, errors: Array, goal: float, rho: Array, progress: 
 @kernel
 def measure(
     squares: Array, errors: Array, goal: float, rho: Array, progress: Array,
-    channel_scales: Array, residuals: Array, maxiter: float, is_fresh: int,
+    channel_scales: Array, residuals: Array, maxiter: float, least: Array, epsilon: float, is_fresh: int,
 ) -> int:  # fmt: skip
     """A row's error is the largest of its norm and its channels' norms over their scales. Stops when all are small."""
     residual = progress[ERROR] = 0.0
@@ -97,6 +99,9 @@ def measure(
         residual = max(residual, errors[row])
         for k in range(squares.shape[1]):
             errors[row] = max(errors[row], np.sqrt(squares[row, k]) / channel_scales[row, k])
+        least[row] = errors[row] if is_fresh else min(least[row], errors[row])
+        if least[row] < _NEAR_ROUNDING * epsilon and errors[row] > epsilon**_REBOUND_POWER * least[row]:
+            errors[row] = 0  # it rests: a nearly singular system has begun to amplify its rounding errors
         progress[ERROR] = max(progress[ERROR], errors[row])
         if is_fresh:
             rho[row] = np.inf  # so that the old direction is dropped

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcf import spectral
-from fastcf._runtime import aligned, frozen, number, numeric, overflow, precision, whole_number
+from fastcf._runtime import aligned, check_values, frozen, number, numeric, overflow, precision, whole_number
 from fastcf._runtime.jobs import Data, Job, Operand, Varying, compiled, numbers
 from fastcf.solvers._kernels import rank_one
 from fastcf.solvers.filters.batches import as_batch
@@ -50,6 +50,7 @@ class ConstrainedFilter(OnlineFilter):
         *,
         rho: float | None = None,
     ) -> None:
+        super().__init__()
         self._shape = numeric("support", support, {2: "(H, W)"}).shape
         self._region = as_region(support, penalty, self._shape)
         self._reg = as_reg(reg)
@@ -77,17 +78,18 @@ class ConstrainedFilter(OnlineFilter):
         """
         steps = whole_number("steps", steps)
         inertia = self._inertia if inertia is None else number("inertia", inertia, most=_MOST_WEIGHT)
-        x, y, dtype = self._as_sample(x, y)
-        before = self._blank(x.shape, dtype) if self._state is None else self._state.as_type(dtype)
-        state = before._replace(spectra=aligned(before.spectra.shape, dtype), taps=np.empty_like(before.taps))
-        rho = (inertia + self._reg.least, _RHO) if self._rho is None else (self._rho, 0.0)
-        terms = (self._diagonal(x.shape[-3], dtype), inertia, rho)
-        if not _admm(x, y, terms, Varying(min(steps, _MOST_ADMM_STEPS) - 1), before, state):
-            spectral.check_planes(dtype, x=x, y=y)
-            raise overflow(dtype, "x", "y")
-        if steps > _MOST_ADMM_STEPS:
-            state = self._converged(x, y, steps - _MOST_ADMM_STEPS, inertia, before.taps, state)
-        self._state = state
+        with self._lock:
+            x, y, dtype = self._as_sample(x, y)
+            before = self._blank(x.shape, dtype) if self._state is None else self._state.as_type(dtype)
+            state = before._replace(spectra=aligned(before.spectra.shape, dtype), taps=np.empty_like(before.taps))
+            rho = (inertia + self._reg.least, _RHO) if self._rho is None else (self._rho, 0.0)
+            terms = (self._diagonal(x.shape[-3], dtype), inertia, rho)
+            if not _admm(x, y, terms, Varying(min(steps, _MOST_ADMM_STEPS) - 1), before, state):
+                spectral.check_planes(dtype, x=x, y=y)
+                raise overflow(dtype, "x", "y")
+            if steps > _MOST_ADMM_STEPS:
+                state = self._converged(x, y, steps - _MOST_ADMM_STEPS, inertia, before.taps, state)
+            self._state = state
         return self
 
     def filter(self) -> np.ndarray:
@@ -96,11 +98,13 @@ class ConstrainedFilter(OnlineFilter):
 
     def restart_from(self, taps: ArrayLike) -> Self:
         """Replace the filter by other `taps` of the same shape."""
-        state = self._learned()
-        values = numeric("taps", taps, {state.taps.ndim: str(state.taps.shape)})
-        if values.shape != state.taps.shape:
-            raise ValueError(f"taps must have the shape {state.taps.shape}, got {values.shape}")
-        self._state = self._with_taps(state.as_type(precision(values, state.taps)), values)
+        with self._lock:
+            state = self._learned()
+            values = numeric("taps", taps, {state.taps.ndim: str(state.taps.shape)})
+            if values.shape != state.taps.shape:
+                raise ValueError(f"taps must have the shape {state.taps.shape}, got {values.shape}")
+            check_values("taps", values)
+            self._state = self._with_taps(state.as_type(precision(values, state.taps)), values)
         return self
 
     def _with_taps(self, state: State, taps: np.ndarray) -> State:
@@ -108,7 +112,7 @@ class ConstrainedFilter(OnlineFilter):
         return state._replace(taps=taps, spectra=spectral.spectra_of("taps", taps, self._shape, taps.dtype))
 
     def _blank(self, shape: tuple[int, ...], dtype: type) -> State:
-        check_shape(shape[-2:], self._shape)
+        check_shape(shape, self._shape, 2)
         check_channels(self._region, shape[-3])
         _, rows, columns = self._region.box
         impulses = np.zeros((2, *self._shape))

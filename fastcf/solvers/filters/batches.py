@@ -14,7 +14,7 @@ from fastcf.solvers._kernels.blocks import triangle_size
 from fastcf.solvers._kernels.cholesky import require_pivots
 from fastcf.solvers.filters.normal_equations import LEAST_PIVOT, Primal, by_target, solve_dual
 from fastcf.solvers.filters.regulariser import Reg
-from fastcf.solvers.filters.samples import Problem, Samples, as_samples, as_weights
+from fastcf.solvers.filters.samples import Problem, Samples, as_weights, check_target_size
 from fastcf.spectral import BLOCK, Planes, by_problem, rearranged, reshaped
 
 _TARGET_LAYOUTS = {2: "(H, W)", 3: "(N, H, W)", 4: "(B, N, H, W)", 5: "(B, N, R, H, W)"}
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
 
 def as_batch(x: Planes, y: Any, weights: ArrayLike | None) -> Batch:
-    """The axes of `y` and `weights` broadcast to those of `x`."""
+    """The axes of `y` broadcast to those of `x`."""
     count, samples = x.shape[:2]
     y = spectral.as_planes("y", y, _TARGET_LAYOUTS)
     axes = (*y.shape[:-2], 1) if y.ndim == 3 and samples == 1 else y.shape[:-2]
@@ -44,13 +44,13 @@ def as_batch(x: Planes, y: Any, weights: ArrayLike | None) -> Batch:
             f"got shape {y.shape}; for one target a problem, pass y[:, None]"
         )
     dtype = precision(x, y)
-    bank, y = y.ndim == 5, reshaped(y, *axes)
-    problem, _ = as_samples(rearranged(x, lambda each: each[0, 0]), rearranged(y, lambda each: each[0, 0]), None)
+    check_target_size(x.shape, y.shape)
+    problem, y = Problem(x.shape[2], x.shape[3:], axes[2], y.ndim == 5), reshaped(y, *axes)
     check_memory("the filters", count * np.dtype(dtype).itemsize * np.prod(problem.filter_shape, dtype=float))
     y = spectral.transform("y", y, dtype) if axes[0] == 1 else spectral.readable(y, dtype)
     y = spectral.broadcast(y, count, samples, problem.targets)
     weights = as_weights(1 if weights is None else weights, (count, samples))
-    return Batch(problem._replace(bank=bank), spectral.readable(x, dtype), y, weights, dtype)
+    return Batch(problem, spectral.readable(x, dtype), y, weights, dtype)
 
 
 def solve_batch(batch: Batch, reg: Reg | None, solve_one: Callable[[int], np.ndarray]) -> np.ndarray:

@@ -14,7 +14,7 @@ from fastcf.solvers._cg import SolveResult, Stopping
 from fastcf.solvers._kernels.cg_steps import weigh
 from fastcf.solvers.filters.normal_equations import NormalEquations, fill_solution
 from fastcf.solvers.filters.operators import DualOperator, PrimalOperator
-from fastcf.solvers.filters.regulariser import Reg
+from fastcf.solvers.filters.regulariser import Reg, check_above_rounding
 from fastcf.solvers.filters.samples import Problem
 from fastcf.spectral import Shape, by_frequency, planes_of
 
@@ -46,9 +46,6 @@ class Region(NamedTuple):
     support: np.ndarray  # (m, n) bool
     penalty: np.ndarray  # (1 or K, m, n), squared
 
-    def covers(self, shape: Shape) -> bool:
-        return self.support.shape == shape and bool(self.support.all()) and not self.penalty.any()
-
 
 class Constraints(NamedTuple):
     """The checked arguments of a constrained solve."""
@@ -79,6 +76,8 @@ def as_constraints(
     problems: tuple[int, ...] = (),
 ) -> Constraints | None:
     """None if there is neither a support nor a penalty, so that each frequency can be solved exactly."""
+    if report is not None and not callable(report):
+        raise TypeError(f"report must be a function, such as a list's append, got {type(report).__name__}")
     if support is None and penalty is None and rtol is None and maxiter is None and x0 is None:
         return None
     stopping = _cg.stopping_rule(rtol, maxiter, _DEFAULT_RTOL[dtype])
@@ -127,10 +126,8 @@ def solve_filters(equations: NormalEquations, reg: Reg, constraints: Constraints
     problem = equations.problem
     if constraints is None:
         return fill_solution(equations, reg, np.empty(problem.filter_shape, equations.dtype))
-    if not reg.least and constraints.region.covers(problem.shape):  # so it may be singular, which this would show
-        fill_solution(equations, reg, np.empty(problem.filter_shape, equations.dtype))
     result = solve_constrained(equations, reg.by_channel(problem.channels), constraints)
-    _cg.warn_unless_converged(result, constraints.stopping, stacklevel=3)
+    _cg.warn_unless_converged(result, constraints.stopping)
     if constraints.report:
         constraints.report(result)
     return result.x
@@ -166,6 +163,9 @@ class _ConstrainedSystem:
         self._diagonal = diagonal.reshape(channels, -1)
         self._floors = self._diagonal[:, self._inside].min(axis=1)  # the least of them bounds the eigenvalues
         powers = np.abs(by_frequency(self._operator.powers(), self._shape))
+        if self._size == self._shape and support.all():  # a channel without any weight is then as if unconstrained
+            free = powers[~self._diagonal.any(axis=1) & powers.any(axis=1)]
+            check_above_rounding(free, free, self._shape, self._dtype)
         sampled = np.sort(powers[:, :: powers.shape[1] // 64 | 1], axis=1)
         self._power = _Power(powers.mean(axis=1), sampled[:, sampled.shape[1] // 2], powers.max(axis=1))
 

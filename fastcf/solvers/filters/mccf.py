@@ -108,7 +108,7 @@ def solve_asef(x: PlanesLike, y: PlanesLike, reg: ArrayLike = 0.01) -> np.ndarra
     -------
     array, (K, H, W) or (R, K, H, W)
     """
-    problem, samples = as_samples(x, y, None, single_ok=False)
+    problem, samples = as_samples(x, y, None, STACK_LAYOUTS)
     ridge = as_reg(reg, problem.channels)
     if not ridge.least:
         _check_exact_filters_exist(problem, samples)

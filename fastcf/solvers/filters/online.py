@@ -11,6 +11,7 @@ from fastcf import spectral
 from fastcf._runtime import overflow, precision, transpose_advice
 from fastcf._runtime.jobs import Data, Job, Operand, compiled
 from fastcf.solvers._kernels import cholesky
+from fastcf.solvers._statistics import Locking
 from fastcf.solvers.filters.regulariser import Reg
 from fastcf.solvers.filters.samples import PlanesLike
 from fastcf.spectral import BLOCK, Planes, by_problem
@@ -38,7 +39,7 @@ class State(NamedTuple):
         return State(self.shape, *(None if each is None else each.astype(dtype) for each in self[1:]))
 
 
-class OnlineFilter:
+class OnlineFilter(Locking):
     _state: State | None = None
     _reg: Reg
 
@@ -56,7 +57,7 @@ class OnlineFilter:
         """
         state = self._learned()
         planes = spectral.as_planes("x", x, _LAYOUTS)
-        check_shape(planes.shape[-len(state.shape) :], state.shape)
+        check_shape(planes.shape, state.shape, len(state.shape))
         dtype = precision(planes, state.spectra)
         responses: np.ndarray = np.empty(planes.shape[:-3] + planes.shape[-2:], dtype)
         if not _respond(spectral.readable(planes, dtype), state.as_type(dtype), self._reg.largest, responses):
@@ -78,7 +79,7 @@ class OnlineFilter:
             self._reg.check_channels(x.shape[-3])
             dtype = precision(x, y)
         else:
-            check_shape(x.shape, self._state.shape)
+            check_shape(x.shape, self._state.shape, max(_LAYOUTS))
             dtype = precision(x, y, self._state.spectra)
         if x.ndim > y.ndim + 1:
             y = spectral.broadcast(spectral.transform("y", y, dtype), x.shape[0])
@@ -89,8 +90,9 @@ class OnlineFilter:
         return f"{type(self).__name__}({'empty' if state is None else f'{state.spectra.dtype}{list(state.shape)}'})"
 
 
-def check_shape(given: tuple[int, ...], wanted: tuple[int, ...]) -> None:
-    if given != wanted:
+def check_shape(given: tuple[int, ...], wanted: tuple[int, ...], axes: int) -> None:
+    """Compare so many of the last axes."""
+    if given[-axes:] != wanted:
         advice = transpose_advice("x", given, wanted)
         raise ValueError(f"x must end in the filter's shape, {wanted}, got {given}{advice}")
 

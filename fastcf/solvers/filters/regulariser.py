@@ -10,7 +10,8 @@ from fastcf._runtime.jobs import Data
 from fastcf.spectral import Blocks, Shape, by_frequency
 
 _TRANSFORM_ROUNDING = 4  # machine epsilons of a plane's typical frequency
-_MEAN_ROUNDING = 16  # times that, in a mean that was subtracted from a faint plane
+_ZERO_MEAN = 1e-5  # of a plane's root mean square; subtracting a float32 mean from a faint plane leaves less
+_MOST_SPREAD = 1e30
 
 
 class Reg(NamedTuple):
@@ -19,8 +20,8 @@ class Reg(NamedTuple):
     largest: Data
     weights: Data = None  # unless they are all 1
 
-    def channel_weights(self, channels: int, dtype: Any = np.float64) -> Data:
-        return np.ones(channels, dtype) if self.weights is None else self.weights
+    def channel_weights(self, channels: int) -> Data:
+        return np.ones(channels) if self.weights is None else self.weights
 
     def by_channel(self, channels: int) -> np.ndarray:
         return self.largest / self.channel_weights(channels)
@@ -41,7 +42,9 @@ def as_reg(value: ArrayLike, channels: int | None = None) -> Reg:
     if values.size != np.shape(value)[0]:
         raise ValueError(f"reg must be a number or (K,), got shape {np.shape(value)}; pass spatial weights as penalty")
     largest, least = number("reg", float(values.max())), number("reg", float(values.min()))
-    with np.errstate(divide="ignore", over="ignore"):
+    if values[values > 0].min(initial=largest) < largest / _MOST_SPREAD:
+        raise ValueError(f"reg may differ between channels {_MOST_SPREAD:g} times at most; rescale the channels")
+    with np.errstate(divide="ignore"):
         reg = Reg(largest, largest / values if largest else np.ones(len(values)))
     reg.check_channels(channels or len(values))
     return reg if least < largest or channels is None else Reg(largest)
@@ -57,11 +60,8 @@ def check_above_rounding(pivots: np.ndarray, powers: np.ndarray, shape: Shape, d
 
     The errors of a subtracted mean are alike in every cell, so at frequency 0 they add up in full.
     """
-    noise = (_TRANSFORM_ROUNDING * float(np.finfo(dtype).eps)) ** 2 * powers.mean(axis=-1, keepdims=True)
-    is_clear = pivots > noise
-    is_clear[..., 0] = pivots[..., 0] > _MEAN_ROUNDING**2 * shape[0] * shape[1] * noise[..., 0]
-    if not is_clear.all():
-        cause = "a frequency" if is_clear[..., 0].all() else "their mean"
-        raise np.linalg.LinAlgError(
-            f"the system is not positive definite: the samples are dependent, or 0, in {cause}; raise reg"
-        )
+    typical = powers.mean(axis=-1, keepdims=True)
+    has_mean = (powers[..., :1] > _ZERO_MEAN**2 * shape[0] * shape[1] * typical).all()
+    if not (has_mean and (pivots > (_TRANSFORM_ROUNDING * float(np.finfo(dtype).eps)) ** 2 * typical).all()):
+        cause = "are dependent, or 0, at some frequency" if has_mean else "have a mean of 0"
+        raise np.linalg.LinAlgError(f"the system is not positive definite, since the samples {cause}; raise reg")

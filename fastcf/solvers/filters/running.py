@@ -31,6 +31,7 @@ class RunningFilter(OnlineFilter):
     """
 
     def __init__(self, reg: ArrayLike = 0.01, rate: float = 0.025) -> None:
+        super().__init__()
         self._reg = as_reg(reg)
         self._rate = number("rate", rate, most=1)
         if self._reg.largest and not self._reg.least:
@@ -47,16 +48,17 @@ class RunningFilter(OnlineFilter):
             For this sample alone.
         """
         rate = self._rate if rate is None else number("rate", rate, most=1)
-        x, y, dtype = self._as_sample(x, y)
-        shape, problems = x.shape[-2:], math.prod(x.shape[:-3])
-        cross = spectral.new_spectra(shape, problems * x.shape[-3], dtype)
-        state = State(x.shape, cross, spectral.new_spectra(shape, problems, dtype))
-        before, rate = (state, 1.0) if self._state is None else (self._state.as_type(dtype), rate)
-        weights = None if self._reg.weights is None else self._reg.weights.astype(dtype)
-        if not _blend(x, y, weights, rate, before, state):
-            spectral.check_planes(dtype, x=x, y=y)
-            raise overflow(dtype, "x", "y")
-        self._state = state
+        with self._lock:
+            x, y, dtype = self._as_sample(x, y)
+            shape, problems = x.shape[-2:], math.prod(x.shape[:-3])
+            cross = spectral.new_spectra(shape, problems * x.shape[-3], dtype)
+            state = State(x.shape, cross, spectral.new_spectra(shape, problems, dtype))
+            before, rate = (state, 1.0) if self._state is None else (self._state.as_type(dtype), rate)
+            weights = None if self._reg.weights is None else self._reg.weights.astype(dtype)
+            if not _blend(x, y, weights, rate, before, state):
+                spectral.check_planes(dtype, x=x, y=y)
+                raise overflow(dtype, "x", "y")
+            self._state = state
         return self
 
     def filter(self) -> np.ndarray:

@@ -64,9 +64,11 @@ class Samples(NamedTuple):
         spectral.check_planes(self.dtype, x=self.x, y=self.y)
 
 
-def as_samples(x: Any, y: Any, weights: ArrayLike | None, *, single_ok: bool = True) -> tuple[Problem, Samples]:
+def as_samples(
+    x: Any, y: Any, weights: ArrayLike | None, layouts: dict[int, str] = SAMPLE_LAYOUTS
+) -> tuple[Problem, Samples]:
     """Check the shapes and the weights. The values of `x` and `y` are checked as they are transformed."""
-    x = as_planes("x", x, SAMPLE_LAYOUTS if single_ok else STACK_LAYOUTS)
+    x = as_planes("x", x, layouts)
     y = as_planes("y", y, _TARGET_LAYOUTS[x.ndim])
     problem, x_axes, y_axes, ones = _problem(x.shape, y.shape)
     dtype = precision(x, y)
@@ -82,9 +84,7 @@ def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, tuple, tu
     """From the arrays' shapes: the problem, the shapes of x and y with four axes, and the default weights."""
     count = x[0] if len(x) == 4 else 1
     has_samples = len(x) == 4 and len(y) > 2
-    if y[-2:] != x[-2:]:
-        advice = transpose_advice("x", x, y[-2:])
-        raise ValueError(f"y must have the size of the planes of x, {x[-2:]}, got shape {y}{advice}")
+    check_target_size(x, y)
     if has_samples and y[0] != count:
         raise ValueError(
             f"y must have one entry for each of the {count} samples in x, got shape {y}; to share "
@@ -95,10 +95,16 @@ def _problem(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Problem, tuple, tu
     return problem, (count, *x[-3:]), (count if has_samples else 1, problem.targets, *y[-2:]), frozen(np.ones(count))
 
 
+def check_target_size(x: tuple[int, ...], y: tuple[int, ...]) -> None:
+    if y[-2:] != x[-2:]:
+        advice = transpose_advice("x", x, y[-2:])
+        raise ValueError(f"y must have the size of the planes of x, {x[-2:]}, got shape {y}{advice}")
+
+
 def as_weights(value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     weights = numeric("weights", value, {0: "()", 1: "(N,)", len(shape): "(B, N)" if shape[1:] else "(N,)"})
     if weights.shape != shape[len(shape) - weights.ndim :]:
-        raise ValueError(f"weights must have one entry for each of the {shape[-1]} samples, got shape {weights.shape}")
+        raise ValueError(f"weights must have one entry for each sample, {shape}, got shape {weights.shape}")
     check_values("weights", weights, _MOST_WEIGHT)
     if weights.min() < 0:
         raise ValueError(f"weights must not be negative, got {weights.min()}; give a negative sample a target of 0")

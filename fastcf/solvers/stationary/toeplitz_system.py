@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,6 +87,9 @@ class ToeplitzSystem:
         if self._u is not None:
             self._variances += _checked_energies(self._u) / self._u.shape[2]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_dense_factor"}
+
     def as_vectors(self, name: str, value: ArrayLike) -> np.ndarray:
         """Windows, flat or not and single or stacked, as (R, K, m * n)."""
         array = numeric(name, value, {1: "(K*m*n,)", 2: "(R, K*m*n)", 3: "(K, m, n)", 4: "(R, K, m, n)"})
@@ -149,7 +152,7 @@ class ToeplitzSystem:
         with np.errstate(all="ignore"):
             result = system._solve(rhs, method, start, stopping)
         x = finite_result(result.x, b=rhs)
-        _cg.warn_unless_converged(result, stopping, stacklevel=3)
+        _cg.warn_unless_converged(result, stopping)
         return replace(result, x=x.reshape(np.shape(b)))
 
     def _solve(self, rhs: np.ndarray, method: str, start: np.ndarray | None, stopping: Stopping) -> SolveResult:
