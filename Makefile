@@ -4,7 +4,8 @@ PYTHON ?= python3
 KERNEL_SOURCES := setup.py $(shell find fastcf -name '*.pyx' -o -name '*.pxi' -o -name '*.h')
 PACKAGE := $(KERNEL_SOURCES) pyproject.toml MANIFEST.in README.md LICENSE $(shell find fastcf -name '*.py' -o -name '*.pyi')
 PYTEST := -m pytest -n logical --dist worksteal
-NUMBA_TESTS := $(patsubst %,tests/test_%.py,constraints hermitian jobs mccf mccf_conditioning stationary toeplitz)
+NUMBA_TESTS := $(patsubst %,tests/test_%.py,batches constraints hermitian jobs mccf mccf_conditioning online_filter \
+	stationary toeplitz)
 CYTHON_TESTS := $(patsubst %,tests/test_%.py,correlate crop features filter_bank match_template nms peaks resampling \
 	responses transform)
 BASE ?= HEAD

@@ -118,11 +118,14 @@ def correlation() -> Results:
         sizes = Sizes(len(x), *bank.shape, height - m + 1, width - n + 1, x.itemsize)
         for algorithm in (Direct(), Windows(), pick(OverlapSave.options(sizes))):
             out = np.empty((sizes.samples, sizes.filters, sizes.rows, sizes.columns), dtype)
-            assert algorithm.run(sizes, x, algorithm.prepare(bank), out)
+            assert algorithm.run(sizes, x, algorithm.prepare(bank, x.dtype), out)
             yield out
         yield fastcf.correlate(x[:, :, ::-1], bank, pick(["valid", "same", "full", "circular"]))
+        yield fastcf.correlate(x, x[::-1, :, :m, :n], pick(["valid", "same", "full", "circular"]), paired=True)
+        yield fastcf.correlate(fastcf.Spectra(x)[::-1], bank, "circular")
         pixels = image(height, width)
         yield fastcf.match_template(pixels, pixels[:m, :n])
+        yield fastcf.match_template(x[:, 0], x[:, 0, :m, :n], paired=True)
 
 
 def psr() -> Results:
@@ -135,9 +138,9 @@ def psr() -> Results:
 
 def find_peaks() -> Results:
     for height, width, circular in product(SIDES[:8], SIDES, [False, True]):
-        response = rng.integers(pick([1, 3, 1000]), size=(height, width)).astype(pick(FLOATS))
-        response[::2, ::2] += pick([0, 1000])  # as many peaks as there can be
-        yield fastcf.find_peaks(response, pick([None, 1]), pick([None, 2]), circular).points
+        response = rng.integers(pick([1, 3, 1000]), size=(pick([1, 3]), height, width)).astype(pick(FLOATS))
+        response[:, ::2, ::2] += pick([0, 1000])  # as many peaks as there can be
+        yield fastcf.find_peaks(response, pick([None, 1]), pick([None, 1, 2, 99]), circular).points
 
 
 def detect() -> Results:
