@@ -1,5 +1,9 @@
 """TIFF's layouts. Pillow is the oracle for those that it reads right."""
 
+import subprocess
+import sys
+from itertools import islice
+
 import numpy as np
 import pytest
 import tifffile
@@ -109,6 +113,48 @@ def test_thumbnails_are_not_frames(path, stack, order):
             file.write(stack[0, ::step, ::step], subfiletype=int(step > 1))
     assert not has_frames(path) and image_size(path) == (40, 24)
     np.testing.assert_array_equal(read_image(path), stack[0])
+
+
+@pytest.mark.parametrize("subfiletype", [1, 3])
+def test_a_stack_whose_pages_are_all_marked_as_reduced(path, stack, subfiletype):
+    tifffile.imwrite(path, stack, subfiletype=subfiletype)
+    tifffile.imwrite(path, stack[0, ::4, ::4], subfiletype=subfiletype, append=True)
+    np.testing.assert_array_equal(list(read_frames(path)), stack, strict=True)
+
+
+@pytest.mark.parametrize(("count", "target"), [(1, 0), (5, 4), (5, 1), (150, 0), (150, 149)])
+def test_pages_that_link_back_are_read_once(path, rng, count, target):
+    planes = rng.integers(0, 256, (count, 6, 8), np.uint8)
+    tifffile.imwrite(path, planes, photometric="minisblack", byteorder="<")
+    with tifffile.TiffFile(path) as file:
+        link, offset = file.pages.next_page_offset, file.pages[target].offset
+    with path.open("r+b") as file:
+        file.seek(link)
+        file.write(offset.to_bytes(4, "little"))
+    np.testing.assert_array_equal(list(islice(read_frames(path), count + 1)), planes)
+    assert has_frames(path) == (count > 1)
+
+
+def test_twelve_bit_jpeg_has_white_at_65535(path):
+    tifffile.imwrite(path, np.full((16, 16), 3000, np.uint16), compression="jpeg", bitspersample=12)
+    np.testing.assert_allclose(read_image(path), 3000 * 65535 / 4095, atol=32)
+
+
+@pytest.mark.parametrize("compression", [None, "jpeg"])
+@pytest.mark.parametrize("xmp", [b'<a tiff:Orientation="6"/>', b"<tiff:Orientation>6</tiff:Orientation>"])
+@pytest.mark.parametrize(("tags", "turns"), [({}, -1), ({274: 3}, 2)])
+def test_xmp_gives_the_orientation_if_no_tag_does(path, compression, xmp, tags, turns):
+    ramp = np.arange(240, dtype=np.uint8).reshape(12, 20)
+    Image.fromarray(ramp).save(path, compression=compression, tiffinfo={700: xmp} | tags)
+    np.testing.assert_allclose(read_image(path), np.rot90(ramp, turns).astype(int), atol=8)
+    assert image_size(path) == np.rot90(ramp, turns).shape[::-1]
+
+
+def test_tifffiles_log_stays_off_stderr(path, stack):
+    """In a process of its own, since pytest handles every log."""
+    tifffile.imwrite(path, stack[0], extratags=[("GDAL_NODATA", "s", 0, "None")])
+    script = "import sys, fastcf; fastcf.read_image(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True).stderr == b""
 
 
 def test_a_page_that_kept_its_stacks_description(path, stack):

@@ -1,5 +1,7 @@
 """TIFF files through tifffile, which knows their many layouts and returns samples as they are stored."""
 
+import logging
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
@@ -21,6 +23,8 @@ _PREMULTIPLIED_ALPHA, _PLAIN_ALPHA = 1, 2  # values of ExtraSamples
 # Fax, JPEG and ThunderScan. tifffile fails on some kinds of each, and reads fax only beside NumPy 2.
 _PILLOW_COMPRESSIONS = (2, 3, 4, 6, 7, 32771, 32809)
 
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or Python prints its records on stderr
+
 
 class Tiff:
     """An open file, whose frames are its pages other than thumbnails and masks. `resources` closes it."""
@@ -30,14 +34,15 @@ class Tiff:
     def __init__(self, path: str, resources: ExitStack) -> None:
         self._path, self._resources = path, resources
         self._file = resources.enter_context(require("tifffile").TiffFile(path))
-        self._first = next(self._pages(), self._file.pages.first).keyframe
+        self._is_cut_short = False  # known once the last page has been passed
+        self._first = next(filter(_is_main, self._all_pages()), self._file.pages.first).keyframe
         self.stored_size = self._first.imagewidth, self._first.imagelength
         self.turn = _turn(self._first)
         check_pixel_count(self._first.imagewidth * self._first.imagelength)
 
     def has_frames(self) -> bool:
         in_first_page = self._first.imagedepth * _bands(self._first) * self._planes_in_one_directory()
-        return in_first_page > 1 or len(list(islice(self._pages(), 2))) > 1 or self._is_cut_short()
+        return in_first_page > 1 or len(list(islice(self._pages(), 2))) > 1 or self._is_cut_short
 
     def frames(self) -> Iterator[Pixels]:
         if (planes := self._planes_in_one_directory()) > 1:
@@ -46,18 +51,32 @@ class Tiff:
                 self._file.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
                 yield from _frames_in(self._file.filehandle.read_array(dtype, page.size), page)
             return
-        for page in self._pages() if any(self._pages()) else [self._first]:
+        for page in self._pages():
             yield from self._decode(page, page.keyframe)
-        if self._is_cut_short():
+        if self._is_cut_short:
             raise OSError("its later pages are missing")
 
     def _pages(self) -> Iterator[Any]:
-        return (page for page in self._file.pages if not (page.keyframe.is_reduced or page.keyframe.is_mask))
+        """Some writers mark every page as reduced, so one that is just like the first frame is a frame too."""
+        for page in self._all_pages():
+            if _is_main(page) or (page.subfiletype, page.shape) == (self._first.subfiletype, self._first.shape):
+                yield page
+
+    def _all_pages(self) -> Iterator[Any]:
+        """Follow the links from page to page. tifffile would go round a loop for ever, and only logs a broken link."""
+        seen = set()
+        for page in self._file.pages:
+            if page.offset in seen and not page.is_virtual:
+                return
+            seen.add(page.offset)
+            yield page
+        self._file.filehandle.seek(self._file.pages.next_page_offset)
+        self._is_cut_short = any(self._file.filehandle.read(self._file.tiff.offsetsize))
 
     def _decode(self, page: Any, layout: Any) -> Iterator[Pixels]:
         check_pixel_count(max(layout.imagewidth * layout.imagelength, layout.size // 4))
-        is_supported = layout.photometric in _COLOUR_SAMPLES and layout.compression not in _PILLOW_COMPRESSIONS
-        if is_supported or _bands(layout) > 1:
+        suits_pillow = layout.compression in _PILLOW_COMPRESSIONS and layout.bitspersample <= 8 and _bands(layout) == 1
+        if layout.photometric in _COLOUR_SAMPLES and not suits_pillow:
             yield from _frames_in(page.asarray(maxworkers=1), layout)
         else:  # tifffile does not convert YCbCr or Lab to RGB. Pillow also turns the page upright.
             self._picture.seek(page.index)
@@ -77,14 +96,15 @@ class Tiff:
             return file.imagej_metadata.get("images", 1)
         return file.series[0].size // page.size if file.is_stk or file.is_shaped else 1
 
-    def _is_cut_short(self) -> bool:
-        """tifffile only logs that the last page it found points to another."""
-        self._file.filehandle.seek(self._file.pages.next_page_offset)
-        return any(self._file.filehandle.read(self._file.tiff.offsetsize))
+
+def _is_main(page: Any) -> bool:
+    return not (page.keyframe.is_reduced or page.keyframe.is_mask)
 
 
 def _turn(page: Any) -> Turn:
-    return Turn.of(page.tags.valueof("Orientation"))
+    """The tag comes before XMP, as in Pillow."""
+    in_xmp = re.search(r'tiff:Orientation(?:="|>)(\d)', str(page.tags.valueof("XMP")))
+    return Turn.of(page.tags.valueof("Orientation", in_xmp and int(in_xmp[1])))
 
 
 def _alpha_kind(page: Any) -> int:
