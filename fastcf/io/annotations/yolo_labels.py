@@ -14,12 +14,11 @@ from fastcf.io.images import image_size
 
 _MAX_FRACTION = 2  # a box may overhang its image, but beyond this the numbers are pixels
 _MAX_VERTEX = 1.5  # beyond this, a polygon's number is a visibility flag or a track id
-_MAX_KEYPOINT_FIELDS = 2000  # longer lines are outlines, and comparing their edges would be slow
+_MAX_KEYPOINTS = 1000  # longer lines are outlines, and comparing their edges would be slow
+_KEYPOINT_REACH = 0.55  # from a box's centre, as a fraction of its size: keypoints may lie on its edge
+_MAX_SKEW = 0.25  # of an oriented box that was rounded, clipped or drawn by hand, as a fraction of its length
 _DOTA_LINE = re.compile(r"imagesource:|gsd:|(?:[-\d.]+\s+){8}[^-\d.\s]")
-_EXTRA_FIELDS = (
-    "the fields after `class cx cy width height` do not make a polygon; "
-    "remove scores and track ids, and declare keypoints with a matching kpt_shape in data.yaml"
-)
+_ADVICE = "remove scores and track ids, and declare keypoints with a matching kpt_shape in data.yaml"
 
 
 def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) -> Export:
@@ -39,10 +38,13 @@ def read_labels(label_files: Mapping[Path, Path | None], config: Config | None) 
             if len(values) > 4 and not keypoint_shape[0] and not annotation.error:
                 polygons[where] = values
     # Extras give every line the same length, which traced outlines seldom have.
-    have_one_length = len(set(map(len, polygons.values()))) == 1
-    for where, values in polygons.items():
-        if have_one_length and not _is_outline(values):
-            raise ValueError(f"{where}: {_EXTRA_FIELDS}")
+    if len(set(map(len, polygons.values()))) == 1:
+        doubtful = [where for where, values in polygons.items() if _fits_box(values) and not _is_outline(values)]
+        if len(doubtful) >= len(polygons) / 4:
+            raise ValueError(
+                f"{doubtful[0]}: the long lines all have one length, and could be boxes with further fields; "
+                f"{_ADVICE}; if they are polygons, export them as COCO JSON"
+            )
     has_points = any(annotation.points for sample in samples for annotation in sample.annotations)
     point_names = list(map(str, range(keypoint_shape[0]))) if has_points else []
     return Export(samples, list(config.names.values()) if config else [], point_names)
@@ -76,7 +78,7 @@ def _annotation(
     elif not count and len(values) % 2 == 0 and max(values) <= _MAX_VERTEX:
         x0, y0, x1, y1 = records.polygon_bounds(values, where)
     else:
-        raise ValueError(f"{where}: it has {len(values) + 1} fields, and {_EXTRA_FIELDS}")
+        raise ValueError(f"{where}: it has {len(values) + 1} fields, which make neither a box nor a polygon; {_ADVICE}")
     width, height = size
     points = {}
     for index, start in enumerate(range(4, len(values), step) if count else ()):
@@ -87,14 +89,27 @@ def _annotation(
     return Annotation(where, label, (x0 * width, y0 * height, x1 * width, y1 * height), points=points)
 
 
+def _fits_box(values: list[float]) -> bool:
+    """Whether a line reads as a box with most of its keypoints in it, or with a score and a track id."""
+    pairs = np.reshape(values, (-1, 2))
+    centre, size, extras = pairs[0], pairs[1], pairs[2:]
+    for points in (extras.reshape(-1, step)[:, :2] for step in (2, 3) if extras.size % step == 0):
+        is_inside = (np.abs(points - centre) <= _KEYPOINT_REACH * size).all(axis=1)
+        is_missing = (points <= 0).all(axis=1)
+        if np.mean(is_inside | is_missing) > 0.5:
+            return True
+    return len(extras) == 1 and values[-1].is_integer()
+
+
 def _is_outline(values: list[float]) -> bool:
-    """An outline does not cross itself, and some path through a box's numbers and its keypoints will."""
-    if len(values) == 6:  # a triangle cannot, but a box with a score ends in a whole track id
-        return not values[-1].is_integer()
-    if len(values) > _MAX_KEYPOINT_FIELDS:
-        return True
+    """Whether a line has a shape that a box's numbers and its keypoints seldom make. Any three make a triangle."""
     starts = np.array(values).view(complex)
     edges = np.roll(starts, -1) - starts
+    if len(starts) <= 4:  # a rectangle in pixels is a parallelogram in fractions of the image
+        return len(starts) == 4 and abs(edges[0] + edges[2]) <= _MAX_SKEW * abs(edges).max()
+    if len(starts) > _MAX_KEYPOINTS:
+        return True
+    has_spike = abs(edges[:2]).min() > abs(edges[2:]).max()  # out to the box's (width, height) and back
     sides = (edges.conj()[:, None] * (starts - starts[:, None])).imag  # of vertex j, seen along edge i
     straddles = sides * np.roll(sides, -1, axis=1) < -1e-15  # edges that only touch must not count, for all rounding
-    return not (straddles & straddles.T).any()
+    return not (has_spike or (straddles & straddles.T).any())
