@@ -113,19 +113,25 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str], path:
         for raw in reader:
             where = f"{path}, line {start + reader.line_num}"
             cells = [cell.strip() for cell in raw] + [""] * (len(header) - len(raw))
-            is_comment = cells[0].startswith("# ") and not cells[corner][:1].isdigit()
-            if not any(cells) or is_comment or (cells[corner][:1].lower() == "x" and _columns(raw) == header):
+            has_box = cells[corner][:1].isdigit()
+            # Where files were joined, a header's first cell has whatever began its file.
+            if not has_box and (not any(cells) or cells[0].startswith("# ") or _columns(raw)[1:] == header[1:]):
                 continue
             if any(cells[width:]):
                 raise ValueError(
-                    f"{where}: the row has more fields than the header's {width}; "
-                    f"put quotes around names and decimals that hold {delimiter!r}"
+                    f"{where}: the row has more fields than the header's {width}; name every column, "
+                    f"and put quotes around names and decimals that hold {delimiter!r}"
                 )
-            if any("\n" in cell and cell.count(delimiter) >= len(CORNERS) for cell in cells):
+            if any(_is_like_row(line, delimiter) for cell in cells for line in cell.split("\n")[1:]):
                 raise ValueError(f"{where}: an unclosed quote on an earlier line has swallowed rows")
             yield where, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise ValueError(f"{path}, line {start + reader.line_num}: not valid CSV ({error})") from None
+
+
+def _is_like_row(line: str, delimiter: str) -> bool:
+    fields = map(str.strip, line.split(delimiter))
+    return sum(not field or _NUMBER.fullmatch(field) is not None for field in fields) >= len(CORNERS)
 
 
 def _decimal_mark(numbers: list[str], delimiter: str) -> str:

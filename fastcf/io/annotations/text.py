@@ -20,7 +20,7 @@ _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "no", "n", "none", "unspecified"], False
 )
 _LIST_KINDS: dict[type, str] = {object: "a list", dict: "a list of objects", list: "a list of lists"}
-_FORMULA_STARTS = tuple("=+-@\t\r")
+_UNSAFE_START = re.compile(r"[-=+@\s]|# ")
 AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
@@ -97,8 +97,8 @@ def fold(name: str) -> str:
 
 
 def escape_formula(text: str, prefix: str = "'") -> str:
-    """Keep a spreadsheet from running `text` as a formula."""
-    return prefix + text if text.startswith(_FORMULA_STARTS) else text
+    """Keep a spreadsheet from running `text` as a formula, and a reader from seeing padding or a comment in it."""
+    return prefix + text if _UNSAFE_START.match(text) else text
 
 
 def unescape_formula(cell: str) -> str:
