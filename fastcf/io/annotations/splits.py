@@ -23,6 +23,7 @@ class Subset:
     split: str | None
     read: Callable[[Path | None], Export]
     is_whole: bool = False  # the other splits at `path` hold the same images
+    is_part: bool = False  # a folder of another subset, read alone only if the user names it
 
 
 def split_in(path: Path) -> str | None:
@@ -36,21 +37,24 @@ def subsets_by_folder(format: str, root: Path, files: list[Path], read: Callable
     if not files:
         return []
     folder = common_folder(files)
-    groups: dict[str, list[Path]] = {}
-    tops = set()
+    by_split: dict[str, list[Path]] = {}
+    by_top: dict[str, list[Path]] = {}
     for file in files:
         inner = file.parent.relative_to(folder)
-        tops.add(top := inner.parts[0] if inner.parts else "default")
-        groups.setdefault(split_in(inner) or top, []).append(file)
+        by_top.setdefault(top := inner.parts[0] if inner.parts else "default", []).append(file)
+        by_split.setdefault(split_in(inner) or top, []).append(file)
     # One folder such as "test tubes" is not enough.
-    has_splits = len([name for name in groups if _SPLIT.fullmatch(name)]) > 1 or any(map(_SPLIT.fullmatch, tops))
-    if len(groups) < 2 or not has_splits:
-        return [Subset(format, folder, split_in(folder.relative_to(root)), partial(read, files))]
-    return [Subset(format, common_folder(group), split, partial(read, group)) for split, group in groups.items()]
+    has_splits = len([name for name in by_split if _SPLIT.fullmatch(name)]) > 1 or any(map(_SPLIT.fullmatch, by_top))
+    if len(by_split) > 1 and has_splits:
+        return [Subset(format, common_folder(group), name, partial(read, group)) for name, group in by_split.items()]
+    parts = [Subset(format, folder / top, top, partial(read, group), is_part=True) for top, group in by_top.items()]
+    whole = Subset(format, folder, split_in(folder.relative_to(root)), partial(read, files))
+    return [whole, *parts] if len(parts) > 1 else [whole]
 
 
 def choose(subsets: list[Subset], source: Path, split: str | None, preferred: Sequence[str]) -> Subset:
     """Take the subset of `split`, else of the first `preferred` split that exists, else the only one."""
+    subsets = [subset for subset in subsets if split is not None or not subset.is_part]
     for name in preferred if split is None else [split]:
         if matching := _with_split(subsets, name):
             subsets = matching
