@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from fastcf import read_annotations, read_image
+from fastcf.io import escape_formula
 
 HEADER = "filename,xmin,ymin,xmax,ymax"
 TABLE = f"{HEADER},class,nose_x,nose_y\na.jpg,10,20.5,30,40,cat,15.25,25\nb.jpg,1,2,3,4,big dog,,\n"
@@ -208,11 +209,39 @@ def test_keypoints_of_large_objects_are_no_polygon(write):
 
 
 @pytest.mark.parametrize("confidences", [[], [0.9]])
-def test_one_outline_that_crosses_itself_shows_undeclared_keypoints(write, rng, confidences):
+def test_undeclared_eyes_are_refused(write, rng, confidences):
     centres = rng.uniform(0.2, 0.8, (20, 2))
     eyes = [[x, y, 0.2, 0.3, x - 0.05, y - 0.1, *confidences, x + 0.05, y - 0.1, *confidences] for x, y in centres]
     with pytest.raises(ValueError, match="kpt_shape"):
         read_annotations(write("a.txt", yolo_lines(eyes), ["a.jpg"]))
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize(
+    "offsets", [[[0, 0.1]], [[0.25, -0.25], [0.1, 0.25]], [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]]]
+)
+def test_undeclared_keypoints_that_make_an_outline_are_refused(write, rng, offsets, count):
+    rows = [[centre, (0.2, 0.2), *(centre + 0.2 * np.array(offsets))] for centre in rng.uniform(0.3, 0.8, (count, 2))]
+    for row in rows[1::10]:
+        row[-1] = 0.99, 0.01  # a stray point
+    with pytest.raises(ValueError, match=r"line 1: .*one length.*kpt_shape.*COCO"):
+        read_annotations(write("a.txt", yolo_lines(rows), ["a.jpg"]))
+
+
+@pytest.mark.parametrize("count", [1, 50])
+@pytest.mark.parametrize("vertices", [6, 32])
+def test_outlines_of_one_length_are_polygons(write, rng, vertices, count):
+    ring = np.exp(2j * np.pi * np.arange(vertices) / vertices) * rng.uniform(0.08, 0.1, (count, vertices))
+    outlines = rng.uniform(0.3, 0.6, (count, 2)).view(complex) + ring
+    (boxes,) = read_annotations(write("a.txt", yolo_lines(outlines.view(float)), ["a.jpg"])).boxes
+    np.testing.assert_allclose(boxes[:, 0], 200 * outlines.real.min(axis=1), atol=1e-3)
+
+
+def test_roughly_drawn_oriented_boxes_are_polygons(write, rng):
+    corners = rng.uniform(0.3, 0.5, (50, 1, 2)) + np.array([[0, 0], [0.2, 0], [0.2, 0.1], [0, 0.1]])
+    corners += rng.normal(0, 0.01, corners.shape)
+    (boxes,) = read_annotations(write("a.txt", yolo_lines(corners), ["a.jpg"])).boxes
+    np.testing.assert_allclose(boxes[:, :2], corners.min(axis=1) * (200, 100), atol=1e-3)
 
 
 @pytest.mark.filterwarnings("error")
@@ -402,6 +431,18 @@ def test_a_yolo_split_may_have_any_name(write, tmp_path, files):
         read_annotations(tmp_path, split="day")
 
 
+@pytest.mark.parametrize("layout", ["{kind}/{split}", "{split}/{kind}"])
+def test_split_chooses_among_folders_that_are_otherwise_read_together(write, tmp_path, layout):
+    images = {split: layout.format(kind="images", split=split) + "/a.jpg" for split in ("day", "night")}
+    for split, image in images.items():
+        write(layout.format(kind="labels", split=split) + "/a.txt", YOLO, [image])
+    night, both = read_annotations(tmp_path, split="Night"), read_annotations(tmp_path)
+    assert (night.split, night.images) == ("night", [tmp_path / images["night"]])
+    assert (both.split, both.images) == (None, [tmp_path / image for image in images.values()])
+    with pytest.raises(ValueError, match=r"no split 'dusk'.*: day, night$"):
+        read_annotations(tmp_path, split="dusk")
+
+
 def test_a_folder_that_only_mentions_a_split_is_none(write, tmp_path):
     for folder in ("beakers", "test tubes"):
         write(f"{folder}/a.xml", voc(), [f"{folder}/a.jpg"])
@@ -416,13 +457,28 @@ def test_a_folder_of_unreadable_xml_says_why(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("columns", "cells"), [("offset_x", "3"), ("owner_x,owner_y", "Ann,Bo"), ("note,note", "a,b"), ("id_x,id_x", "1,2")]
+    ("columns", "cells"),
+    [
+        ("offset_x", "3"),
+        ("owner_x,owner_y", "Ann,Bo"),
+        ("note,note", "a,b"),
+        ("id_x,id_x", "1,2"),
+        ("note", '"a,b,c\nd,e,f"'),
+        (",note", "a,b"),
+    ],
 )
 def test_unknown_csv_columns_are_passed_over(write, columns, cells):
     dataset = read_annotations(
         write("s.csv", f"{HEADER},{columns}\na.jpg,1,2,3,4,{cells}\nb.jpg,,,,,{cells}", ["a.jpg", "b.jpg"])
     )
     assert (lists(dataset.boxes), dataset.points) == ([[[1, 2, 3, 4]], []], None)
+
+
+@pytest.mark.parametrize("name", [" c.jpg", "# c.jpg", "=c.jpg"])
+@pytest.mark.parametrize("box", [",,,", "1,2,3,4"])
+def test_a_name_as_results_write_it_reads_back(write, tmp_path, name, box):
+    path = write("s.csv", f"{HEADER}\n{escape_formula(name, './')},{box}\nc.jpg,5,6,7,8", [name, "c.jpg"])
+    assert read_annotations(path).images == [tmp_path / name, tmp_path / "c.jpg"]
 
 
 def test_a_class_padded_with_nul_is_its_name(write):
@@ -534,6 +590,7 @@ def test_yolo_fractions_are_of_the_upright_image(write, tmp_path):
         TABLE,
         "\ufeff" + TABLE.replace("\n", "\r\n"),
         TABLE.replace("\n", "\r"),
+        "\ufeff" + TABLE.replace("\nb", f"\n\ufeff{HEADER},class,nose_x,nose_y\nb"),
         TABLE.replace(",", "\t"),
         TABLE.replace(",", " , "),
         "sep=;\n" + TABLE.replace(",", ";").replace(".5", ",5").replace(".25", ",250"),
@@ -597,6 +654,8 @@ def test_a_namesake_is_never_taken_for_the_image(write):
         ("s.csv", f"{HEADER}\na.jpg,1,2,1.234,4".replace(",", ";"), "decimals or thousands"),
         ("s.csv", f"{HEADER}\na.jpg,.1,.2,.3,.4", "must be in pixels"),
         ("s.csv", f'{HEADER},class\na.jpg,1,2,3,4,"cat\nb.jpg,1,2,3,4,cat', "unclosed quote"),
+        ("s.csv", f'{HEADER},note\na.jpg,1,2,3,4,"dark\nb.jpg,,,,,', "unclosed quote"),
+        ("s.csv", f"{HEADER},\na.jpg,1,2,3,4,dark", "name every column"),
         ("s.csv", f"{HEADER},class\na.jpg,1,2,3,4,cat\nb.jpg,1,2,3,4,", "line 3: class is empty"),
         ("s.csv", f"{HEADER},xmin\n", "xmin twice"),
         ("s.csv", f"{HEADER},nose_x,nose_y\na.jpg,1,2,3,4,5,left", "nose_y must be a number"),
