@@ -265,24 +265,29 @@ def test_half_a_file_gives_its_frames_and_says_how_long_it_was(tmp_path, suffix)
 
 @pytest.mark.parametrize("lost", [0, 12])
 @pytest.mark.parametrize("suffix", ["mkv", "mov", "avi"])
-def test_a_bad_frame_leaves_a_gap_in_the_numbers(tmp_path, suffix, lost):
+def test_a_bad_frame_leaves_a_gap_in_the_times(tmp_path, suffix, lost):
     path = record(tmp_path / f"a.{suffix}", "mjpeg")
     start, size = packet_spans(path)[lost]
     wipe(path, start + 4 * (suffix == "mkv"), size)  # past the block's own header
-    frames = read_with_one_warning(path, f"near {lost / 25:.2f} s, with 1 of its frames missing")
-    assert places(frames) == evenly(number for number in range(30) if number != lost)
+    frames = read_with_one_warning(path, f"near {lost / 25:.2f} s, .*29 read")
+    assert places(frames) == list(enumerate(stamp / 25 for stamp in range(30) if stamp != lost))
 
 
+UNEVEN = [*range(25), *range(25, 175, 10)]
+
+
+@pytest.mark.parametrize("stamps", [range(40), UNEVEN])
 @pytest.mark.parametrize("suffix", ["mkv", "mp4", "ts"])
-def test_frames_after_a_hole_have_their_true_times(tmp_path, suffix):
+def test_frames_after_a_hole_have_their_true_times(tmp_path, suffix, stamps):
     path = record(
-        tmp_path / f"a.{suffix}", stamps=range(40), muxing={"cluster_size_limit": "5000"} if suffix == "mkv" else {}
+        tmp_path / f"a.{suffix}", stamps=stamps, muxing={"cluster_size_limit": "5000"} if suffix == "mkv" else {}
     )
     whole = list(read_video(path))
     spans = packet_spans(path)
     wipe(path, spans[13][0] - 8, spans[16][0] - spans[13][0])
-    frames = read_with_one_warning(path, "of its frames missing")
-    assert len(frames) < 40 and places(frames[-10:]) == evenly(range(30, 40))
+    frames = read_with_one_warning(path, r"damaged, first near 0\.[345].*\(\d\d read\)$")
+    assert len(frames) < 40
+    assert places(frames[-10:]) == list(enumerate((stamp / 25 for stamp in stamps[-10:]), len(frames) - 10))
     np.testing.assert_array_equal([frame.pixels for frame in frames[-10:]], whole[-10:])
 
 
@@ -290,3 +295,44 @@ def test_a_script_may_end_in_the_middle_of_a_video(tmp_path):
     code = "import sys; from fastcf.io import read_video; frames = read_video(sys.argv[1]); next(frames)"
     done = subprocess.run([sys.executable, "-c", code, record(tmp_path / "a.mp4")], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_an_avi_with_a_hole_is_damaged_and_keeps_its_times(tmp_path):
+    spans = packet_spans(path := record(tmp_path / "a.avi", "mjpeg"))
+    wipe(path, spans[13][0] - 8, spans[16][0] - spans[13][0])
+    frames = read_with_one_warning(path, r"damaged, first near 0\.52 s, [^;]*\(27 read\)$")
+    assert places(frames) == list(enumerate(stamp / 25 for stamp in [*range(13), *range(16, 30)]))
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4", "mpeg2video", "mjpeg"])
+@pytest.mark.parametrize("sound", [0, 2])
+def test_a_whole_avi_of_uneven_times_gets_no_warning(tmp_path, codec, sound):
+    path = record(
+        tmp_path / "a.avi", codec, UNEVEN, sound=sound, time_base=Fraction(1, 1000 if codec == "libx264" else 25)
+    )
+    assert len(list(read_video(path))) == 40
+
+
+def test_a_raw_stream_has_the_rate_that_it_states(tmp_path):
+    path = record(tmp_path / "a.h264", framerate=Fraction(30))
+    assert video_info(path).rate == 30 and list(read_timed_frames(path))[15].time == 0.5
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.mjpeg"])
+def test_a_stream_of_jpegs_is_a_video_even_with_a_hole(tmp_path, name):
+    spans = packet_spans(record(tmp_path / "whole.mjpeg", "mjpeg"))
+    path = (tmp_path / "whole.mjpeg").rename(tmp_path / name)
+    assert is_video(path) and len(list(read_video(path))) == 30
+    wipe(path, spans[13][0] - 100, spans[16][0] - spans[13][0])
+    assert is_video(path) and len(list(read_video(path))) == 27
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "upload"])
+def test_a_photo_with_other_pictures_in_it_is_no_video(tmp_path, name):
+    photo, path = Image.fromarray(ramps(1)[0]), tmp_path / name
+    photo.save(path, "MPO", save_all=True, append_images=[photo, photo])
+    assert not is_video(path)
+    with path.open("wb") as file:
+        for picture in (photo, photo.reduce(2), photo.reduce(2), photo):
+            picture.save(file, "JPEG")
+    assert not is_video(path)

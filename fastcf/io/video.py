@@ -1,6 +1,7 @@
 """Video files to frames and back, one frame at a time. Needs the ``video`` extra."""
 
 import math
+import mmap
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL.JpegImagePlugin import JpegImageFile
 
 from fastcf._dependencies import require
 from fastcf._runtime import MAX_PIXELS, number
@@ -28,6 +30,8 @@ DEFAULT_RATE = 25.0
 _RATE_LIMITS = (0.01, 10_000)
 _SOUND_SLACK = 0.25  # seconds by which the padding of a sound track may lengthen a whole file
 _MOST_BLOCK_HEADER = 256  # bytes between two packets of a whole Matroska file
+_AVI_CHUNK_HEADER = 8  # bytes from where the index points to the packet
+_JPEG_START = b"\xff\xd8\xff"
 
 _H264 = "libx264", {"crf": "20", "preset": "veryfast", "bf": "0"}  # reordered frames would upset uneven times
 _VP9 = "libvpx-vp9", {"crf": "30", "b": "0", "deadline": "realtime", "cpu-used": "8"}
@@ -47,13 +51,15 @@ class TimedFrame(NamedTuple):
     """A frame, and its place in the video."""
 
     pixels: Pixels
-    number: int  # from 0; frames lost to damage leave a gap
+    number: int  # from 0, among the frames that can be read
     time: float  # seconds from the first frame, to a microsecond
 
 
 def is_video(path: StrPath) -> bool:
     """Whether FFmpeg finds several frames in a file that is not an image. If it does not, the name decides."""
     suffix = Path(path).suffix.lower()
+    with suppress(OSError, ValueError, SyntaxError):  # the last is Pillow's for anything but a JPEG
+        return _is_jpeg_stream(path) or suffix in VIDEO_SUFFIXES
     with suppress(OSError, ValueError):
         if suffix in IMAGE_SUFFIXES and image_size(path):
             return False
@@ -63,14 +69,20 @@ def is_video(path: StrPath) -> bool:
     return suffix in VIDEO_SUFFIXES
 
 
+def _is_jpeg_stream(path: StrPath) -> bool:
+    """Whether a JPEG is the first of three of one size. A photo may be followed by previews, or by its original."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        pictures = [JpegImageFile(content)]  # type: ignore[arg-type]
+        while len(pictures) < 3 and (start := content.find(_JPEG_START, content.tell())) > 0:
+            content.seek(start)
+            pictures.append(JpegImageFile(content))  # type: ignore[arg-type]
+    return [picture.size for picture in pictures] == [pictures[0].size] * 3 and "mp" not in pictures[0].info  # MPO
+
+
 def video_info(path: StrPath) -> VideoInfo:
     """Read a video's frame rate and length from its header."""
     with _opened(path) as stream:
-        rate, index = _rate_of(stream), stream.index_entries
-        # An AVI's header counts the frames that its camera skipped, but its index lists only the real ones.
-        if stream.container.format.name == "avi" and len(index) > 1:
-            rate = (len(index) - 1) / float((index[len(index) - 1].timestamp - index[0].timestamp) * stream.time_base)
-        return VideoInfo(rate, stream.frames or None)
+        return VideoInfo(_rate_of(stream), stream.frames or None)
 
 
 def read_video(path: StrPath) -> Iterator[Pixels]:
@@ -108,7 +120,7 @@ def read_timed_frames(
     with _opened(path) as stream:
         decoder = _Decoder(stream)
         convert = None
-        for frame, index, seconds in decoder.timed_frames():
+        for index, (frame, seconds) in enumerate(decoder.timed_frames()):
             convert = convert or _converter(path, frame, float(stream.sample_aspect_ratio or 1))
             if (time := round(index / rate if rate else seconds, 6)) >= end:
                 break
@@ -129,18 +141,18 @@ class _Decoder:
         self.step = 1 / _rate_of(stream)
         self.due = 0.0  # the time at which the next frame should come
         self.damaged_at: float | None = None
-        self.missing = 0
+        self.count = 0
         self.notes: dict[str, str] = {}
 
     def losses(self) -> list[str]:
         if self.damaged_at is None:
             return list(self.notes.values())
-        lost = f"{self.missing:,} of its frames missing" if self.missing else "frames perhaps missing or spoilt"
-        return [f"it is damaged, first near {self.damaged_at:.2f} s, with {lost}", *self.notes.values()]
+        lost = f"frames may be missing or spoilt ({self.count:,} read)"
+        return [f"it is damaged, first near {self.damaged_at:.2f} s, so {lost}", *self.notes.values()]
 
-    def timed_frames(self) -> Iterator[tuple[Any, int, float]]:
+    def timed_frames(self) -> Iterator[tuple[Any, float]]:
         tick = float(self.stream.time_base)
-        index, time, size = -1, 0.0, None
+        time, size = 0.0, None
         origin = None  # the stamp of time 0
         for frame in self._frames():
             if frame.is_corrupt:
@@ -155,13 +167,11 @@ class _Decoder:
                     time = previous  # the damage held this frame back until its time was past
                     continue
                 time = max(stamp * tick - origin, previous)
-            skipped = 0 if self.damaged_at is None else max(round((time - self.due) / self.step), 0)
-            self.missing += skipped
-            index += 1 + skipped
+            self.count += 1
             self.due = time + (frame.duration * tick or self.step)
             if (frame.width, frame.height) != (size := size or (frame.width, frame.height)):
                 self.notes.setdefault("size", f"its size changes at {time:.2f} s, so frames are scaled to the first's")
-            yield frame, index, time
+            yield frame, time
 
     def _frames(self) -> Iterator[Any]:
         for packet in self._packets():
@@ -173,6 +183,8 @@ class _Decoder:
     def _packets(self) -> Iterator[Any]:
         """The video's packets, then None to drain the decoder. Those of all the streams show whether any is lost."""
         container = self.stream.container
+        is_avi = container.format.name == "avi"
+        indexed = {each.pos + _AVI_CHUNK_HEADER: each.timestamp for each in self.stream.index_entries} if is_avi else {}
         reached, next_byte = 0.0, 0
         try:
             for packet in filter(lambda packet: packet.size, container.demux()):
@@ -180,17 +192,20 @@ class _Decoder:
                 unread = (packet.pos or 0) - next_byte if next_byte and "matroska" in container.format.name else 0
                 next_byte = max(next_byte, packet.pos or 0) + packet.size
                 next_byte += sum(extra.data_size for extra in packet.iter_sidedata())
-                if packet.is_corrupt or unread > _MOST_BLOCK_HEADER:
+                # So does AVI's, whose clock then runs behind the file's index.
+                if behind := packet.dts is not None and indexed.get(packet.pos, packet.dts) - packet.dts:
+                    packet.pts, packet.dts = packet.pts and packet.pts + behind, packet.dts + behind
+                if packet.is_corrupt or behind or unread > _MOST_BLOCK_HEADER:
                     self._note_damage()
                 tick = float(packet.time_base)
-                length = (packet.duration or 0) * tick or self.step
+                length = max((packet.duration or 0) * tick, self.step)
                 reached = max(reached, (packet.pts or packet.dts or 0) * tick + length)
                 if packet.stream_index == self.stream.index:
                     yield packet
         except self.errors:
             self._note_damage()
         stated = (container.duration or 0) / 1e6
-        if container.format.name == "avi":  # FFmpeg shortens its duration to suit the file's size
+        if is_avi:  # FFmpeg shortens its duration to suit the file's size
             stated = float(self.stream.frames * self.stream.time_base)
         if stated - reached > (_SOUND_SLACK if len(container.streams) > 1 else self.step / 2):
             self.notes["end"] = f"it is cut short, at {reached:.2f} s of the {stated:.2f} s that it states"
@@ -286,14 +301,15 @@ def _reporting(path: StrPath, problem: str) -> Iterator[None]:
 def _opened(path: StrPath) -> Iterator[Any]:
     """The main video stream; whatever fails while it is open names the file."""
     av = require("av")
-    open(path, "rb").close()  # for Python's own errors
+    with open(path, "rb") as file:  # with Python's own errors. FFmpeg goes by a JPEG's name, or gives up at damage
+        form = "mjpeg" if file.seekable() and file.read(len(_JPEG_START)) == _JPEG_START else None
     # No name is taken for a URL, and no playlist reaches the network. Made-up times are out of order.
     options = {"protocol_whitelist": "file", "fflags": "-genpts"}
     # Before 19, PyAV must be told to bear tags that are not UTF-8.
     lenience = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     with (
         _reporting(path, "not a video, or a damaged one"),
-        av.open(f"file:{os.fspath(path)}", container_options=options, **lenience) as container,
+        av.open(f"file:{os.fspath(path)}", format=form, container_options=options, **lenience) as container,
     ):
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None or container.format.name == "tty":  # which films any text
@@ -305,7 +321,12 @@ def _opened(path: StrPath) -> Iterator[Any]:
 
 
 def _rate_of(stream: Any) -> float:
-    return float(stream.average_rate or stream.guessed_rate or DEFAULT_RATE)
+    form, index = stream.container.format, stream.index_entries
+    # An AVI's header counts the frames that its camera skipped, but its index lists only the real ones.
+    if form.name == "avi" and len(index) > 1 and (span := index[len(index) - 1].timestamp - index[0].timestamp):
+        return (len(index) - 1) / float(span * stream.time_base)
+    is_raw = form.flags & require("av").format.Flags.no_timestamps.value  # then the average is only FFmpeg's default
+    return float((not is_raw and stream.average_rate) or stream.guessed_rate or DEFAULT_RATE)
 
 
 def _converter(path: StrPath, first: Any, pixel_aspect: float) -> Callable[[Any], Pixels]:
