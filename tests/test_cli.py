@@ -381,3 +381,21 @@ def test_info_indents_nested_fields():
     text = run("info face.npz").stdout
     assert "\n  calibration\n    thresholds " in text
     assert "{" not in text
+
+
+@pytest.mark.parametrize(
+    ("learned", "annotated"),
+    [("face", "Face"), ("object", "face"), ("object", "Object"), ("face", "object"), ("object", "object Object")],
+)
+def test_python_matches_class_names_as_the_command_does(learned, annotated):
+    def write_labels(names):
+        lines = [f"images/a/1.png,68,45,178,156,{name}\n" for name in names.split()]
+        Path("named.csv").write_text("filename,xmin,ymin,xmax,ymax,class\n" + "".join(lines))
+
+    write_labels(learned)
+    run("train named.csv --method toeplitz --no-mirror --no-refine -o named.npz")
+    write_labels(annotated)
+    printed = json.loads(run("evaluate named.npz named.csv --json").stdout)
+    report = fastcf.metrics.evaluate_detector(fastcf.load("named.npz"), fastcf.read_annotations("named.csv")).report
+    assert report | {"failed_photos": 0} == printed
+    assert (list(report["classes"]), report["ap50"]) == (annotated.split()[:1], 1)

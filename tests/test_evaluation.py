@@ -81,3 +81,11 @@ def test_a_detectors_report_has_the_same_average_precision():
     held_out._objects = np.array([0.2])
     expected = metrics.evaluate_detector(FOUND, DATASET).report["classes"]["cat"]["average_precision"]
     assert held_out._average_precision(0) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_model_without_class_names_needs_one_chosen():
+    unnamed = Detections(np.array([B]), np.array([0.9]), np.array(["object"]))
+    model = SimpleNamespace(classes_=["object"], detect=lambda image, threshold: unnamed)
+    with pytest.raises(ValueError, match="choose one with classes=: cat, dog"):
+        metrics.evaluate_detector(model, DATASET)
+    assert metrics.evaluate_detector(model, DATASET, classes=["Dog"]).report["classes"]["dog"]["recall"] == 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from fastcf.io import Dataset, fold
+from fastcf.metrics import match_classes
 
 UNNAMED = "object"  # the class of boxes that were given none, and of every model of format 1
 
@@ -18,24 +19,19 @@ def class_names(
     names = {name: name for name in learned}
     for old, new in renames:
         names[_learned_class(old, learned)] = new
-    if list(names.values()) == [UNNAMED]:
-        return dict.fromkeys(names, _name_for_unnamed(labels, dataset))
-    if labels:
+    if labels and list(names.values()) == [UNNAMED]:
+        _require_one(labels, "the model has no class names")
+        names = dict.fromkeys(names, labels[0])
+    elif labels:
         kept = {_learned_class(label, list(names.values())) for label in labels}
         names = {old: new for old, new in names.items() if new in kept}
     if dataset is None:
         return names
-    theirs = [*classes_in(dataset), *dataset.category_ids]
-    if set(theirs) == {UNNAMED} and len(names) == 1:
-        return dict.fromkeys(names, UNNAMED)
-    return {old: _spelling_in(theirs, new) or new for old, new in names.items()}
-
-
-def _spelling_in(names: Sequence[str], wanted: str) -> str | None:
-    """The name itself, else one that differs only in letter case."""
-    if wanted in names:
-        return wanted
-    return next((name for name in names if fold(name) == fold(wanted)), None)
+    try:
+        theirs = match_classes(list(names.values()), classes_in(dataset), list(dataset.category_ids))
+    except ValueError as error:  # the library's advice names its own argument
+        raise ValueError(str(error).replace("classes=", "--label", 1)) from None
+    return {old: theirs[new] for old, new in names.items()}
 
 
 def require_shared_class(ours: Sequence[str], theirs: Sequence[str]) -> None:
@@ -60,16 +56,8 @@ def _require_one(classes: Sequence[str], reason: str) -> None:
 
 
 def _learned_class(label: str, learned: Sequence[str]) -> str:
-    if (name := _spelling_in(learned, label)) is None:
+    if (name := label if label in learned else {fold(each): each for each in learned}.get(fold(label))) is None:
         raise ValueError(
             f"the model has no class {label!r}; it finds {', '.join(learned)}. --rename OLD NEW renames a class"
         )
     return name
-
-
-def _name_for_unnamed(labels: Sequence[str], dataset: Dataset | None) -> str:
-    """A model without class names finds whichever one class the user has in mind."""
-    theirs = (classes_in(dataset) or list(dataset.category_ids)) if dataset else []
-    candidates = [_spelling_in(theirs, label) or label for label in labels] or theirs
-    _require_one(candidates, "the model has no class names")
-    return candidates[0] if candidates else UNNAMED

@@ -1,5 +1,6 @@
 """Accuracy of detectors, landmark localizers, patch classifiers and trackers."""
 
+from fastcf.metrics._classes import match_classes
 from fastcf.metrics._classification import RocCurve, detection_rate, roc_curve
 from fastcf.metrics._detection import (
     BestF1,
@@ -31,6 +32,7 @@ __all__ = [
     "evaluate_localizer",
     "landmark_errors",
     "landmark_rate",
+    "match_classes",
     "precision_recall",
     "roc_curve",
     "success_auc",

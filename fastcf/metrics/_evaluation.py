@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcf import geometry
 from fastcf._runtime import map_with_progress, number
+from fastcf.metrics._classes import match_classes
 from fastcf.metrics._detection import average_precision, best_f1, count_error, precision_recall
 from fastcf.metrics._landmarks import landmark_errors, landmark_rate
 
@@ -76,7 +77,7 @@ def evaluate_detector(
         Or what it found in each image at any score, with ``.boxes``, ``.scores`` and ``.labels``; None skips an image.
     dataset : Dataset
     classes : sequence of str, optional
-        Those to measure; by default the detector's, or else the data set's.
+        Those to measure; by default the detector's, or else the data set's. `match_classes` pairs the names.
     iou : float
         The least intersection over union that makes a match.
     threshold : float
@@ -88,7 +89,10 @@ def evaluate_detector(
     """
     threshold = number("threshold", threshold)
     annotated = sorted({label for labels in dataset.labels for label in labels})
-    classes = list(getattr(detector, "classes_", annotated) if classes is None else classes)
+    chosen = None if classes is None else list(match_classes(classes, annotated, list(dataset.category_ids)).values())
+    learned = getattr(detector, "classes_", annotated if classes is None else classes)
+    names = match_classes(learned, chosen or annotated, [*annotated, *dataset.category_ids])
+    classes = list(dict.fromkeys(names.values() if chosen is None else chosen))
     if not set(classes) & set(annotated):
         raise ValueError(f"the data set has no box of the classes {classes}; it has {annotated}")
     found = detector
@@ -99,9 +103,10 @@ def evaluate_detector(
     for index, objects in _numbered(found, dataset):
         boxes, scores = geometry.as_scored_boxes(objects, f"the detections of image {index}")
         order = geometry.best_first(scores)
+        labels = np.array([names.get(label, label) for label in objects.labels], str)
         parts = []
         for name in classes:
-            rows = order[np.asarray(objects.labels)[order] == name]
+            rows = order[labels[order] == name]
             true_rows = np.flatnonzero([label == name for label in dataset.labels[index]])
             truth, ignore = dataset.boxes[index][true_rows], _regions(dataset, index, name)
             kept = rows[scores[rows] >= threshold]
