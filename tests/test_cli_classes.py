@@ -144,12 +144,16 @@ def test_an_ignore_region_holds_only_for_its_class():
         assert json.loads(run("evaluate m.npz crowd.json --json").stdout)["classes"][CROSS]["found"] == crosses
 
 
-def test_the_worst_image_is_drawn_first_and_an_old_ranking_goes():
+def test_the_worst_image_is_drawn_first_and_other_files_stay():
     Path("review").mkdir()
-    for name in ("0001_10.png", "2024_holiday.png"):
-        shutil.copy("images/1.png", f"review/{name}")
+    others = [Path("review", name) for name in ("0001_10.png", "20240131_10.png")]
+    for path in others:
+        path.write_text("mine")
+    run("evaluate m.npz test.json --draw review")
     run("evaluate m.npz test.json --draw review --force")
-    Path("review/2024_holiday.png").unlink()  # no drawing of these images could have this name, so it is still there
+    for path in others:
+        assert path.read_text() == "mine"
+        path.unlink()
     assert sorted(path.name for path in Path("review").iterdir()) == ["0001_12.png", "0002_11.png", "0003_10.png"]
     hit, miss, false = (0, 224, 160), (255, 224, 0), (255, 80, 200)
     for name, shown in (("0001_12.png", {hit, miss, false}), ("0002_11.png", {hit, false}), ("0003_10.png", {hit})):
@@ -191,14 +195,14 @@ def test_a_data_set_reads_back_with_empty_images_and_equal_names(form):
         ("predict m.npz images --draw out.mp4", "one video or stack"),
         ("predict m.npz images --label dog", "no class 'dog'"),
         ("evaluate m.npz test.json --draw images", "among the images"),
-        ("evaluate m.npz test.json --draw other", "2024_10.png exists already"),
+        ("evaluate m.npz test.json --draw other", "0003_10.png exists already"),
         ("count images/0.png --box 5,5,40,40 --draw images/1.png", "1.png exists already"),
         ("count images/0.png --box 500,5,540,40 -o found.csv", "outside"),
     ],
 )
 def test_refusals_change_nothing(line, message):
     Path("other").mkdir()
-    for name in ("0.png", "2024_10.png"):
+    for name in ("0.png", "0003_10.png"):
         shutil.copy("images/1.png", f"other/{name}")
     before = files()
     assert message in run(line, code=1).stderr

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from test_cli import COMMAND, files, project, run, trained  # noqa: F401
+from test_cli import COMMAND, files, project, rows, run, trained  # noqa: F401
 
 import fastcf
+from fastcf.cli import _frames
 from fastcf.io import writing_video
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -145,3 +146,84 @@ def test_a_name_that_the_terminal_cannot_show_is_still_written():
     line = [*COMMAND, "stats", "background", "-o", "фон.npz"]
     done = subprocess.run(line, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
     assert (done.returncode, done.stdout.strip()) == (0, b"Wrote \\u0444\\u043e\\u043d.npz")
+
+
+@pytest.mark.parametrize(
+    ("form", "line"),
+    [
+        ("coco-dataset", "predict face.npz --annotations set -o set/annotations/instances_train.json"),
+        ("coco-dataset", "train set -o set/annotations/instances_train.json"),
+        ("yolo", "train yolo:set -o set/labels/train/1.txt"),
+        ("yolo", "predict face.npz --annotations set --images moved/train --format yolo -o set"),
+    ],
+)
+def test_force_spares_a_folder_of_annotations_that_is_being_read(form, line):
+    run(f"predict face.npz images --format {form} -o set")
+    if "moved" in line:
+        shutil.move("set/images", "moved")
+    before = files()
+    assert "overwrite the input set" in run(f"{line} --force", code=1).stderr
+    assert files() == before
+
+
+def test_a_folder_of_annotations_takes_new_files_and_new_models():
+    run("predict face.npz images --format yolo -o set")
+    shutil.copy("eyes.npz", "set/model.npz")
+    run("train set --method toeplitz --no-mirror -o set/model.npz")
+    run("predict set/model.npz --annotations set -o set/found.csv")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--annotations faces.csv --draw new -o new/../faces.csv --force", "overwrite the input"),
+        ("images --draw new -o new/../faces.csv", "exists already"),
+        ("images --format yolo -o new/../background", "exists already"),
+    ],
+)
+def test_a_way_through_a_folder_that_is_yet_to_be_made_is_checked(line, message):
+    before = files()
+    assert message in run(f"predict face.npz {line}", code=1).stderr
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "output"),
+    [
+        (f"track clip.mp4 {BOX} -o out.csv --draw out.mp4", "out.csv"),
+        (f"track clip.mp4 {BOX} -o out.csv --draw out.mp4", "out.mp4"),
+        ("predict face.npz clip.mp4 --format yolo -o set --draw out.mp4", "out.mp4"),
+        ("predict face.npz images/a --draw out", "out/1.png"),
+    ],
+)
+def test_a_file_that_appears_during_the_run_is_kept(monkeypatch, line, output):
+    def read(frame, read=_frames.Frame.read):
+        Path(output).write_text("mine")
+        return read(frame)
+
+    write_clip(3)
+    expected = files() | {Path(output): b"mine"}
+    monkeypatch.setattr(_frames.Frame, "read", read)
+    assert f"{output} exists already" in run(line, code=1).stderr
+    assert files() == expected
+
+
+@pytest.mark.parametrize("command", [f"track clip.mp4 {BOX}", "predict face.npz clip.mp4"])
+def test_a_video_that_fails_at_its_end_leaves_the_old_results(monkeypatch, command):
+    def fail(_):
+        raise OSError("out.mp4: cannot write the video")
+
+    write_clip(3)
+    Path("out.csv").write_text("mine")
+    before = files()
+    monkeypatch.setattr("fastcf.io.video._Encoder.finish", fail)
+    run(f"{command} -o out.csv --draw out.mp4 --force", code=1)
+    assert files() == before
+
+
+def test_a_named_stream_of_jpegs_gives_every_frame_and_a_folder_is_not_read_twice(monkeypatch):
+    Path("camera.jpg").write_bytes(3 * Path("images/é 2.JPG").read_bytes())
+    for line in (f"track camera.jpg {BOX}", "predict face.npz camera.jpg"):
+        assert {row["frame"] for row in rows(run(line).stdout)} == {"0", "1", "2"}
+    monkeypatch.delattr(_frames, "is_video")
+    run("predict face.npz images")

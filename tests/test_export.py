@@ -92,3 +92,14 @@ def test_a_failure_names_the_users_file_and_leaves_nothing(tmp_path, monkeypatch
     with pytest.raises(OSError, match="No space") as error:
         write(tmp_path / "set", [labelled("a.png", tmp_path / "a.png")], ["cat"])
     assert (error.value.filename, list(tmp_path.iterdir())) == (str(tmp_path / "set"), [tmp_path / "a.png"])
+
+
+@pytest.mark.parametrize("old_points", [None, POINTS])
+@pytest.mark.parametrize("write_old", [write_coco_dataset, write_yolo_dataset])
+@both_formats
+def test_a_forced_export_displaces_one_of_any_kind(tmp_path, write, write_old, old_points):
+    pixels = np.zeros((40, 50), np.uint8)
+    write_old(tmp_path, [labelled("old.png", pixels, points=old_points)], ["cat"], [] if old_points is None else "ab")
+    write(tmp_path, [labelled("new.png", pixels, label="dog")], ["dog"], force=True)
+    dataset = read_annotations(tmp_path)
+    assert ([image.name for image in dataset.images], dataset.labels) == (["new.png"], [["dog"]])

@@ -1,15 +1,24 @@
 """Images, the pages of stacks and the frames of videos, as one sequence."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcf.io import DEFAULT_RATE, has_frames, is_video, read_frames, read_image, read_timed_frames, video_info
+from fastcf.io import (
+    DEFAULT_RATE,
+    VIDEO_SUFFIXES,
+    has_frames,
+    is_video,
+    read_frames,
+    read_image,
+    read_timed_frames,
+    video_info,
+)
 
 
 class Frame(NamedTuple):
@@ -36,7 +45,7 @@ class Clip:
         self.files, self.start, self.end, self.fps = files, start, end or math.inf, fps
         if not self.start < self.end:
             raise ValueError(f"--start must come before --end, got {start} and {end}")
-        self.is_video = is_video(files[0])
+        self.is_video = len(files) == 1 and is_video(files[0])
 
     def rate(self) -> float:
         return self.fps or (video_info(self.files[0]).rate if self.is_video else DEFAULT_RATE)
@@ -62,8 +71,10 @@ class Clip:
             raise ValueError(f"{path}: no frame lies between --start and --end")
 
 
-def clips_among(paths: Iterable[Path], start: float, end: float | None, fps: float | None) -> dict[Path, Clip]:
-    return {path: Clip([path], start, end, fps) for path in paths if is_video(path) or has_frames(path)}
+def clips_among(paths: Sequence[Path], named: Collection[Path], *times: Any) -> dict[Path, Clip]:
+    """To tell a JPEG from a stream of them it must be read through, so a folder's images are taken at their word."""
+    videos = {path for path in paths if (path in named or path.suffix.lower() in VIDEO_SUFFIXES) and is_video(path)}
+    return {path: Clip([path], *times) for path in paths if path in videos or has_frames(path)}
 
 
 def frames_of(paths: Iterable[Path], clips: Mapping[Path, Clip]) -> Iterator[Frame]:

@@ -3,37 +3,53 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from fastcf.io import replacing_together
 from fastcf.serialization import is_model_file
 
 _Paths = Iterable[Path | None]  # None is an option that was not given
 
 
-def check_outputs(
+def guard_outputs(
     files: _Paths, inputs: _Paths, force: bool, *, model: Path | None = None, folder: Path | None = None
-) -> None:
+) -> AbstractContextManager[None]:
     """The one rule: `model` may replace a model file, and anything else that exists needs `force`.
 
-    Even then no output may be an input, or another output. `folder` will be made, with any subfolders.
+    Even then no output may replace an input, a file in an input folder, or another output. The rule is applied now,
+    and again to whatever is written in the context that is returned. The outputs appear together at its end, but
+    those in `folder`, which will be made with any subfolders, appear one by one.
     """
     paths = [path for path in [*files, model] if path]
-    _check_distinct(paths, inputs)
-    parents = {Path(os.path.realpath(path)).parent for path in paths if not (folder and path.is_relative_to(folder))}
-    for parent in parents:
+    sources = {_identity(source): source for source in inputs if source}
+
+    def check(outputs: Iterable[Path]) -> None:
+        existing = [path for path in outputs if path.is_symlink() or _real(path).exists()]
+        earlier_model = model if model and is_model_file(_real(model)) else None
+        for path in existing:
+            for place in [path] if path == earlier_model else _lineage(path):
+                if source := sources.get(_identity(place)):
+                    raise ValueError(f"{path}: writing it would overwrite the input {source}; choose another name")
+        _require_force([path for path in existing if path != earlier_model], force)
+
+    _check_distinct(paths)
+    apart = [path for path in paths if not (folder and _real(path).is_relative_to(_real(folder)))]
+    for parent in {_real(path).parent for path in apart}:
         _check_writable(parent)
     if folder:
-        _check_writable(next(filter(Path.exists, [folder, *folder.absolute().parents])))
-    earlier_model = model if model and is_model_file(model) else None
-    _require_force([path for path in paths if os.path.lexists(path) and path != earlier_model], force)
+        _check_writable(next(filter(Path.exists, [_real(folder), *_real(folder).parents])))
+    check(paths)
+    return replacing_together(apart, check)
 
 
 def check_dataset_folder(folder: Path, inputs: _Paths, force: bool) -> None:
     """The same rule for a data set, to which an empty folder is as good as none."""
-    _check_writable(folder.resolve().parent)
-    if os.path.lexists(folder) and (held := {each.resolve() for each in folder.iterdir()}):
+    _check_writable(_real(folder).parent)
+    if _real(folder).exists() and (held := set(map(_real, _real(folder).iterdir()))):
+        above = set(map(_identity, _lineage(folder)))
         for source in filter(None, inputs):
-            if any(map(source.resolve().is_relative_to, held)):
+            if any(map(_real(source).is_relative_to, held)) or _identity(source) in above:
                 raise ValueError(f"{folder}: a data set there could overwrite the input {source}; choose another place")
         _require_force([folder], force)
 
@@ -71,17 +87,14 @@ def _require_force(existing: Sequence[Path], force: bool) -> None:
         raise FileExistsError(f"{existing[0]}{more} exists already; choose another name, or replace it with --force")
 
 
-def _check_distinct(outputs: Iterable[Path], inputs: _Paths) -> None:
-    taken: dict[object, Path] = {}
+def _check_distinct(outputs: Iterable[Path]) -> None:
+    taken = set()
     for path in outputs:
-        if path.exists() and not path.is_file():
+        if (path.exists() or _real(path).exists()) and not _real(path).is_file():
             raise ValueError(f"{path}: an output must be an ordinary file, not a folder or a device")
         if (identity := _identity(path)) in taken:
             raise ValueError(f"{path}: two outputs would be written to this one file")
-        taken[identity] = path
-    for source in inputs:
-        if source and (output := taken.get(_identity(source))):
-            raise ValueError(f"{output}: writing it would overwrite the input {source}; choose another name")
+        taken.add(identity)
 
 
 def _check_writable(folder: Path) -> None:
@@ -93,4 +106,15 @@ def _check_writable(folder: Path) -> None:
 
 def _identity(path: Path) -> object:
     """Equal for every name of one file, whatever the links and the letter case."""
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else os.path.realpath(path)
+    real = path if path.exists() else _real(path)
+    return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
+
+
+def _lineage(path: Path) -> set[Path]:
+    """The path and the folders that hold it, both as it is named and where its links lead."""
+    return {path, *Path(os.path.abspath(path)).parents, *_real(path).parents}
+
+
+def _real(path: Path) -> Path:
+    """Where a write will land, even if the way there leads through a folder that is yet to be made."""
+    return Path(os.path.realpath(path))

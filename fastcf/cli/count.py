@@ -11,7 +11,7 @@ from fastcf.cli._console import noting_compilation
 from fastcf.cli._drawing import GIVEN_COLOUR, draw_box, marked, picture_format, save_picture
 from fastcf.cli._finders import Found, Result, detecting
 from fastcf.cli._frames import Frame
-from fastcf.cli._outputs import check_outputs
+from fastcf.cli._outputs import guard_outputs
 from fastcf.cli._results import as_csv, write_text
 from fastcf.geometry import as_boxes, check_inside, match_boxes
 
@@ -23,7 +23,7 @@ def run(image: Path, output: Path | None, draw: Path | None, save: Path | None, 
         raise ValueError(f"{output}: the boxes are written as .csv; for a picture, use --draw")
     if draw:
         picture_format(draw)
-    check_outputs([output, draw], [image], options["force"], model=save)
+    outputs = guard_outputs([output, draw], [image], options["force"], model=save)
     frame = Frame(image)
     pixels = frame.read()
     examples = as_boxes(options["boxes"], "--box")
@@ -34,15 +34,16 @@ def run(image: Path, output: Path | None, draw: Path | None, save: Path | None, 
     found = _with_examples(finder.find(frame, pixels), examples, finder.classes[0])
 
     click.echo(len(found.boxes))
-    if output:
-        write_text(as_csv([Result(0, frame, pixels, found)], finder, False, output), output)
-    if draw:
-        picture = marked(pixels, found, finder.classes)
-        for example in examples:
-            draw_box(picture, example, GIVEN_COLOUR)
-        save_picture(picture, draw)
-    if save:
-        fastcf.save(detector, save)
+    with outputs:
+        if output:
+            write_text(as_csv([Result(0, frame, pixels, found)], finder, False, output), output)
+        if draw:
+            picture = marked(pixels, found, finder.classes)
+            for example in examples:
+                draw_box(picture, example, GIVEN_COLOUR)
+            save_picture(picture, draw)
+        if save:
+            fastcf.save(detector, save)
 
 
 def _with_examples(found: Found, examples: np.ndarray, label: str) -> Found:

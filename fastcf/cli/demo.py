@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from fastcf._dependencies import require
 from fastcf.cli._console import counted, noting_compilation
 from fastcf.cli._drawing import FOUND_COLOUR, GIVEN_COLOUR, as_picture, draw_box, picture_format, save_picture
-from fastcf.cli._outputs import check_outputs
+from fastcf.cli._outputs import guard_outputs
 from fastcf.metrics import box_iou
 from fastcf.models import Detector, Tracker
 
@@ -29,12 +29,13 @@ _Panel = tuple[Image.Image, str, str]  # with captions for what was given and wh
 def run(output: Path, force: bool) -> None:
     data = require("skimage").data
     picture_format(output)
-    check_outputs([output], [], force)
+    outputs = guard_outputs([output], [], force)
     background = [data.camera(), data.coffee(), data.chelsea(), data.rocket()]
     with noting_compilation():
         face = _face(data.lfw_subset()[:_FACES], data.astronaut(), background)
         panels = [face, _coins(data.coins(), background), _cat(data.chelsea(), data.rocket())]
-    save_picture(_side_by_side(panels), output)
+    with outputs:
+        save_picture(_side_by_side(panels), output)
     click.echo(f"\nWrote {output}")
 
 

@@ -1,7 +1,6 @@
 """``fastcf evaluate``."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from fastcf.cli._drawing import FOUND_COLOUR, as_picture, draw_box, draw_points,
 from fastcf.cli._finders import Found, find_in_each, finder_for
 from fastcf.cli._frames import Frame
 from fastcf.cli._inputs import HELD_OUT_SPLITS, chosen, files_behind, load_kind, read_dataset
-from fastcf.cli._outputs import check_apart, check_outputs, copy_name
+from fastcf.cli._outputs import check_apart, copy_name, guard_outputs
 from fastcf.io import Dataset, read_image, replacing
 from fastcf.metrics import Evaluation, ImageResult, evaluate_detector, evaluate_localizer
 from fastcf.models import Detector
@@ -39,24 +38,25 @@ def run(model_path: Path, annotations: Path, plot: Path | None, draw: Path | Non
         raise ValueError(f"{annotations} has no boxes to measure against")
     if draw:
         check_apart(draw, [draw], dataset.images, ())
-    earlier = _ranked_copies(draw, dataset.images) if draw else []
     inputs = [model_path, options["detector"], *files_behind(annotations, dataset)]
-    check_outputs([plot, *earlier], inputs, options["force"], folder=draw)
+    guard_outputs([plot], inputs, options["force"], folder=draw)
 
     failures = Failures()
     evaluation = _evaluate(model, dataset, failures, options)
+    copies = _ranked_copies(evaluation, dataset, draw) if draw else []  # their names are known only now
+    outputs = guard_outputs([plot, *copies], inputs, options["force"], folder=draw)
     report: dict[str, Any] = evaluation.report | {"failed_photos": failures.count}
     by_class = None if options["as_json"] else report.pop("classes", None)
     print_report(report, options["as_json"])
     if by_class:
         click.echo()
         print_table(by_class, _CLASS_COLUMNS)
-    if draw:
-        draw.mkdir(parents=True, exist_ok=True)
-        for path in set(earlier) - set(_draw_ranking(evaluation, dataset, draw)):  # or two rankings would be mixed
-            path.unlink()
-    if plot:
-        _save_plot(evaluation, plot)
+    with outputs:
+        if draw:
+            draw.mkdir(parents=True, exist_ok=True)
+            _draw_ranking(evaluation, dataset, copies)
+        if plot:
+            _save_plot(evaluation, plot)
     failures.finish(len(dataset))
 
 
@@ -97,24 +97,19 @@ def _save_plot(evaluation: Evaluation, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:].lower())
 
 
-def _ranked_copies(folder: Path, images: Sequence[Path]) -> list[Path]:
-    """The files whose names a drawing of one of the images could take, at some rank."""
-    names = {copy_name(image.name) for image in images}
-    matches = (re.fullmatch(r"(?s)\d{4,}_(.+)", path.name) for path in sorted(folder.glob("*")))
-    return [folder / match[0] for match in matches if match and match[1] in names]
-
-
-def _draw_ranking(evaluation: Evaluation, dataset: Dataset, folder: Path) -> Iterator[Path]:
+def _ranked_copies(evaluation: Evaluation, dataset: Dataset, folder: Path) -> list[Path]:
     digits = max(4, len(str(len(evaluation.images))))
+    names = (copy_name(dataset.images[result.image].name) for result in evaluation.images)
+    return [folder / f"{rank:0{digits}d}_{name}" for rank, name in enumerate(names, 1)]
+
+
+def _draw_ranking(evaluation: Evaluation, dataset: Dataset, copies: list[Path]) -> None:
     has_classes = len(evaluation.report.get("classes", ())) > 1
 
-    def draw(rank: int) -> Path:
-        result = evaluation.images[rank]
-        path = folder / f"{rank + 1:0{digits}d}_{copy_name(dataset.images[result.image].name)}"
-        save_picture(_picture(result, dataset, has_classes), path)
-        return path
+    def draw(rank: int) -> None:
+        save_picture(_picture(evaluation.images[rank], dataset, has_classes), copies[rank])
 
-    return map_with_progress(draw, range(len(evaluation.images)), "drawing")
+    list(map_with_progress(draw, range(len(copies)), "drawing"))
 
 
 def _picture(result: ImageResult, dataset: Dataset, has_classes: bool) -> Image.Image:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from fastcf.cli._drawing import marked, save_picture
 from fastcf.cli._finders import Finder, Found, Result, find_in_each, finder_for
 from fastcf.cli._frames import Frame, clips_among, frames_of
 from fastcf.cli._inputs import HELD_OUT_SPLITS, files_behind, images_in, load_kind, read_dataset, refuse_options
-from fastcf.cli._outputs import check_dataset_folder, check_outputs, plan_copies
+from fastcf.cli._outputs import check_dataset_folder, guard_outputs, plan_copies
 from fastcf.cli._results import as_coco, as_csv, as_labelled_images, write_text
 from fastcf.io import VIDEO_SUFFIXES, Dataset, write_coco_dataset, write_yolo_dataset, writing_video
 
@@ -30,7 +30,7 @@ def run(model_path: Path, sources: Sequence[Path], output: Path | None, draw: Pa
     force, form = options["force"], options["form"] or _format_for(output)
     dataset, images = _images(sources, options)
     # Annotations describe only the first page of a stack.
-    clips = {} if dataset else clips_among(images, options["start"], options["end"], options["fps"])
+    clips = {} if dataset else clips_among(images, set(sources), options["start"], options["end"], options["fps"])
     if not clips:
         refuse_options(["start", "end", "fps"], "needs a video or a stack")
     finder = finder_for(load_kind(model_path, "Detector", "LandmarkLocalizer"), dataset, options)
@@ -44,18 +44,21 @@ def run(model_path: Path, sources: Sequence[Path], output: Path | None, draw: Pa
     if form in _DATASET_WRITERS:
         _check_dataset(form, output, draw, inputs, force)
     table = None if form in _DATASET_WRITERS else output
-    check_outputs([table, video, *files], inputs, force, folder=folder)
+    outputs = guard_outputs([table, video, *files], inputs, force, folder=folder)
 
     failures = Failures()
     if folder:
-        (output.parent if output and output.is_relative_to(folder) else folder).mkdir(parents=True, exist_ok=True)
+        for each in [folder, table.parent] if table else [folder]:
+            each.resolve().mkdir(parents=True, exist_ok=True)
         finder = _drawing(finder, copies, failures)
     results = find_in_each(finder, frames_of(images, clips), failures)
     if output or not sys.stdout.isatty():  # rows on a terminal are their own progress
         lengths = [clips[image].length() if image in clips else 1 for image in images]
         results = progress(results, sum(lengths) if all(lengths) else 0, "predicting")
-    with writing_video(video, clips[images[0]].rate() if clips else None) if video else nullcontext() as append:
-        results = _filming(results, finder.classes, append) if append else results
+    with outputs, ExitStack() as film:
+        if video:
+            append = film.enter_context(writing_video(video, clips[images[0]].rate() if clips else None))
+            results = _filming(results, finder.classes, append, film.close)
         if output and form in _DATASET_WRITERS:
             _DATASET_WRITERS[form](output, as_labelled_images(results), finder.classes, finder.point_names, force)
             note(f"Wrote {output}. Correct its boxes in a labelling tool, then give it to fastcf train.")
@@ -113,8 +116,9 @@ def _drawing(finder: Finder, copies: Mapping[Path, Path], failures: Failures) ->
     return replace(finder, find=find)
 
 
-def _filming(results: Iterable[Result], classes: Sequence[str], append: Callable[..., None]) -> Iterator[Result]:
-    """Pass the results on, adding each to a video."""
+def _filming(results: Iterable[Result], classes: Sequence[str], append: Callable, finish: Callable) -> Iterator[Result]:
+    """Pass the results on, adding each to a video. It is finished first, so that its failure stops a data set too."""
     for result in results:
         append(marked(result.pixels, result.found, classes), result.frame.time)
         yield result
+    finish()

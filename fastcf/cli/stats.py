@@ -8,7 +8,7 @@ import fastcf
 from fastcf._dependencies import require
 from fastcf.cli._console import Failures, counted, note, noting_compilation
 from fastcf.cli._inputs import images_in
-from fastcf.cli._outputs import check_outputs
+from fastcf.cli._outputs import guard_outputs
 
 
 def run(
@@ -21,7 +21,7 @@ def run(
 ) -> None:
     images = images_in(sources)
     failures = Failures()
-    check_outputs([], images, force, model=output)
+    outputs = guard_outputs([], images, force, model=output)
     note(f"Gathering statistics of {counted(len(images), 'image')}.")
     if scheduler:
         with require("distributed").Client(scheduler, timeout="10s", set_as_default=False) as client:
@@ -33,6 +33,7 @@ def run(
     else:
         with noting_compilation():
             gathered = fastcf.background_stats(images, max_shape, cell_size=cell_size, on_error=failures.report)
-    fastcf.save(gathered, output)
+    with outputs:
+        fastcf.save(gathered, output)
     click.echo(f"Wrote {output}")
     failures.finish(len(images))

@@ -13,7 +13,7 @@ from fastcf._runtime import progress
 from fastcf.cli._drawing import FOUND_COLOUR, as_picture, draw_box
 from fastcf.cli._frames import Clip, Frame
 from fastcf.cli._inputs import images_in
-from fastcf.cli._outputs import check_outputs
+from fastcf.cli._outputs import guard_outputs
 from fastcf.cli._results import write_text
 from fastcf.io import writing_video
 from fastcf.models import Tracked, Tracker
@@ -29,11 +29,11 @@ def run(source: Path, boxes: Sequence[Any], output: Path | None, draw: Path | No
     if len({file.parent for file in files}) > 1:
         raise ValueError(f"{source} has images in several folders; give the one that holds the frames")
     clip = Clip(files, **times)
-    check_outputs([output, draw], files, force)
+    outputs = guard_outputs([output, draw], files, force)
     frames: Iterable[Frame] = clip
     if output or not sys.stdout.isatty():  # rows on a terminal are their own progress
         frames = progress(clip, clip.length(), "tracking")
-    with writing_video(draw, clip.rate()) if draw else nullcontext() as append:
+    with outputs, writing_video(draw, clip.rate()) if draw else nullcontext() as append:
         write_text(_follow(frames, boxes, append), output)
 
 

@@ -10,7 +10,7 @@ import fastcf
 from fastcf.cli._classes import landmark_classes
 from fastcf.cli._console import counted, note, noting_compilation, print_table
 from fastcf.cli._inputs import TRAINING_SPLITS, chosen, files_behind, images_in, load_kind, read_dataset, refuse_options
-from fastcf.cli._outputs import check_outputs
+from fastcf.cli._outputs import guard_outputs
 from fastcf.io import Dataset
 
 _SHARED_SETTINGS = ("method", "reg", "refine", "seed")
@@ -35,7 +35,7 @@ def run(annotations: tuple[Path, ...], output: Path, landmarks: bool, background
             raise ValueError(f"{annotations[0]} has no points; in a CSV file they are columns NAME_x and NAME_y")
     background_images = images_in([background]) if background and background.is_dir() else []
     inputs = [file for path, each in zip(annotations, datasets, strict=True) for file in files_behind(path, each)]
-    check_outputs([], [*inputs, background, *background_images], options["force"], model=output)
+    outputs = guard_outputs([], [*inputs, background, *background_images], options["force"], model=output)
     source = background_images or None
     if background and not background_images:
         source = load_kind(background, "StationaryStats")
@@ -49,7 +49,8 @@ def run(annotations: tuple[Path, ...], output: Path, landmarks: bool, background
         else:
             model = fastcf.Detector(**settings)
             model.fit(dataset.images, dataset.boxes, source, dataset.ignore, dataset.labels)
-    fastcf.save(model, output, predict_only=options["predict_only"])
+    with outputs:
+        fastcf.save(model, output, predict_only=options["predict_only"])
     if not landmarks:
         _print_held_out(model.report_)
     click.echo(f"Wrote {output}")

@@ -4,10 +4,13 @@ import os
 import secrets
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+# The last of these says where a finished draft goes. They hold for the whole process, since worker threads write too.
+_destinations: list[Callable[[Path], Path]] = [lambda path: Path(os.path.realpath(path))]
 
 
 @contextmanager
@@ -18,17 +21,44 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
+    draft = draft_of(target)
     try:
         with naming_errors(path, draft):
             with _open_draft(draft, target) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, target)
+            os.replace(draft, _destinations[-1](Path(path)))
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+@contextmanager
+def replacing_together(paths: Iterable[Path], check: Callable[[list[Path]], None]) -> Iterator[None]:
+    """Let `check` refuse whatever `replacing` is about to replace, and hold `paths` back until the block ends well."""
+    held = {path: draft_of(path) for path in paths}
+
+    def destination(path: Path) -> Path:
+        check([path])
+        return held.get(path) or Path(os.path.realpath(path))
+
+    _destinations.append(destination)
+    try:
+        yield
+        check(list(held))
+        for path, draft in held.items():
+            with naming_errors(path, draft):
+                os.replace(draft, os.path.realpath(path))
+    finally:
+        _destinations.pop()
+        for draft in held.values():
+            draft.unlink(missing_ok=True)
+
+
+def draft_of(path: Path) -> Path:
+    """A new, hidden name beside the file that `path` leads to."""
+    return Path(os.path.realpath(path)).with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
 
 
 @contextmanager

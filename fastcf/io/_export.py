@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,12 +15,15 @@ import numpy as np
 from PIL import Image
 
 from fastcf._dependencies import require
+from fastcf.io._atomic import draft_of
 from fastcf.io.annotations.text import clean, fold
 from fastcf.io.annotations.yolo_config import CLASS_LISTS
 from fastcf.io.images import read_header, read_image
 
 _IMAGES = "images/train"
 _LABELS = "labels/train"
+# What a data set of either format may consist of. A new one displaces all these, since they describe the same images.
+_PARTS = (_IMAGES, _LABELS, "data.yaml", "annotations/instances_train.json", "annotations/person_keypoints_train.json")
 _VISIBLE = 2  # the flag of a keypoint, in both formats
 # The formats that CVAT, supervision and Ultralytics all load. MPO is a camera's JPEG with a preview.
 _COMMON_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "BMP": ".bmp", "WEBP": ".webp"}
@@ -45,7 +47,7 @@ _Images = Iterable[LabelledImage]
 
 
 def _check_folder(folder: Path, force: bool) -> None:
-    if not force and os.path.lexists(folder) and any(folder.iterdir()):
+    if not force and folder.resolve().exists() and any(folder.resolve().iterdir()):
         raise FileExistsError(f"{folder} exists already; a data set needs a new or empty folder")
 
 
@@ -156,22 +158,21 @@ def _save(source: Path | np.ndarray, stem: Path) -> Path:
 
 @contextmanager
 def _new_folder(folder: Path, subfolder: str, force: bool) -> Iterator[Path]:
-    """Work beside `folder`, and move the result into place only if the block ends well. `force` replaces namesakes."""
+    """Work beside `folder`, and move the result into place only if the block ends well."""
     _check_folder(folder, force)
-    target = folder.resolve()
-    draft = target.with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
+    target, draft = folder.resolve(), draft_of(folder)
     try:
         draft.mkdir()
         for name in (_IMAGES, subfolder):
             (draft / name).mkdir(parents=True)
         yield draft
         _check_folder(folder, force)
-        for part in [*draft.glob("*/*"), *draft.glob("*.yaml")]:  # the folder itself may be the working one
-            place = target / part.relative_to(draft)
-            place.parent.mkdir(parents=True, exist_ok=True)
-            if os.path.lexists(place):
-                shutil.move(place, f"{part}.old")
-            shutil.move(part, place)
+        for part in _PARTS:  # one by one, since the folder itself may be the working one
+            if os.path.lexists(target / part):
+                shutil.move(target / part, draft_of(draft / "old"))
+            if (draft / part).exists():
+                (target / part).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(draft / part, target / part)
     except OSError as error:
         written = error.filename2 or error.filename or draft  # a failed copy names its source first
         if error.errno is None or not str(written).startswith(str(draft)):
