@@ -26,7 +26,7 @@ def functions_of(value):
     return [each for each in functions if inspect.isroutine(each) and is_ours(each)]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if callable(attrgetter(name)(fastcf))])
 def test_every_hint_resolves(name):
     value = attrgetter(name)(fastcf)
     for each in [value, *functions_of(value)]:

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import fastcf
 from fastcf import geometry
 from fastcf._runtime import map_with_progress, number
 from fastcf.metrics._classes import match_classes
 from fastcf.metrics._detection import average_precision, best_f1, count_error, precision_recall
 from fastcf.metrics._landmarks import landmark_errors, landmark_rate
-
-if TYPE_CHECKING:
-    from fastcf import Dataset
 
 _EYES = ("left_eye", "right_eye")
 _LEAST_IOU = 1e-9
@@ -67,7 +65,12 @@ class Evaluation(NamedTuple):
 
 
 def evaluate_detector(
-    detector: Any, dataset: Dataset, *, classes: Sequence[str] | None = None, iou: float = 0.5, threshold: float = 0.5
+    detector: Any,
+    dataset: fastcf.Dataset,
+    *,
+    classes: Sequence[str] | None = None,
+    iou: float = 0.5,
+    threshold: float = 0.5,
 ) -> Evaluation:
     """Measure a detector's average precision, precision, recall and counts, for each class and over all.
 
@@ -136,7 +139,7 @@ def evaluate_detector(
 
 def evaluate_localizer(
     localizer: Any,
-    dataset: Dataset,
+    dataset: fastcf.Dataset,
     *,
     point_names: Sequence[str] | None = None,
     tolerance: float = 0.1,
@@ -232,13 +235,13 @@ class _Case(NamedTuple):
     false: int
 
 
-def _numbered(found: Iterable[Any], dataset: Dataset) -> Iterator[tuple[int, Any]]:
+def _numbered(found: Iterable[Any], dataset: fastcf.Dataset) -> Iterator[tuple[int, Any]]:
     if len(entries := list(found)) != len(dataset):
         raise ValueError(f"the results must have one entry for each of the {len(dataset)} images, got {len(entries)}")
     return ((index, entry) for index, entry in enumerate(entries) if entry is not None)
 
 
-def _regions(dataset: Dataset, index: int, name: str) -> np.ndarray:
+def _regions(dataset: fastcf.Dataset, index: int, name: str) -> np.ndarray:
     """An ignore region without a class holds for every class."""
     if not dataset.ignore_labels:
         return dataset.ignore[index]
@@ -268,7 +271,7 @@ def _operating_point(cases_by_class: Sequence[Sequence[_Case]], iou: float) -> d
     }
 
 
-def _points(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
+def _points(dataset: fastcf.Dataset, names: Sequence[str]) -> np.ndarray:
     """The true points by name, since two files may order them differently."""
     known = [name.casefold() for name in dataset.point_names]
     missing = [name for name in names if name.casefold() not in known]
@@ -279,7 +282,7 @@ def _points(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
     return dataset.points[:, [known.index(name.casefold()) for name in names]]
 
 
-def _scales(dataset: Dataset, between: tuple[str, str] | None) -> tuple[np.ndarray, str]:
+def _scales(dataset: fastcf.Dataset, between: tuple[str, str] | None) -> tuple[np.ndarray, str]:
     """The length that each object's errors are measured in, NaN where it is unknown; and its name."""
     if between is None and not set(_EYES) <= set(map(str.casefold, dataset.point_names)):
         x0, y0, x1, y1 = np.concatenate(dataset.boxes).T
