@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from fastcf.io import replacing_together
+from fastcf.io import real_path, replacing_together
 from fastcf.serialization import is_model_file
 
 _Paths = Iterable[Path | None]  # None is an option that was not given
@@ -25,8 +25,8 @@ def guard_outputs(
     sources = {_identity(source): source for source in inputs if source}
 
     def check(outputs: Iterable[Path]) -> None:
-        existing = [path for path in outputs if path.is_symlink() or _real(path).exists()]
-        earlier_model = model if model and is_model_file(_real(model)) else None
+        existing = [path for path in outputs if path.is_symlink() or real_path(path).exists()]
+        earlier_model = model if model and is_model_file(real_path(model)) else None
         for path in existing:
             for place in [path] if path == earlier_model else _lineage(path):
                 if source := sources.get(_identity(place)):
@@ -34,22 +34,22 @@ def guard_outputs(
         _require_force([path for path in existing if path != earlier_model], force)
 
     _check_distinct(paths)
-    apart = [path for path in paths if not (folder and _real(path).is_relative_to(_real(folder)))]
-    for parent in {_real(path).parent for path in apart}:
+    apart = [path for path in paths if not (folder and real_path(path).is_relative_to(real_path(folder)))]
+    for parent in {real_path(path).parent for path in apart}:
         _check_writable(parent)
     if folder:
-        _check_writable(next(filter(Path.exists, [_real(folder), *_real(folder).parents])))
+        _check_writable(next(filter(Path.exists, [real_path(folder), *real_path(folder).parents])))
     check(paths)
     return replacing_together(apart, check)
 
 
 def check_dataset_folder(folder: Path, inputs: _Paths, force: bool) -> None:
     """The same rule for a data set, to which an empty folder is as good as none."""
-    _check_writable(_real(folder).parent)
-    if _real(folder).exists() and (held := set(map(_real, _real(folder).iterdir()))):
+    _check_writable(real_path(folder).parent)
+    if real_path(folder).exists() and (held := set(map(real_path, real_path(folder).iterdir()))):
         above = set(map(_identity, _lineage(folder)))
         for source in filter(None, inputs):
-            if any(map(_real(source).is_relative_to, held)) or _identity(source) in above:
+            if any(map(real_path(source).is_relative_to, held)) or _identity(source) in above:
                 raise ValueError(f"{folder}: a data set there could overwrite the input {source}; choose another place")
         _require_force([folder], force)
 
@@ -90,7 +90,7 @@ def _require_force(existing: Sequence[Path], force: bool) -> None:
 def _check_distinct(outputs: Iterable[Path]) -> None:
     taken = set()
     for path in outputs:
-        if (path.exists() or _real(path).exists()) and not _real(path).is_file():
+        if (path.exists() or real_path(path).exists()) and not real_path(path).is_file():
             raise ValueError(f"{path}: an output must be an ordinary file, not a folder or a device")
         if (identity := _identity(path)) in taken:
             raise ValueError(f"{path}: two outputs would be written to this one file")
@@ -106,15 +106,10 @@ def _check_writable(folder: Path) -> None:
 
 def _identity(path: Path) -> object:
     """Equal for every name of one file, whatever the links and the letter case."""
-    real = path if path.exists() else _real(path)
+    real = path if path.exists() else real_path(path)
     return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
 
 
 def _lineage(path: Path) -> set[Path]:
     """The path and the folders that hold it, both as it is named and where its links lead."""
-    return {path, *Path(os.path.abspath(path)).parents, *_real(path).parents}
-
-
-def _real(path: Path) -> Path:
-    """Where a write will land, even if the way there leads through a folder that is yet to be made."""
-    return Path(os.path.realpath(path))
+    return {path, *Path(os.path.abspath(path)).parents, *real_path(path).parents}

@@ -24,6 +24,11 @@ class Sizes(NamedTuple):
     mode: str = "valid"
 
     @property
+    def span(self) -> tuple[int, int]:
+        """The rows and columns of the channels, padding included, that the responses cover."""
+        return self.rows + self.m - 1, self.columns + self.n - 1
+
+    @property
     def margin(self) -> tuple[int, int]:
         """The rows above the channels and the columns to their left that the first response covers."""
         return {"same": (self.m // 2, self.n // 2), "full": (self.m - 1, self.n - 1)}.get(self.mode, (0, 0))
@@ -53,7 +58,7 @@ def padded(x: np.ndarray, sizes: Sizes) -> np.ndarray:
     if sizes.mode == "valid":
         return x
     height, width = x.shape[2:]
-    shape = (sizes.samples, sizes.channels, sizes.rows + sizes.m - 1, sizes.columns + sizes.n - 1)
+    shape = (sizes.samples, sizes.channels, *sizes.span)
     check_memory("the padded channels", sizes.itemsize * np.prod(shape, dtype=float))
     top, left = sizes.margin
     result = np.zeros(shape, x.dtype)

@@ -28,7 +28,7 @@ class Direct(Algorithm):
         if tiled == sizes:
             return _slide(*plan, Varying(x), Varying(prepared), Varying(out), pieces)
         responses = np.empty((*out.shape[:2], tiled.rows, tiled.columns), x.dtype)
-        shape = (*x.shape[:2], tiled.rows + sizes.m - 1, tiled.columns + sizes.n - 1)
+        shape = (*x.shape[:2], *tiled.span)
         if _is_signal(sizes):
             signals = np.empty((*x.shape[:2], tiled.rows * tiled.columns + sizes.n - 1), x.dtype)
             signals[:, :, : x.shape[3]], signals[:, :, x.shape[3] :] = x[:, :, 0], 0

@@ -63,12 +63,15 @@ def match_template(image: ArrayLike, template: ArrayLike, *, paired: bool = Fals
 
 def _as_stack(name: str, value: ArrayLike, paired: bool) -> np.ndarray:
     """An (N, C, H, W) view. The result does not depend on the range, so signed integers are welcome here."""
-    if paired or isinstance(value, list | tuple) or getattr(getattr(value, "dtype", None), "kind", "") == "i":
-        array = numeric(name, value, _PAIRED_LAYOUTS if paired else _LAYOUTS)
-        value = array.astype(np.float64) if array.dtype.kind == "i" or (array is not value and not paired) else array
-    array = pixel_array(value, name)
-    view = image_view(array[..., None] if paired and array.ndim == 3 else array, name, batch_ok=paired)
-    return checked_values(view if paired else view[None], name).transpose(0, 3, 1, 2)
+    if paired:
+        stack = numeric(name, value, _PAIRED_LAYOUTS)
+        stack = pixel_array(stack.astype(np.float64) if stack.dtype.kind == "i" else stack, name)
+        view = image_view(stack[..., None] if stack.ndim == 3 else stack, name, batch_ok=True)
+    else:
+        if isinstance(value, list | tuple) or getattr(getattr(value, "dtype", None), "kind", "") == "i":
+            value = numeric(name, value, _LAYOUTS).astype(np.float64)
+        view = image_view(pixel_array(value, name), name)[None]
+    return checked_values(view, name).transpose(0, 3, 1, 2)
 
 
 def _unit_norm(templates: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ def whole_shape(sizes: Sizes) -> Shape:
     """Of the transforms."""
     if sizes.mode == "circular":
         return sizes.rows, sizes.columns
-    return spectral.fast_shape((sizes.rows + sizes.m - 1, sizes.columns + sizes.n - 1))
+    return spectral.fast_shape(sizes.span)
 
 
 def pair_time(sizes: Sizes) -> float:

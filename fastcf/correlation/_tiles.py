@@ -26,7 +26,7 @@ class OverlapSave(Algorithm):
 
     @classmethod
     def options(cls, sizes: Sizes) -> list["OverlapSave"]:
-        height, width = spectral.fast_shape((sizes.rows + sizes.m - 1, sizes.columns + sizes.n - 1))
+        height, width = spectral.fast_shape(sizes.span)
         shapes = product(_sides(sizes.m, height, _HEIGHTS), _sides(sizes.n, width, _WIDTHS))
         whole_planes = [cls((sizes.rows, sizes.columns), wraps=True)] if sizes.mode == "circular" else []
         return [cls(shape) for shape in shapes] + whole_planes

@@ -1,6 +1,6 @@
 """Files: images, videos, annotations, and replacing a file safely."""
 
-from fastcf.io._atomic import naming_errors, replacing, replacing_together
+from fastcf.io._atomic import naming_errors, real_path, replacing, replacing_together
 from fastcf.io._export import LabelledImage, coco_geometry, write_coco_dataset, write_yolo_dataset
 from fastcf.io._pixels import stretch_to_range
 from fastcf.io.annotations import Dataset, parse_source, read_annotations, read_preferring
@@ -42,6 +42,7 @@ __all__ = [
     "read_preferring",
     "read_timed_frames",
     "read_video",
+    "real_path",
     "replacing",
     "replacing_together",
     "stretch_to_range",

@@ -9,8 +9,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+
+def real_path(path: str | os.PathLike[str]) -> Path:
+    """Where a write will land, even if the way there leads through a folder that is yet to be made."""
+    return Path(os.path.realpath(path))
+
+
 # The last of these says where a finished draft goes. They hold for the whole process, since worker threads write too.
-_destinations: list[Callable[[Path], Path]] = [lambda path: Path(os.path.realpath(path))]
+_destinations: list[Callable[[Path], Path]] = [real_path]
 
 
 @contextmanager
@@ -20,7 +26,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with naming_errors(path), open(path, "wb") as file:
             yield file
         return
-    target = Path(os.path.realpath(path))
+    target = real_path(path)
     draft = draft_of(target)
     try:
         with naming_errors(path, draft):
@@ -41,7 +47,7 @@ def replacing_together(paths: Iterable[Path], check: Callable[[list[Path]], None
 
     def destination(path: Path) -> Path:
         check([path])
-        return held.get(path) or Path(os.path.realpath(path))
+        return held.get(path) or real_path(path)
 
     _destinations.append(destination)
     try:
@@ -49,7 +55,7 @@ def replacing_together(paths: Iterable[Path], check: Callable[[list[Path]], None
         check(list(held))
         for path, draft in held.items():
             with naming_errors(path, draft):
-                os.replace(draft, os.path.realpath(path))
+                os.replace(draft, real_path(path))
     finally:
         _destinations.pop()
         for draft in held.values():
@@ -58,7 +64,7 @@ def replacing_together(paths: Iterable[Path], check: Callable[[list[Path]], None
 
 def draft_of(path: Path) -> Path:
     """A new, hidden name beside the file that `path` leads to."""
-    return Path(os.path.realpath(path)).with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
+    return real_path(path).with_name(f".fastcf-{secrets.token_hex(8)}.tmp")
 
 
 @contextmanager

@@ -16,12 +16,11 @@ from fastcf.solvers.filters.constraints import Constraints, as_region, check_cha
 from fastcf.solvers.filters.normal_equations import normal_equations
 from fastcf.solvers.filters.online import OnlineFilter, State, check_shape
 from fastcf.solvers.filters.regulariser import Reg, as_reg
-from fastcf.solvers.filters.samples import PlanesLike
+from fastcf.solvers.filters.samples import MOST_WEIGHT, PlanesLike
 from fastcf.spectral import BLOCK, Planes, by_problem, known_spectra, scratch_spectra, whole
 
 _RHO = 0.3  # of a sample's mean power; two steps then gain most on HOG, grey levels and noise
 _MOST_ADMM_STEPS = 10
-_MOST_WEIGHT = 1e30
 
 
 class ConstrainedFilter(OnlineFilter):
@@ -54,8 +53,8 @@ class ConstrainedFilter(OnlineFilter):
         self._shape = numeric("support", support, {2: "(H, W)"}).shape
         self._region = as_region(support, penalty, self._shape)
         self._reg = as_reg(reg)
-        self._inertia = number("inertia", inertia, most=_MOST_WEIGHT)
-        self._rho = None if rho is None else number("rho", rho, most=_MOST_WEIGHT, above=True)
+        self._inertia = number("inertia", inertia, most=MOST_WEIGHT)
+        self._rho = None if rho is None else number("rho", rho, most=MOST_WEIGHT, above=True)
         self._diagonals: dict[tuple, np.ndarray] = {}
 
     @property
@@ -77,7 +76,7 @@ class ConstrainedFilter(OnlineFilter):
             For this sample alone.
         """
         steps = whole_number("steps", steps)
-        inertia = self._inertia if inertia is None else number("inertia", inertia, most=_MOST_WEIGHT)
+        inertia = self._inertia if inertia is None else number("inertia", inertia, most=MOST_WEIGHT)
         with self._lock:
             x, y, dtype = self._as_sample(x, y)
             before = self._blank(x.shape, dtype) if self._state is None else self._state.as_type(dtype)

@@ -17,7 +17,7 @@ from fastcf.spectral import Blocks, Shape, Spectra, Tiles, as_planes, fft, reada
 _BATCH_BYTES = 400 << 10  # of spectra; large planes get more, to spread the cost of a pass over the sums
 _LEAST_BATCH = 10
 _MOST_BYTES = 256 << 20
-_MOST_WEIGHT = 1e30
+MOST_WEIGHT = 1e30
 STACK_LAYOUTS = {4: "(N, K, H, W)"}
 SAMPLE_LAYOUTS = {3: "(K, H, W)"} | STACK_LAYOUTS
 _TARGET_LAYOUTS = {3: {2: "(H, W)", 3: "(R, H, W)"}, 4: {2: "(H, W)", 3: "(N, H, W)", 4: "(N, R, H, W)"}}
@@ -105,7 +105,7 @@ def as_weights(value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     weights = numeric("weights", value, {0: "()", 1: "(N,)", len(shape): "(B, N)" if shape[1:] else "(N,)"})
     if weights.shape != shape[len(shape) - weights.ndim :]:
         raise ValueError(f"weights must have one entry for each sample, {shape}, got shape {weights.shape}")
-    check_values("weights", weights, _MOST_WEIGHT)
+    check_values("weights", weights, MOST_WEIGHT)
     if weights.min() < 0:
         raise ValueError(f"weights must not be negative, got {weights.min()}; give a negative sample a target of 0")
     return np.full(shape, weights, np.float64)
