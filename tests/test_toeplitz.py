@@ -319,6 +319,7 @@ def test_large_dense_solves_keep_blas_to_one_thread(rng, monkeypatch):
         )
         return factor(*arguments, **options)
 
+    monkeypatch.setattr("fastcf.solvers._dense._LEAST_THREADED_SIZE", 0)
     monkeypatch.setattr("fastcf.solvers._dense._MOST_THREADED_SIZE", 10)
     monkeypatch.setattr(scipy.linalg, "cho_factor", spy)
     fastcf.solve_toeplitz(random_covariance(rng, 2, 3, 4), rng.normal(size=(2, 3, 4)), method="cholesky")

@@ -7,6 +7,7 @@ import numpy as np
 from fastcf._runtime import run_ranges, single_threaded_blas
 
 _PANEL = 128
+_LEAST_THREADED_SIZE = 5_000  # below this, BLAS's threads cost the solve more by spinning than they save the factor
 _MOST_THREADED_SIZE = 12_500
 
 
@@ -21,7 +22,7 @@ class DenseFactor:
         from scipy import linalg  # slow to import
 
         try:
-            with safe_blas(len(matrix)):
+            with single_threaded_blas() if len(matrix) < _LEAST_THREADED_SIZE else safe_blas(len(matrix)):
                 lower, _ = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError("the system is not positive definite; raise reg") from None
